@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -15,8 +15,12 @@ use crate::cluster::Cluster;
 use crate::cluster::single::{Sighting, Single};
 use crate::telemetry::Metrics;
 
-/// A mounted Secret is swapped through a symbolic link, which inotify misses. A look costs no call.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A mounted Secret is swapped through a symbolic link, which inotify misses.
+const TICK: Duration = Duration::from_secs(1);
+/// A look checks signatures, which holds up reviews. So each tick has one only for this long after a change or a
+/// fault, which is long enough for a handover.
+const ALERT_FOR: Duration = Duration::from_secs(10);
+const LONGEST_REST: Duration = Duration::from_secs(60);
 /// Keeps a fight over the caBundle with some other tool from becoming a flood.
 const LEAST_GAP: Duration = Duration::from_millis(100);
 
@@ -36,8 +40,9 @@ impl Keeper {
         let mut configuration = registration::watch(&cluster);
         let own_secret = || Single::watch(&cluster, ("v1", "Secret", "secrets"), Some(&self.namespace), secret::NAME);
         let mut secret = if self.mounted.is_some() { Single::none() } else { own_secret() };
-        let (mut handover, mut last_fault) = (Handover::default(), None);
+        let (mut handover, mut last_fault, mut stirred) = (Handover::default(), None, Instant::now());
         loop {
+            let files = self.mounted.as_deref().map(Pair::files);
             let writer = self.writer.borrow().clone().or_else(|| self.is_newcomer().then(|| cluster.clone()));
             match self.look(writer, &secret.latest, &configuration.latest, &mut handover).await {
                 // The watch will bring what won the race.
@@ -45,12 +50,21 @@ impl Keeper {
                 outcome => self.report(outcome.err(), &mut last_fault),
             }
             tokio::time::sleep(LEAST_GAP).await;
+            stirred = if last_fault.is_some() { Instant::now() } else { stirred };
+            let rest = if stirred.elapsed() < ALERT_FOR { TICK } else { LONGEST_REST };
+            let swap = async {
+                while self.mounted.as_deref().map(Pair::files) == files {
+                    tokio::time::sleep(TICK).await;
+                }
+            };
             tokio::select! {
+                () = swap => {}
                 () = secret.changed() => {}
                 () = configuration.changed() => {}
                 Ok(()) = self.writer.changed() => {}
-                () = tokio::time::sleep(LOOK_EVERY) => {}
+                () = tokio::time::sleep(rest) => continue,
             }
+            stirred = Instant::now();
         }
     }
 

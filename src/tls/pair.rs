@@ -46,8 +46,13 @@ impl Pair {
 
     /// Reads a mounted Secret. A swap between two of the reads fails the checks, and the next look finds it whole.
     pub fn read(folder: &Path, host: &str, now: Time) -> Result<Self, String> {
+        let [certificate, key, authority] = Self::files(folder);
+        Self::verified(&certificate?, &key?, &authority?, host, now)
+    }
+
+    pub fn files(folder: &Path) -> [Result<String, String>; 3] {
         let text = |name| std::fs::read_to_string(folder.join(name)).map_err(|error| format!("{name}: {error}"));
-        Self::verified(&text("tls.crt")?, &text("tls.key")?, &text("ca.crt")?, host, now)
+        ["tls.crt", "tls.key", "ca.crt"].map(text)
     }
 }
 
