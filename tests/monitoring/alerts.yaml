@@ -82,6 +82,16 @@ tests:
       - {expr: *alert, eval_time: 11m, exp_samples: *firing}
       - {expr: *alert, eval_time: 45m}
 
+  - name: a rescue reaches its ceiling, and those that succeed do not count
+    interval: 1m
+    input_series:
+      - {series: 'podfit_rescues_total{reason="Rescued"}', values: 0+1x60}
+      - {series: 'podfit_rescues_total{reason="RescueExhausted"}', values: 0x9 1x50}
+    promql_expr_test:
+      - {expr: &alert 'count(ALERTS{alertname="PodfitRescueExhausted", alertstate="firing"})', eval_time: 9m}
+      - {expr: *alert, eval_time: 11m, exp_samples: *firing}
+      - {expr: *alert, eval_time: 45m}
+
   - name: the certificate has under a week left, and a replica without one does not count
     interval: 1m
     input_series:

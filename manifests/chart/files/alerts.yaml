@@ -46,6 +46,11 @@ groups:
         labels: {severity: info}
         annotations:
           summary: podfit withdrew a size that did harm. The workload's Events say why.
+      - alert: PodfitRescueExhausted
+        expr: sum(increase(podfit_rescues_total{reason="RescueExhausted"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A container is running out of memory, and its limit can rise no further. Its workload has an Event.
       - alert: PodfitCertificateExpiring
         expr: min(podfit_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m
