@@ -8,7 +8,8 @@ VERSION_TESTS := test-1.31 test-1.32 test-1.33 test-gate-off
 SLOW_MODULES := gates:: persist:: prometheus:: usage::
 COMMAND_MODULES := cli:: usage_events::
 SHELL_SCRIPTS := .ci/run $(shell grep -rlE '^#(!/usr/bin/env bash| shellcheck shell)' certs image manifests tests)
-PODFIT := $(or $(CARGO_TARGET_DIR),target)/debug/podfit
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+PODFIT := $(TARGET)/debug/podfit
 IMAGE ?= localhost/podfit
 
 .PHONY: build image demo test test-unit test-lab test-cluster test-pressure test-versions test-install simulate
@@ -42,8 +43,9 @@ simulate:
 
 # Narrow it with ROWS=reviews,create and WORKLOADS=1000. No controller may act on the objects that it stores.
 bench:
-	cargo bench --locked --bench scale --no-run
-	ulimit -Sn 4096 && NODE=0 CONTROLLERS=serviceaccount,root-ca-cert-publisher $(CLUSTER) with cargo bench --locked --offline --bench scale
+	cargo build --locked --release --example scale
+	ulimit -Sn 4096 && PODFIT=$$(image/binary release) && export PODFIT && \
+		NODE=0 CONTROLLERS=serviceaccount,root-ca-cert-publisher $(CLUSTER) with $(TARGET)/release/examples/scale
 
 test-lab:
 	tests/lab/selftest

@@ -1,48 +1,56 @@
-//! A map for the few containers of a pod. A `BTreeMap` makes room for eleven entries at the first, and there are
-//! several such maps for every pod and workload.
+//! A map for the few containers of a pod, or the labels of an object. A `BTreeMap` makes room for eleven entries at the
+//! first, and there are several such maps for every pod and workload.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Index;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smol_str::SmolStr;
 
 /// In order of name, with no spare capacity.
-#[derive(Clone, PartialEq, Eq)]
-pub struct ByName<V>(Vec<(String, V)>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ByName<V>(Vec<(SmolStr, V)>);
 
 impl<V> ByName<V> {
     fn position(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(own, _)| own.as_str().cmp(name))
     }
 
-    fn add(&mut self, at: usize, name: String, value: V) {
+    /// Among a few names, most differ in length and need no comparing.
+    fn find(&self, name: &str) -> Option<usize> {
+        if self.0.len() <= 8 { self.0.iter().position(|(own, _)| own == name) } else { self.position(name).ok() }
+    }
+
+    fn add(&mut self, at: usize, name: SmolStr, value: V) {
         self.0.reserve_exact(1);
         self.0.insert(at, (name, value));
     }
 
     pub fn get(&self, name: &str) -> Option<&V> {
-        self.position(name).ok().map(|at| &self.0[at].1)
+        self.find(name).map(|at| &self.0[at].1)
     }
 
     pub fn get_mut(&mut self, name: &str) -> Option<&mut V> {
-        self.position(name).ok().map(|at| &mut self.0[at].1)
+        self.find(name).map(|at| &mut self.0[at].1)
     }
 
     pub fn get_or_default(&mut self, name: &str) -> &mut V
     where
         V: Default,
     {
-        let at = self.position(name).unwrap_or_else(|at| {
+        let at = self.find(name).map_or_else(|| self.position(name), Ok).unwrap_or_else(|at| {
             self.add(at, name.into(), V::default());
             at
         });
         &mut self.0[at].1
     }
 
-    pub fn insert(&mut self, name: String, value: V) {
+    pub fn insert(&mut self, name: SmolStr, value: V) {
         match self.position(&name) {
             Ok(at) => self.0[at].1 = value,
             Err(at) => self.add(at, name, value),
@@ -57,11 +65,11 @@ impl<V> ByName<V> {
         self.0.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &V)> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = (&SmolStr, &V)> + Clone {
         self.0.iter().map(|(name, value)| (name, value))
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &String> + Clone {
+    pub fn keys(&self) -> impl Iterator<Item = &SmolStr> + Clone {
         self.0.iter().map(|(name, _)| name)
     }
 
@@ -84,24 +92,31 @@ impl<V> Index<&str> for ByName<V> {
     }
 }
 
-impl<V> Extend<(String, V)> for ByName<V> {
-    fn extend<I: IntoIterator<Item = (String, V)>>(&mut self, entries: I) {
-        entries.into_iter().for_each(|(name, value)| self.insert(name, value));
+impl<V> From<Vec<(SmolStr, V)>> for ByName<V> {
+    /// Of two values with one name, the later is kept.
+    fn from(mut entries: Vec<(SmolStr, V)>) -> Self {
+        if !entries.is_sorted_by(|one, next| one.0 < next.0) {
+            entries.reverse();
+            entries.sort_by(|one, other| one.0.cmp(&other.0));
+            entries.dedup_by(|one, other| one.0 == other.0);
+        }
+        entries.shrink_to_fit();
+        Self(entries)
     }
 }
 
-impl<V> FromIterator<(String, V)> for ByName<V> {
-    fn from_iter<I: IntoIterator<Item = (String, V)>>(entries: I) -> Self {
+impl<K: Into<SmolStr>, V> FromIterator<(K, V)> for ByName<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let entries = entries.into_iter();
-        let mut all = Self(Vec::with_capacity(entries.size_hint().1.unwrap_or(0)));
-        all.extend(entries);
-        all
+        let mut all = Vec::with_capacity(entries.size_hint().1.unwrap_or(0));
+        all.extend(entries.map(|(name, value)| (name.into(), value)));
+        all.into()
     }
 }
 
 impl<V> IntoIterator for ByName<V> {
-    type Item = (String, V);
-    type IntoIter = std::vec::IntoIter<(String, V)>;
+    type Item = (SmolStr, V);
+    type IntoIter = std::vec::IntoIter<(SmolStr, V)>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
@@ -122,7 +137,26 @@ impl<V: Serialize> Serialize for ByName<V> {
 
 impl<'de, V: Deserialize<'de>> Deserialize<'de> for ByName<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
+        struct Entries<V>(PhantomData<V>);
+
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
+            type Value = ByName<V>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ByName<V>, A::Error> {
+                // Shrinking a list to fit leaves a hole in the heap. The length is only a claim, though.
+                let mut entries = Vec::with_capacity(map.size_hint().unwrap_or(0).min(64));
+                while let Some(entry) = map.next_entry()? {
+                    entries.push(entry);
+                }
+                Ok(entries.into())
+            }
+        }
+
+        deserializer.deserialize_map(Entries(PhantomData))
     }
 }
 

@@ -186,11 +186,12 @@ fn suffix_powers(suffix: &str) -> Option<(i64, u32)> {
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [(Self::GIB, "Gi"), (Self::MIB, "Mi"), (Self::ONE, "")];
-        match units.iter().find(|(unit, _)| self >= unit && self.is_multiple_of(*unit)) {
-            Some((unit, suffix)) => write!(f, "{}{suffix}", self.millis() / unit.millis()),
-            None if self.millis() == 0 => f.write_str("0"),
-            None => write!(f, "{}m", self.millis()),
-        }
+        let (count, suffix) = match units.iter().find(|(unit, _)| self >= unit && self.is_multiple_of(*unit)) {
+            Some((unit, suffix)) => (self.millis() / unit.millis(), *suffix),
+            None => (self.millis(), if self.millis() == 0 { "" } else { "m" }),
+        };
+        f.write_str(itoa::Buffer::new().format(count))?;
+        f.write_str(suffix)
     }
 }
 

@@ -52,7 +52,8 @@ pub async fn install(api: &Api) -> Result<Arc<Mutex<State>>> {
     let tls = crate::fixed::tls(&identity.cert.pem(), &identity.signing_key.serialize_pem())?;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let service = json!({"namespace": "default", "name": "metrics", "port": listener.local_addr()?.port()});
-    tokio::spawn(crate::server::run(listener, tls, router, Default::default(), Default::default(), || 1024));
+    let port = crate::server::Port { listener, tls: Some(tls), runtimes: Vec::new() };
+    tokio::spawn(crate::server::run(port, router, Default::default(), Default::default(), || 1024));
 
     api.create("Service", "default", "metrics", json!({"spec": {"type": "ExternalName", "externalName": "localhost"}}))
         .await?;
@@ -86,7 +87,7 @@ fn begin_round(state: &Mutex<State>) -> String {
         Answer::Outdated => everyone(ago(30 * 86_400)),
         Answer::History => {
             let mut random = StdRng::seed_from_u64(1);
-            let samples = (0..8 * 288).flat_map(|slot| (0..MOULDS).map(move |mould| (slot, mould)));
+            let samples = (0..8 * 288).rev().flat_map(|slot| (0..MOULDS).map(move |mould| (slot, mould)));
             let daily = |slot: i32| 1.0 + 0.5 * (TAU * f64::from(slot) / 288.0).sin();
             let load = |(slot, mould)| {
                 item(mould, 0, &ago(i64::from(slot) * 300), daily(slot) * random.random_range(0.5..1.5))

@@ -99,13 +99,13 @@ impl Rig {
         self.podfit = None;
     }
 
-    /// Starts a new podfit, and returns the seconds until it was ready. PODFIT names another binary, such as a wrapper.
+    /// Starts a new podfit, and returns the seconds until it was ready.
     pub async fn start(&mut self, flags: &[&str]) -> Result<f64> {
         self.stop();
         // It would take 15 s to lapse.
         self.api.send("DELETE", &path("Lease", "podfit-system", "podfit"), String::new()).await.ok();
         let log = File::options().create(true).append(true).open(env::var("PODFIT_LAB_DIR")? + "/podfit.log")?;
-        let mut command = Command::new(env::var("PODFIT").unwrap_or_else(|_| env!("CARGO_BIN_EXE_podfit").into()));
+        let mut command = Command::new(env::var("PODFIT").context("PODFIT must name the binary; run `make bench`")?);
         (command.args(["serve", "--webhook-url", &format!("https://{}", self.webhook)]))
             .args(["--listen", &self.webhook.to_string(), "--metrics-listen", &self.probes.to_string()])
             .args(["--max-cpu-added-per-minute", "100000"])

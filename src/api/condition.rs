@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::reason::Note;
 use crate::schedule::Time;
@@ -11,13 +12,13 @@ use crate::schedule::Time;
 pub struct Condition {
     /// What the condition is about.
     #[serde(rename = "type")]
-    pub kind: String,
+    pub kind: SmolStr,
     /// True or False.
-    pub status: String,
+    pub status: SmolStr,
     /// The cause, as one word.
-    pub reason: String,
+    pub reason: SmolStr,
     /// The cause, for people.
-    pub message: String,
+    pub message: SmolStr,
     /// When the status last changed.
     pub last_transition_time: Time,
 }
@@ -30,8 +31,8 @@ impl Condition {
         Self {
             kind: kind.into(),
             status: status.into(),
-            reason: note.reason.to_string(),
-            message: note.detail,
+            reason: note.reason.to_string().into(),
+            message: note.detail.into(),
             last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
         }
     }

@@ -5,6 +5,7 @@ pub mod annotation;
 pub mod condition;
 pub mod crds;
 pub mod ledger;
+pub mod lines;
 pub mod policy;
 pub mod record;
 pub mod selector;

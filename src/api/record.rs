@@ -3,9 +3,11 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::condition::Condition;
 use super::ledger::Ledger;
+use super::lines::Lines;
 use super::policy::Mode;
 use super::size::{Aim, Aims, ByContainer, Size};
 use crate::quantity::Quantity;
@@ -90,10 +92,10 @@ pub struct Status {
     pub oom_kills: OomKills,
     /// The latest refusal of a sized pod.
     #[serde(skip_serializing_if = "is_default")]
-    pub rejection: Option<RejectionState>,
+    pub rejection: Option<Box<RejectionState>>,
     /// A persist that has begun and not ended.
     #[serde(skip_serializing_if = "is_default")]
-    pub persisting: Option<OpenPersist>,
+    pub persisting: Option<Box<OpenPersist>>,
     /// Why the latest persist did not hold, and when to try again.
     #[serde(skip_serializing_if = "is_default")]
     pub persist_setback: Option<Backoff>,
@@ -120,14 +122,14 @@ impl Status {
 
     pub fn note_if_true(&self, kind: &str) -> Option<Note> {
         let condition = self.condition(kind).filter(|condition| condition.status == "True")?;
-        Some(Reason::named(&condition.reason)?.because(&condition.message))
+        Some(Reason::named(&condition.reason)?.because(&*condition.message))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct UsageSource {
     /// Prometheus, metrics.k8s.io or the kubelets.
-    pub name: String,
+    pub name: SmolStr,
     /// For Prometheus, what went into the query. podfit explain prints it whole.
     #[serde(default, skip_serializing_if = "is_default")]
     pub query: Option<UsageQuery>,
@@ -162,13 +164,13 @@ pub enum Phase {
 #[serde(default)]
 pub struct Summary {
     /// One pod's CPU requests: declared, then the target or the recommendation.
-    pub cpu: String,
+    pub cpu: SmolStr,
     /// The same for memory.
-    pub memory: String,
+    pub memory: SmolStr,
     /// The pods that have the target size, out of all.
-    pub pods: String,
+    pub pods: SmolStr,
     /// What most needs attention.
-    pub reason: String,
+    pub reason: SmolStr,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -177,7 +179,8 @@ pub struct Recommendation {
     pub request: Quantity,
     /// How it was reached.
     #[serde(default)]
-    pub steps: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub steps: Lines,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -324,5 +327,5 @@ pub struct HistoryEntry {
     /// What happened, as one word.
     pub reason: Reason,
     /// What happened, with the old and new values.
-    pub message: String,
+    pub message: SmolStr,
 }

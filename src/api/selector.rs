@@ -1,17 +1,18 @@
 //! Label selectors, and the requirements that node affinity and quota scopes share with them.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
-pub type Labels = BTreeMap<String, String>;
+use crate::by_name::ByName;
+
+pub type Labels = ByName<SmolStr>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
     /// Labels that must all be present with these values.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub match_labels: Labels,
     /// Requirements that must all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -55,7 +56,7 @@ impl Selector {
 
 impl Requirement {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.accepts(labels.get(&self.key).map(String::as_str))
+        self.accepts(labels.get(&self.key).map(SmolStr::as_str))
     }
 
     pub fn accepts(&self, value: Option<&str>) -> bool {

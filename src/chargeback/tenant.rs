@@ -36,7 +36,7 @@ pub fn tenants(world: &World) -> Option<Vec<(Name, Tenant)>> {
             let payer = payers.entry(&owner.uid).or_insert_with(|| {
                 let link = inventory.controller(&owner.uid).filter(|link| link.stands_for_owner());
                 let id = link.and_then(|link| link.owner.as_ref()).unwrap_or(owner);
-                Arc::new(Payer { namespace: namespace.clone(), id: id.clone() })
+                Arc::new(Payer { namespace: namespace.into(), id: id.clone() })
             });
             let requests = held.requests();
             let tenant = Tenant {
@@ -50,7 +50,7 @@ pub fn tenants(world: &World) -> Option<Vec<(Name, Tenant)>> {
                     .filter_map(|own| Some((own.name.to_string(), own.running_since?)))
                     .collect(),
             };
-            tenants.push(((namespace.clone(), pod.name.to_string()), tenant));
+            tenants.push(((namespace.to_owned(), pod.name.to_string()), tenant));
         }
     }
     Some(tenants)

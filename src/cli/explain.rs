@@ -53,7 +53,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         query: source
             .as_ref()
             .and_then(|source| Some(prometheus::query_text(source.query.as_ref()?, &workload.key.namespace))),
-        usage_source: source.map(|UsageSource { name, .. }| name),
+        usage_source: source.map(|UsageSource { name, .. }| name.into()),
         history: snapshot.record(workload).and_then(Result::ok).map_or(&[], |status| &status.history),
     };
     snapshot.mention_unreadable();

@@ -66,7 +66,7 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[Workload]) -> Vec<
             workload: workload.clone(),
             mode: ceiling,
             phase,
-            summary: Summary { reason: reason.to_string(), ..Summary::default() },
+            summary: Summary { reason: reason.to_string().into(), ..Summary::default() },
             message: message.into(),
             changed_at: None,
             conditions: Vec::new(),
@@ -79,7 +79,7 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[Workload]) -> Vec<
                     mode: status.mode,
                     phase: status.phase,
                     summary: status.summary.clone(),
-                    message: cause.map(|cause| cause.message.clone()).unwrap_or_default(),
+                    message: cause.map(|cause| cause.message.to_string()).unwrap_or_default(),
                     changed_at: status.history.last().map(|entry| entry.at),
                     conditions: status.conditions.clone(),
                 }

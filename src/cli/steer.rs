@@ -65,8 +65,8 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
             notice(format!("A policy still pauses {workload}; `{} explain {workload}` names it.", program()));
         }
     }
-    let namespaces: BTreeSet<&String> = workloads.iter().map(|workload| &workload.key.namespace).collect();
-    let is_off = |name: &&String| {
+    let namespaces: BTreeSet<&str> = workloads.iter().map(|workload| &*workload.key.namespace).collect();
+    let is_off = |name: &&str| {
         snapshot.world.ceiling(name) == Mode::Disabled && !snapshot.unreadable.contains(&Feed::Namespaces)
     };
     for name in namespaces.into_iter().filter(is_off).filter(|_| verb == Verb::Resume) {

@@ -4,7 +4,7 @@
 //! a controller there only that it exists. Should podfit come to have business there, the namespace waits until each
 //! outline has been filled in.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Name, Origin};
 use crate::api::policy::Mode;
@@ -37,7 +37,7 @@ enum Form {
 
 impl Store {
     pub fn new(world: World, is_sparing: bool) -> Self {
-        Self { world, is_sparing, known: HashMap::new() }
+        Self { world, is_sparing, known: HashMap::default() }
     }
 
     fn get(&self, feed: &Feed, namespace: &str, name: &str) -> Option<&Known> {
@@ -68,7 +68,7 @@ impl Store {
         for namespace in self.world.namespaces.keys().filter(|namespace| self.needs_filling(namespace)) {
             let has_outline = |shelf: &Shelf| shelf.values().any(|known| matches!(known.form, Form::Outline(_)));
             let feeds = self.known.iter().filter(|(_, shelves)| shelves.get(&**namespace).is_some_and(has_outline));
-            lists.extend(feeds.map(|(feed, _)| (feed.clone(), namespace.clone())));
+            lists.extend(feeds.map(|(feed, _)| (feed.clone(), namespace.to_string())));
         }
         lists
     }

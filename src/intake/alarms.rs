@@ -95,10 +95,10 @@ impl Rescuer {
         let container = pod.status.named_by_id(&alarm.container.container_id);
         let container = container.ok_or_else(|| verdict("the pod's status does not show this container yet", SOON))?;
         let patient = Patient {
-            namespace: namespace.clone(),
+            namespace: namespace.into(),
             name: pod.name.clone(),
             uid: pod.uid.clone(),
-            version: pod.resource_version.clone(),
+            version: pod.resource_version.to_string(),
         };
         match decide(&world, &Emergency { namespace, pod, container, alarm, node_available }, clock::now()) {
             Decision::Raise(raise) => Ok((patient, *raise)),

@@ -106,7 +106,7 @@ impl Intake {
             let (namespace, inventory, pod) = scope.pod(&usage.container)?;
             let container = pod.status.named_by_id(&usage.container.container_id)?.into();
             let uid = inventory.workload_of(&pod.owner.as_ref()?.uid).clone();
-            let workload = WorkloadKey { namespace: namespace.clone(), uid };
+            let workload = WorkloadKey { namespace: namespace.into(), uid };
             Some(NodeUsage { workload, pod: pod.uid.clone(), container, usage })
         });
         let known: Vec<NodeUsage> = known.collect();
@@ -117,7 +117,7 @@ impl Intake {
 /// The pods that one agent may speak of: those on its own node, in namespaces that have opted in.
 struct Scope<'a> {
     node: &'a str,
-    namespaces: Vec<(&'a String, &'a Inventory)>,
+    namespaces: Vec<(&'a str, &'a Inventory)>,
 }
 
 impl<'a> Scope<'a> {
@@ -125,7 +125,7 @@ impl<'a> Scope<'a> {
         Self { node, namespaces: world.opted_in().collect() }
     }
 
-    fn pod(&self, container: &ContainerRef) -> Option<(&'a String, &'a Inventory, &'a Pod)> {
+    fn pod(&self, container: &ContainerRef) -> Option<(&'a str, &'a Inventory, &'a Pod)> {
         let mut namespaces = self.namespaces.iter().copied();
         let found =
             namespaces.find_map(|(name, inventory)| Some((name, inventory, inventory.pod(&container.pod_uid)?)));

@@ -1,7 +1,9 @@
 //! Running totals of what a namespace's workloads take of one quota, and of what more they may come to take. They are
 //! kept as objects change, so that sizing a pod never walks the namespace.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::controller::Controller;
 use super::inventory::Inventory;
@@ -82,7 +84,7 @@ impl Claims {
     pub fn count(&mut self, quota: &Quota, pod: &Pod, sign: i64) {
         let is_counted =
             |shape: &&Shape| !pod.is_finished() && quota.counts(&pod.traits, shape.qos() == Qos::BestEffort);
-        let Some(usage) = pod.shape.as_ref().ok().filter(is_counted).map(|shape| Sums::of(shape, 1)) else { return };
+        let Some(usage) = pod.shape.as_deref().ok().filter(is_counted).map(|shape| Sums::of(shape, 1)) else { return };
         self.seen.add(usage, sign);
         let Some(owner) = &pod.owner else { return };
         let held = self.held.entry(owner.uid.clone()).or_default();

@@ -30,7 +30,7 @@ pub struct Detail {
     pub promote: Option<String>,
     /// The GitOps tool that manages the object.
     pub git_ops: Option<&'static str>,
-    pub declared: Option<Declared>,
+    pub declared: Option<Box<Declared>>,
     /// Absent for a custom kind.
     pub template: Option<Blueprint>,
     /// Why podfit cannot work with this object.
@@ -105,7 +105,7 @@ impl Detail {
             promote: meta.annotation(PROMOTE_ANNOTATION).map(String::from),
             git_ops: git_ops_tool(meta, object),
             fault: template.as_ref().err().or(declared.as_ref().err()).cloned(),
-            declared: declared.ok().flatten(),
+            declared: declared.ok().flatten().map(Box::new),
             template: template.ok().flatten(),
             replicas,
             surge: surge_of(object, replicas.unwrap_or(0)),
@@ -148,8 +148,9 @@ fn surge_of(object: &Value, replicas: u32) -> u32 {
 
 fn git_ops_tool(meta: &Meta, object: &Value) -> Option<&'static str> {
     let managers = items(&object["metadata"]["managedFields"]).filter_map(|entry| entry["manager"].as_str());
-    let keys = meta.labels.keys().chain(meta.annotations.iter().flat_map(|annotations| annotations.keys()));
-    keys.map(String::as_str).chain(managers).find_map(|sign| match sign {
+    let annotations = meta.annotations.iter().flat_map(|annotations| annotations.keys()).map(String::as_str);
+    let keys = meta.labels.keys().map(|key| key.as_str()).chain(annotations);
+    keys.chain(managers).find_map(|sign| match sign {
         "argocd.argoproj.io/tracking-id"
         | "argocd.argoproj.io/instance"
         | "argocd-controller"

@@ -1,6 +1,8 @@
 //! Everything that podfit knows about one namespace, and who owns what in it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use foldhash::HashMap;
 
 use super::autoscaler::{Hpa, Vpa};
 use super::claims::Claims;
@@ -57,10 +59,14 @@ impl Inventory {
         if let Some(pod) = &mut pod {
             pod.uid = uid.clone();
             self.share_owner(&mut pod.owner);
-            let sibling = pod.owner.as_ref().and_then(|owner| self.pod(self.children_of(&owner.uid).next()?));
-            if let Some(same) = previous.as_deref().into_iter().chain(sibling).find(|own| own.declared == pod.declared)
-            {
+            let sibling =
+                pod.owner.as_ref().and_then(|owner| self.children_of(&owner.uid).find_map(|uid| self.pod(uid)));
+            let mut kin = sibling.into_iter().chain(previous.as_deref());
+            if let Some(same) = kin.clone().find(|own| own.declared == pod.declared) {
                 pod.declared.clone_from(&same.declared);
+            }
+            if let Some(same) = kin.find(|own| own.shape == pod.shape) {
+                pod.shape.clone_from(&same.shape);
             }
         }
         let versions = [(previous.as_deref(), -1), (pod.as_deref(), 1)];
@@ -240,6 +246,9 @@ impl Inventory {
 impl Controller {
     /// Whether this controller's pods belong to its owner: any owner of a ReplicaSet, and the CronJob of a Job.
     pub fn stands_for_owner(&self) -> bool {
+        if self.detail.is_none() {
+            return true;
+        }
         match (self.id.built_in(), &self.owner) {
             (Some(BuiltIn::ReplicaSet), Some(_)) => true,
             (Some(BuiltIn::Job), Some(owner)) => owner.built_in() == Some(BuiltIn::CronJob),

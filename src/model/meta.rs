@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer};
+use smol_str::SmolStr;
 
 use crate::api::SKIP_ANNOTATION;
 use crate::api::annotation::Annotation;
@@ -22,7 +23,7 @@ pub struct Meta {
     pub name: String,
     pub namespace: String,
     pub uid: Uid,
-    pub resource_version: String,
+    pub resource_version: SmolStr,
     pub generation: i64,
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
@@ -36,10 +37,10 @@ pub struct Meta {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Reference {
-    api_version: String,
-    kind: String,
-    name: String,
-    uid: String,
+    api_version: SmolStr,
+    kind: SmolStr,
+    name: SmolStr,
+    uid: Uid,
     controller: Option<bool>,
 }
 
@@ -56,12 +57,24 @@ pub struct ObjectId(Arc<Names>);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Names {
-    pub name: String,
+    pub name: SmolStr,
     pub uid: Uid,
-    of_type: Arc<Type>,
+    of_type: TypeRef,
 }
 
-/// All objects of a built-in kind share one.
+/// A count of references to a built-in type would be fought over by every review.
+#[derive(Debug, PartialEq, Eq)]
+enum TypeRef {
+    BuiltIn(&'static Type),
+    Other(Box<Type>),
+}
+
+impl Default for TypeRef {
+    fn default() -> Self {
+        Self::Other(Box::default())
+    }
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Type {
     pub api_version: String,
@@ -69,10 +82,10 @@ pub struct Type {
     built_in: Option<BuiltIn>,
 }
 
-static BUILT_IN_TYPES: LazyLock<[Arc<Type>; 6]> = LazyLock::new(|| {
+static BUILT_IN_TYPES: LazyLock<[Type; 6]> = LazyLock::new(|| {
     BuiltIn::ALL.map(|built_in| {
         let (api_version, kind, _) = built_in.names();
-        Arc::new(Type { api_version: api_version.into(), kind: kind.into(), built_in: Some(built_in) })
+        Type { api_version: api_version.into(), kind: kind.into(), built_in: Some(built_in) }
     })
 });
 
@@ -80,7 +93,10 @@ impl Deref for Names {
     type Target = Type;
 
     fn deref(&self) -> &Type {
-        &self.of_type
+        match &self.of_type {
+            TypeRef::BuiltIn(own) => own,
+            TypeRef::Other(own) => own,
+        }
     }
 }
 
@@ -94,7 +110,7 @@ impl Deref for ObjectId {
 
 impl From<Reference> for ObjectId {
     fn from(Reference { api_version, kind, name, uid, .. }: Reference) -> Self {
-        Self::new(api_version, kind, name, uid.into())
+        Self::new(api_version, kind, name, uid)
     }
 }
 
@@ -136,14 +152,14 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 impl ObjectId {
-    pub fn new(api_version: impl AsRef<str>, kind: impl AsRef<str>, name: impl Into<String>, uid: Uid) -> Self {
+    pub fn new(api_version: impl AsRef<str>, kind: impl AsRef<str>, name: impl Into<SmolStr>, uid: Uid) -> Self {
         let (api_version, kind) = (api_version.as_ref(), kind.as_ref());
-        let is_same = |known: &&Arc<Type>| known.kind == kind && group_of(&known.api_version) == group_of(api_version);
+        let is_same = |known: &&Type| known.kind == kind && group_of(&known.api_version) == group_of(api_version);
         let of_type = match BUILT_IN_TYPES.iter().find(is_same) {
-            Some(known) if known.api_version == api_version => known.clone(),
+            Some(known) if known.api_version == api_version => TypeRef::BuiltIn(known),
             known => {
                 let built_in = known.and_then(|known| known.built_in);
-                Arc::new(Type { api_version: api_version.into(), kind: kind.into(), built_in })
+                TypeRef::Other(Box::new(Type { api_version: api_version.into(), kind: kind.into(), built_in }))
             }
         };
         Self(Arc::new(Names { name: name.into(), uid, of_type }))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::meta::{BuiltIn, Meta, ObjectId, Uid};
 use super::node::Room;
@@ -25,23 +26,23 @@ pub const REVISION_LABEL: &str = "controller-revision-hash";
 pub struct Pod {
     pub name: String,
     pub uid: Uid,
-    pub resource_version: String,
+    pub resource_version: SmolStr,
     pub owner: Option<ObjectId>,
     pub created: Time,
-    pub node: Option<String>,
+    pub node: Option<SmolStr>,
     pub revision: Option<String>,
     pub is_terminating: bool,
     pub is_skipped: bool,
     pub is_windows: bool,
     pub never_restarts: bool,
-    /// An error for a pod that podfit cannot understand, and so leaves alone.
-    pub shape: Result<Shape, Note>,
+    /// An error for a pod that podfit cannot understand, and so leaves alone. Replicas share it, like `declared`.
+    pub shape: Result<Arc<Shape>, Note>,
     pub traits: QuotaTraits,
     pub status: PodStatus,
     /// Shared with the replicas that have the same.
     pub declared: Option<Arc<Declared>>,
     pub resized: Option<Resized>,
-    pub boost: Option<Boost>,
+    pub boost: Option<Box<Boost>>,
     pub edits: Vec<Edit>,
     pub rescue: Option<Box<Rescue>>,
 }
@@ -68,18 +69,18 @@ impl Pod {
             resource_version: meta.resource_version.clone(),
             owner: meta.controller().cloned(),
             created,
-            node: spec.node_name.clone().filter(|name| !name.is_empty()),
-            revision: meta.labels.get(REVISION_LABEL).cloned(),
+            node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(SmolStr::from),
+            revision: meta.labels.get(REVISION_LABEL).map(|hash| hash.to_string()),
             is_terminating: meta.deletion_timestamp.is_some(),
             is_skipped: meta.is_skipped(),
             is_windows: spec.is_windows(),
             never_restarts: spec.never_restarts(),
-            shape: fault.map_or_else(|| spec.shape(), Err),
+            shape: fault.map_or_else(|| spec.shape().map(Arc::new), Err),
             traits: spec.quota_traits(),
             status: status.unwrap_or_default(),
             declared: declared.ok().flatten().map(Arc::new),
             resized: resized.ok().flatten(),
-            boost: boost.ok().flatten(),
+            boost: boost.ok().flatten().map(Box::new),
             edits: edits_of(object),
             rescue,
         }
@@ -120,10 +121,10 @@ impl Pod {
 
     /// The startup boost, while any container still has the request that it was boosted to.
     pub fn active_boost(&self) -> Option<&Boost> {
-        let shape = self.shape.as_ref().ok()?;
+        let shape = self.shape.as_deref().ok()?;
         let request = |name: &str| shape.container(name)?.resources.requests.cpu;
         self.boost
-            .as_ref()
+            .as_deref()
             .filter(|boost| boost.containers.iter().any(|(name, cpu)| request(name) == Some(cpu.boosted)))
     }
 
@@ -139,7 +140,7 @@ impl Pod {
 
     /// The pod with the sizes that its status reports, where it reports any.
     pub fn actual_shape(&self) -> Option<Shape> {
-        let mut shape = self.shape.clone().ok()?;
+        let mut shape = self.shape.as_deref().ok()?.clone();
         let adopt = |own: &mut Resources, actual: Option<Resources>| {
             for key in KEYS {
                 own[key] = own[key].map(|spec| actual.and_then(|actual| actual[key]).unwrap_or(spec));
@@ -156,7 +157,7 @@ impl Pod {
 
     /// What the pod holds on its node, if it holds anything. A resize shows here once the kubelet has confirmed it.
     pub fn held_shape(&self) -> Option<Cow<'_, Shape>> {
-        let shape = self.shape.as_ref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
+        let shape = self.shape.as_deref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
         match self.unfinished_resize() {
             Some(_) => self.actual_shape().map(Cow::Owned),
             None => Some(Cow::Borrowed(shape)),
@@ -183,7 +184,7 @@ impl Pod {
     /// Why the pod does not yet have what its spec says. The kubelet sets its conditions late, so their absence proves
     /// nothing: the sizes in the status must agree too.
     pub fn unfinished_resize(&self) -> Option<Note> {
-        let shape = self.shape.as_ref().ok()?;
+        let shape = self.shape.as_deref().ok()?;
         // A container with no limit of its own may report the pod's, so only keys in the spec are compared.
         let lags = |wanted: &Resources, actual: Option<Resources>| {
             let differs = |actual: Resources, key: Key| {

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::spec::{RawAmounts, RawResources, parse_amounts};
 use crate::reason::{Note, Reason};
@@ -35,7 +36,7 @@ pub enum Phase {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerStatus {
-    pub name: String,
+    pub name: SmolStr,
     /// The start of the runtime's ID for it, which tells it from the pod's other containers. Zero if it has none.
     pub id: u32,
     pub actual: Option<Resources>,
@@ -82,7 +83,7 @@ struct RawCondition {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RawContainerStatus {
-    name: String,
+    name: SmolStr,
     #[serde(rename = "containerID")]
     container_id: String,
     resources: Option<RawResources>,

@@ -3,13 +3,14 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::meta::{Meta, ObjectId, Uid};
 use crate::api::record::{FORMAT_VERSION, Status};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    pub resource_version: String,
+    pub resource_version: SmolStr,
     pub workload: Uid,
     /// An error for a record that a later podfit wrote or that someone damaged. Such a record is never overwritten.
     pub status: Result<Status, String>,

@@ -1,5 +1,7 @@
 //! A pod reduced to its resources, with Kubernetes' own rules for adding them up.
 
+use smol_str::SmolStr;
+
 use crate::api::size::Size;
 use crate::quantity::Quantity;
 use crate::resources::{KEYS, Key, PerResource, Resource, Resources, Side};
@@ -15,7 +17,7 @@ pub struct Shape {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Container {
-    pub name: String,
+    pub name: SmolStr,
     pub role: Role,
     pub resources: Resources,
     /// Whether the container's `resizePolicy` restarts it for a change to each resource.

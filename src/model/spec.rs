@@ -2,6 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use smol_str::SmolStr;
 
 use super::heap;
 use super::json::{Text, object, objects};
@@ -43,16 +44,16 @@ pub struct PodSpec {
     priority_class_name: Option<String>,
     active_deadline_seconds: Option<i64>,
     os: Option<Os>,
-    restart_policy: Option<String>,
+    restart_policy: Option<SmolStr>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerSpec {
-    pub name: String,
+    pub name: SmolStr,
     #[serde(deserialize_with = "object")]
     pub resources: Option<RawResources>,
-    restart_policy: Option<String>,
+    restart_policy: Option<SmolStr>,
     resize_policy: Option<Vec<ResizePolicy>>,
     /// Of these three, only the largest heap that each promises is kept.
     #[serde(deserialize_with = "heap_in_words")]

@@ -1,7 +1,9 @@
 //! Policies or autoscalers, found by the name of what they point at. A namespace may have one for every workload.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 pub trait Targets {
     fn name(&self) -> &str;
@@ -20,7 +22,7 @@ pub struct Targeting<T> {
 
 impl<T> Default for Targeting<T> {
     fn default() -> Self {
-        Self { all: BTreeMap::new(), by_target: HashMap::new(), general: Vec::new() }
+        Self { all: BTreeMap::new(), by_target: HashMap::default(), general: Vec::new() }
     }
 }
 

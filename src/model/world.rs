@@ -1,6 +1,9 @@
 //! The whole cluster as last seen. Applying a digest says which workloads may need a fresh look.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use smol_str::SmolStr;
 
 use super::controller::Controller;
 use super::feed::{Digest, Feed, Health};
@@ -22,7 +25,7 @@ pub struct World {
     pub features: Features,
     pub nodes: Nodes,
     pub cluster_policies: BTreeMap<String, Policy>,
-    pub namespaces: HashMap<String, Inventory>,
+    pub namespaces: HashMap<SmolStr, Inventory>,
     /// A feed is missing here until its first list has ended, one way or the other.
     pub health: BTreeMap<Feed, Health>,
     /// The pods whose resize by podfit the kubelet has not confirmed, and when each was made.
@@ -73,7 +76,7 @@ impl Features {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadKey {
-    pub namespace: String,
+    pub namespace: SmolStr,
     pub uid: Uid,
 }
 
@@ -91,7 +94,7 @@ impl World {
     /// The mode that a namespace's label allows.
     pub fn ceiling(&self, namespace: &str) -> Mode {
         let labels = self.namespaces.get(namespace).and_then(|inventory| inventory.labels.as_ref());
-        match labels.and_then(|labels| labels.get(MODE_LABEL)).map(String::as_str) {
+        match labels.and_then(|labels| labels.get(MODE_LABEL)).map(SmolStr::as_str) {
             _ if self.is_off_limits(namespace) => Mode::Disabled,
             Some("recommend") => Mode::Recommend,
             Some("initial") => Mode::Initial,
@@ -105,21 +108,19 @@ impl World {
         namespace == "kube-system" || namespace == self.own_namespace
     }
 
-    pub fn opted_in(&self) -> impl Iterator<Item = (&String, &Inventory)> {
-        self.namespaces.iter().filter(|(name, _)| self.ceiling(name) != Mode::Disabled)
+    pub fn opted_in(&self) -> impl Iterator<Item = (&str, &Inventory)> {
+        let all = self.namespaces.iter().map(|(name, inventory)| (name.as_str(), inventory));
+        all.filter(|(name, _)| self.ceiling(name) != Mode::Disabled)
     }
 
     /// Whether every first list has ended, and those that podfit cannot work without have succeeded.
     pub fn is_warm(&self) -> bool {
-        self.cold_feeds().next().is_none()
+        // Every review asks, and counting is quicker than looking each feed up.
+        self.health.keys().filter(|feed| !matches!(feed, Feed::Custom { .. })).count() == Feed::standard().count()
     }
 
     pub fn sees_pods(&self) -> bool {
         self.health.get(&Feed::Pods) == Some(&Health::Synced)
-    }
-
-    pub fn cold_feeds(&self) -> impl Iterator<Item = Feed> {
-        Feed::standard().filter(|feed| !self.health.contains_key(feed))
     }
 
     /// Every policy that could apply in a namespace.
@@ -176,10 +177,10 @@ impl World {
             }
             digest => {
                 let namespace = if matches!(digest, Digest::Namespace(_)) { &meta.name } else { &meta.namespace };
-                let inventory = self.namespaces.entry(namespace.clone()).or_default();
+                let inventory = self.namespaces.entry(namespace.as_str().into()).or_default();
                 let touched = apply_within(inventory, &mut self.nodes, &self.cluster_policies, namespace, meta, digest);
                 if inventory.is_empty() {
-                    self.namespaces.remove(namespace);
+                    self.namespaces.remove(namespace.as_str());
                 }
                 touched
             }
@@ -245,7 +246,12 @@ fn apply_within(
             let changed = old.into_iter().chain(new).filter(|_| has_new_spec(old, new));
             [those_named(inventory, changed.map(Policy::sole_target).collect()), vec![Touched::Structure]].concat()
         }
-        Digest::Record(record) => {
+        Digest::Record(mut record) => {
+            if let Some(record) = &mut record
+                && let Some(known) = inventory.controller(&record.workload)
+            {
+                record.workload = known.id.uid.clone();
+            }
             let previous = inventory.records.remove(name);
             inventory.records.extend(record.map(|record| (name.clone(), record)));
             previous

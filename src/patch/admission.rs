@@ -27,7 +27,7 @@ pub fn patch(
             Role::Regular => (&spec.containers, position - spec.init_containers.len()),
             Role::Init | Role::Sidecar => (&spec.init_containers, position),
         };
-        let path = ["/spec/", container.role.list(), "/", &index.to_string(), "/resources"].concat();
+        let path = ["/spec/", container.role.list(), "/", itoa::Buffer::new().format(index), "/resources"].concat();
         operations.stanza(&path, raw[index].resources.as_ref(), container.resources, resources);
     }
     if let (Some(old), Some(new)) = (before.envelope, after.envelope) {

@@ -96,7 +96,12 @@ fn was_put_back_during_rollout(pass: &Pass<'_>, template: &Size) -> bool {
 /// What was declared and persisted: from the record, else from the workload's annotation, else all is the user's.
 fn known(subject: &Subject<'_>, status: &Status, template: &Size) -> Declared {
     if status.declared.containers.is_empty() {
-        subject.detail.declared.clone().unwrap_or_else(|| Declared { size: template.clone(), ..Declared::default() })
+        subject
+            .detail
+            .declared
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| Declared { size: template.clone(), ..Declared::default() })
     } else {
         Declared { size: status.declared.clone(), persisted: status.persisted.clone(), owner: None }
     }

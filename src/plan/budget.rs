@@ -84,12 +84,12 @@ impl Budget {
         self.free_slots(world, now) > 0 && Resource::ALL.into_iter().all(fits)
     }
 
-    pub fn spend_resize(&mut self, workload: &Uid, node: Option<&String>, added: Room, now: Time) {
+    pub fn spend_resize(&mut self, workload: &Uid, node: Option<&str>, added: Room, now: Time) {
         if added != Room::default() {
             while self.added.pop_front_if(|(at, _)| *at + MINUTE <= now).is_some() {}
             self.added.push_back((now, added));
         }
-        self.planned.entry(workload.clone()).or_default().push((node.cloned(), added));
+        self.planned.entry(workload.clone()).or_default().push((node.map(String::from), added));
     }
 
     /// The room on a node that planned resizes will take.

@@ -36,7 +36,7 @@ impl Watched<'_> {
     }
 
     fn pair_of(&self, pod: &Pod) -> Option<Pair> {
-        Some(pod.shape.as_ref().ok()?.container(self.name)?.resources.pair(self.resource))
+        Some(pod.shape.as_deref().ok()?.container(self.name)?.resources.pair(self.resource))
     }
 
     /// Since when this pod has run with the move, if it has.
@@ -135,7 +135,7 @@ fn lack_of_memory(pass: &Pass<'_>, watched: &Watched<'_>, pod: &Pod, since: Time
     let is_after = kill.at.map_or(pod.deaths_since_sized(watched.name) > 0, |at| at + KILL_SLACK >= since);
     // A pod that is being shut down, or a restart that the resize itself causes, also ends in exit code 137.
     let restarts =
-        pod.resized.is_some() && pod.shape.as_ref().ok()?.container(watched.name)?.restarts_on[watched.resource];
+        pod.resized.is_some() && pod.shape.as_deref().ok()?.container(watched.name)?.restarts_on[watched.resource];
     let is_expected = pod.is_terminating
         || (pod.is_finished() && !pass.subject.is_batch())
         || (restarts && pod.deaths_since_sized(watched.name) <= 1);
@@ -172,7 +172,7 @@ fn instability(pass: &mut Pass<'_>, watched: &Watched<'_>, pod: &Pod, since: Tim
     if pod.resized.as_ref().is_some_and(|resized| !resized.was_ready) {
         return None;
     }
-    let restarts_on = pod.shape.as_ref().ok()?.container(watched.name)?.restarts_on;
+    let restarts_on = pod.shape.as_deref().ok()?.container(watched.name)?.restarts_on;
     let expected = u32::from(pod.resized.is_some() && (restarts_on.cpu || restarts_on.memory));
     let deaths = pod.deaths_since_sized(watched.name);
     if deaths >= REPEATED_RESTARTS + expected {

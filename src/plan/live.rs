@@ -89,7 +89,7 @@ pub fn assess<'a>(pass: &Pass<'a>, budget: &Budget) -> Fleet<'a> {
     fleet.new_pod = fleet.size_new_pod(pass, &pass.status.target);
     // A skipped pod is exempt, except that podfit still undoes what it has done there.
     for pod in pass.pods.iter().filter(|pod| pod.is_active() && (!pod.is_skipped || pod.declared.is_some())) {
-        let shape = match &pod.shape {
+        let shape = match pod.shape.as_deref() {
             Ok(shape) => shape,
             Err(fault) => {
                 fleet.faults.push(fault.clone());

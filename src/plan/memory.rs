@@ -1,7 +1,9 @@
 //! What the resizer remembers about a workload between passes. Only the learned usage and the ledger are saved;
 //! losing the rest costs a repeated dry run or a restarted timer.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::refusal::Refusals;
 use super::rescued;
@@ -115,7 +117,7 @@ impl Memory {
     /// Takes one sample of a container's usage, in cores or bytes. One that was seen before is ignored.
     pub fn observe(&mut self, pod: &Pod, container: &str, resource: Resource, at: Time, usage: f64) {
         let Some(own) =
-            pod.shape.as_ref().ok().and_then(|shape| shape.long_running().find(|own| own.name == container))
+            pod.shape.as_deref().ok().and_then(|shape| shape.long_running().find(|own| own.name == container))
         else {
             return;
         };
@@ -178,7 +180,7 @@ impl Memory {
 
     /// Takes what the node agent saw of a container. Returns whether that may call for action before the next sample.
     pub fn observe_node(&mut self, pod: &Pod, container: &str, usage: &Usage, now: Time) -> bool {
-        if !pod.shape.as_ref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container)) {
+        if !pod.shape.as_deref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container)) {
             return false;
         }
         let bytes = |bytes: u64| Quantity::from_units(bytes as f64).min(Quantity::LARGEST);

@@ -1,5 +1,7 @@
 //! Answers an OOM kill with more memory. It needs no usage data, which a container that dies at once never has.
 
+use smol_str::SmolStr;
+
 use super::baseline::declared_pod;
 use super::memory::ChildKill;
 use super::pass::{Pass, is_decrease};
@@ -11,6 +13,7 @@ use crate::model::record::short_hash;
 use crate::model::shape::Shape;
 use crate::quantity::Quantity;
 use crate::reason::Reason;
+use crate::resources::Pair;
 use crate::resources::Resource::Memory;
 use crate::schedule::{Span, Time};
 use crate::sizing::{Constraints, Job, size};
@@ -47,12 +50,12 @@ pub fn recover(pass: &mut Pass<'_>) {
 fn answer_child_kills(pass: &mut Pass<'_>, pod: &Pod) -> Vec<String> {
     let signals = pass.memory.signals.get(&pod.uid).into_iter().flat_map(|signals| signals.iter());
     let kills = signals.filter_map(|(name, signals)| Some((name, signals.child_kill?)));
-    let answer = |(name, kill): (&String, ChildKill)| {
+    let answer = |(name, kill): (&SmolStr, ChildKill)| {
         let identity = short_hash(format!("{}/{name}/{}/{}", pod.uid, kill.deaths, kill.total).as_bytes());
         if !pass.status.oom_kills.seen.contains(&identity) {
             pass.status.oom_kills.count = pass.status.oom_kills.count.saturating_add(1);
             // With no limit of its own, it was the node that ran out. The kernel keeps a limit in whole pages.
-            let limit = pod.shape.as_ref().ok().and_then(|shape| shape.container(name)?.resources.limits.memory);
+            let limit = pod.shape.as_deref().ok().and_then(|shape| shape.container(name)?.resources.limits.memory);
             if limit.zip(kill.limit).is_some_and(|(now, then)| now < then + Quantity::MIB) {
                 raise_floor(pass, pod, name);
             }
@@ -119,13 +122,11 @@ fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
     let is_repeat = limit.is_some() && earlier.is_some_and(|floor| floor.limit >= limit);
     let request =
         (!is_repeat).then(|| subject.settings.rules(name, Memory).bound(grown(killed.request_or_zero()), Memory));
-    let until = pass.now + FLOOR_LASTS;
-    pass.add_floor(Floor {
-        container: name.into(),
-        resource: Memory,
-        request,
-        limit,
-        reason: Reason::OOMRecovery,
-        until,
-    });
+    hold_up(pass, name, Pair { request, limit });
+}
+
+/// Sets the floor under a container that has run out of memory, or nearly.
+pub fn hold_up(pass: &mut Pass<'_>, name: &str, Pair { request, limit }: Pair) {
+    let (container, until) = (name.into(), pass.now + FLOOR_LASTS);
+    pass.add_floor(Floor { container, resource: Memory, request, limit, reason: Reason::OOMRecovery, until });
 }

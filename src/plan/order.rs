@@ -48,9 +48,9 @@ impl Order {
         }
 
         let added = growth(member.shape, &after);
-        budget.spend_resize(&pass.subject.id.uid, pod.node.as_ref(), added, pass.now);
+        budget.spend_resize(&pass.subject.id.uid, pod.node.as_deref(), added, pass.now);
         let deaths =
-            pod.status.containers.iter().filter(|own| own.deaths > 0).map(|own| (own.name.clone(), own.deaths));
+            pod.status.containers.iter().filter(|own| own.deaths > 0).map(|own| (own.name.to_string(), own.deaths));
 
         let (refresh, rescue) = (refresh.map(Box::new), rescued::holding(pod, pass.now).cloned().map(Box::new));
         let resized =
@@ -58,7 +58,7 @@ impl Order {
 
         let mut declared = pod.declared.as_deref().cloned().unwrap_or_default();
         let kept = kept_size(pass.subject, &member.declared);
-        declared.size.containers.extend(kept.containers);
+        declared.size.containers = declared.size.containers.into_iter().chain(kept.containers).collect();
         declared.size.envelope = kept.envelope;
         let mut annotations = vec![(Declared::KEY, Some(declared.text())), (Resized::KEY, Some(resized.text()))];
         if pod.boost.is_some() && (!member.is_boosted() || (reason == Reason::BoostEnded && after == *member.shape)) {
@@ -67,7 +67,7 @@ impl Order {
         pass.actions.push(Action::Resize(Box::new(Resize {
             pod: pod.name.clone(),
             uid: pod.uid.clone(),
-            resource_version: pod.resource_version.clone(),
+            resource_version: pod.resource_version.to_string(),
             why: reason.because(format!("{}: {}", pod.name, describe(member.shape, &after))),
             before: member.shape.clone(),
             after,

@@ -82,7 +82,7 @@ impl<'a> Pass<'a> {
 
     pub fn announce(&mut self, note: Note) {
         let history = &mut self.status.history;
-        history.push(HistoryEntry { at: self.now, reason: note.reason, message: note.detail.clone() });
+        history.push(HistoryEntry { at: self.now, reason: note.reason, message: note.detail.as_str().into() });
         history.drain(..history.len().saturating_sub(LONGEST_HISTORY));
         self.news.push(note);
     }

@@ -41,7 +41,7 @@ pub fn decide(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut Budget) {
             pass.persisted = Some((false, Reason::PersistWaiting.because("the template is being written")));
             let is_current = open.started_at >= pass.change_started();
             pass.actions.push(Action::Persist {
-                open: Box::new(open),
+                open,
                 declared: pass.status.declared.clone(),
                 may_begin: is_current && (is_undo || (is_on && pass.gates.closed.is_none())),
             });
@@ -124,14 +124,17 @@ fn open(pass: &mut Pass<'_>, fleet: &Fleet<'_>, undo: Option<Draft>, budget: &Bu
     }
     let identity = serde_json::json!([&*subject.id.uid, pass.now, draft.values, pass.status.history]);
     let id = short_hash(identity.to_string().as_bytes());
-    pass.status.persisting = Some(OpenPersist {
-        id,
-        started_at: pass.now,
-        generation: subject.detail.rollout.generation,
-        rollout,
-        from: pass.status.basis.clone(),
-        to: draft.values,
-    });
+    pass.status.persisting = Some(
+        OpenPersist {
+            id,
+            started_at: pass.now,
+            generation: subject.detail.rollout.generation,
+            rollout,
+            from: pass.status.basis.clone(),
+            to: draft.values,
+        }
+        .into(),
+    );
     Err(waiting("the template is being written"))
 }
 
@@ -187,13 +190,13 @@ fn check_readiness(pass: &Pass<'_>, fleet: &Fleet<'_>, new_pod: &Shape, must_mat
     if let Some(member) = fleet.members.iter().find(is_unsettled) {
         return Err(waiting(format!("{} does not have the size yet", member.pod.name)));
     }
-    let has_run = |pod: &&Pod| pod.shape.as_ref().is_ok_and(|shape| shape.has_containers_of(new_pod));
+    let has_run = |pod: &&Pod| pod.shape.as_deref().is_ok_and(|shape| shape.has_containers_of(new_pod));
     if !must_match && !fleet.members.is_empty() && !pass.pods.iter().any(has_run) {
         return Err(waiting("no pod has run with the whole of the new size yet"));
     }
     // A pod that is adopted into the new template must really be a pod of it.
     let matches = |shape: &Shape| shape.has_containers_of(new_pod) && shape.envelope == new_pod.envelope;
-    match pass.pods.iter().find(|pod| must_match && pod.is_active() && !pod.shape.as_ref().is_ok_and(matches)) {
+    match pass.pods.iter().find(|pod| must_match && pod.is_active() && !pod.shape.as_deref().is_ok_and(matches)) {
         Some(pod) => {
             Err(waiting(format!("{} differs from the new template, and strategy: InPlace replaces no pod", pod.name)))
         }

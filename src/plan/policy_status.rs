@@ -26,8 +26,7 @@ pub fn updates(world: &World, now: Time) -> Vec<Update> {
         world.opted_in().filter(|(_, inventory)| world.policies_in(inventory).next().is_some())
     {
         for uid in inventory.owners() {
-            let Some(controller) =
-                controller_of(world, &WorkloadKey { namespace: namespace.clone(), uid: uid.clone() })
+            let Some(controller) = controller_of(world, &WorkloadKey { namespace: namespace.into(), uid: uid.clone() })
             else {
                 continue;
             };
@@ -35,7 +34,7 @@ pub fn updates(world: &World, now: Time) -> Vec<Update> {
             for policy in &subject.policies {
                 let (scope, workload) = match policy.is_cluster_wide {
                     true => (None, format!("{namespace}/{}", subject.id)),
-                    false => (Some(namespace.as_str()), subject.id.to_string()),
+                    false => (Some(namespace), subject.id.to_string()),
                 };
                 matches.entry((scope, policy.name.clone())).or_default().insert(workload);
             }

@@ -111,7 +111,7 @@ pub fn preview(world: &World, key: &WorkloadKey, memory: &Memory, evidence: Evid
             let request = own.request.max(subject.settings.rules(name, resource).min);
             Some(Recommendation { request, steps: own.steps.clone() })
         }),
-        killed: killed.map(|own| own.name.clone()).collect(),
+        killed: killed.map(|own| own.name.to_string()).collect(),
         pods: subject.replicas().unwrap_or(active.try_into().unwrap_or(u32::MAX)),
         is_batch: subject.is_batch(),
         declared,

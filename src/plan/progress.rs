@@ -161,7 +161,7 @@ fn has_completed_run(pass: &Pass<'_>, fleet: &Fleet<'_>) -> bool {
     let Some(new_pod) = &fleet.new_pod else { return false };
     let completed =
         pass.pods.iter().filter(|pod| pod.status.phase == pod_status::Phase::Succeeded && !pod.is_terminating);
-    completed.filter_map(|pod| pod.shape.as_ref().ok()).any(|shape| shape.has_containers_of(&new_pod.shape))
+    completed.filter_map(|pod| pod.shape.as_deref().ok()).any(|shape| shape.has_containers_of(&new_pod.shape))
 }
 
 /// Passes the observation if nothing speaks against it, or if a person says so.
@@ -218,7 +218,7 @@ fn judge(pass: &mut Pass<'_>, change: &mut Change, exposed: &[&Member<'_>]) {
 /// A move's watch runs from when a pod first has it, which for one that only new pods can get may be much later.
 fn start_watches(pass: &mut Pass<'_>, change: &mut Change) {
     pass.status.moves = pass.status.moves.filter_map(|name, resource, moved| {
-        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_ref().ok());
+        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_deref().ok());
         if moved.state != MoveState::Untried || !shapes.any(|shape| has_move(pass, shape, name, resource, moved)) {
             return Some(*moved);
         }

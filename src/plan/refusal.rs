@@ -1,7 +1,9 @@
 //! Tells apart the ways in which a resize or an eviction can be refused, and remembers each for as long as it is
 //! likely to hold.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::Resize;
 use crate::model::limit_range::LimitRange;

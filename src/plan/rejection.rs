@@ -39,7 +39,7 @@ pub fn answer(pass: &mut Pass<'_>) {
             suspension = Some(Backoff { reason: cause.reason, message, count, retry_at });
         }
     }
-    pass.status.rejection = Some(RejectionState { answered_at: pass.now, suspension });
+    pass.status.rejection = Some(RejectionState { answered_at: pass.now, suspension }.into());
     pass.gates = Gates::of(pass.subject, Some(&pass.status), pass.now);
     pass.wake_at(pass.gates.opens);
 }

@@ -60,7 +60,7 @@ pub fn finish(mut pass: Pass<'_>, fleet: &Fleet<'_>, stored: Option<&Status>) ->
     let usage_source = subject.world.usage_source.clone().or(fresh.usage_source.clone()).filter(|_| is_measured);
     let save = usage.map(|usage| Save {
         name: record_name(subject.id),
-        replaces: subject.record.map(|record| record.resource_version.clone()),
+        replaces: subject.record.map(|record| record.resource_version.to_string()),
         status: Status { usage, usage_source, saved_at: pass.now, ..fresh },
     });
     Plan {
@@ -190,9 +190,9 @@ fn summary(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Summary {
     };
     let by_urgency = |condition: &&Condition| condition.kind != "ResizeBlocked";
     Summary {
-        cpu: column(Resource::Cpu),
-        memory: column(Resource::Memory),
-        pods: if is_in_force { format!("{sized}/{all}") } else { all.to_string() },
+        cpu: column(Resource::Cpu).into(),
+        memory: column(Resource::Memory).into(),
+        pods: if is_in_force { format!("{sized}/{all}") } else { all.to_string() }.into(),
         reason: status
             .conditions
             .iter()

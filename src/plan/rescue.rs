@@ -68,7 +68,7 @@ pub fn decide(world: &World, emergency: &Emergency<'_>, now: Time) -> Decision {
     else {
         return Decision::NotWanted(Reason::NoWorkload);
     };
-    let is_sized = pod.shape.as_ref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container))
+    let is_sized = pod.shape.as_deref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container))
         && subject.sizes_container(container)
         && subject.settings.rules(container, Memory).change != Change::Never;
     if subject.settings.mode < Mode::Auto || subject.settings.rescue == RescueMode::Disabled {
@@ -104,7 +104,7 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
     if let Some(gate) = gates.closed.filter(|_| gates.resize < Allow::OomRecovery) {
         return Err(gate);
     }
-    let before = pod.shape.as_ref().map_err(Clone::clone)?;
+    let before = pod.shape.as_deref().map_err(Clone::clone)?;
     let limit_in = |shape: &Shape| shape.container(container).and_then(|own| own.resources.limits.memory);
     let Some(limit) = limit_in(before) else { return Ok(Decision::NotWanted(Reason::Skipped)) };
     check_cluster(subject, before)?;
@@ -226,7 +226,7 @@ pub fn as_before_rescue(subject: &Subject<'_>, pod: &Pod, mut declared: Shape) -
     let Some(rescue) = pod.rescue.as_ref().filter(|_| pod.declared.is_none()) else { return declared };
     let recorded = subject.stored().ok().flatten().map(|status| status.declared.clone()).unwrap_or_default();
     let template = subject.completed(&recorded);
-    for own in declared.containers.iter_mut().filter(|own| rescue.containers.contains(&own.name)) {
+    for own in declared.containers.iter_mut().filter(|own| rescue.containers.iter().any(|name| *name == own.name)) {
         if let Some(original) = template.container(&own.name) {
             own.resources.set_pair(Memory, original.resources.pair(Memory));
         }

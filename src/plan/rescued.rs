@@ -6,7 +6,7 @@ use super::withdraw::{Scope, withdraw};
 use super::{baseline, oom};
 use crate::api::agent::ALARM_PERCENT;
 use crate::api::annotation::Rescue;
-use crate::api::record::{Floor, MoveState};
+use crate::api::record::MoveState;
 use crate::model::pod::Pod;
 use crate::model::shape::Shape;
 use crate::quantity::Quantity;
@@ -39,7 +39,7 @@ pub fn follow(pass: &mut Pass<'_>) {
         let Some(rescue) = holding(pod, pass.now) else { continue };
         for name in rescue.containers.iter().filter(|name| pass.subject.sizes_container(name)) {
             let signals = pass.memory.signals.get(&pod.uid).and_then(|signals| signals.get(name));
-            if let Some((peak, shape)) = signals.and_then(|signals| signals.peak).zip(pod.shape.as_ref().ok()) {
+            if let Some((peak, shape)) = signals.and_then(|signals| signals.peak).zip(pod.shape.as_deref().ok()) {
                 provide(pass, pod, shape, name, peak);
             }
         }
@@ -76,15 +76,7 @@ fn provide(pass: &mut Pass<'_>, pod: &Pod, shape: &Shape, name: &str, peak: Peak
     if request.is_some() || (outgrows(target.limit) && (floor_limit.is_none() || outgrows(floor_limit))) {
         let limit = Some(used.scale_up(LIMIT_OVER_PEAK_PERCENT, 100).round_up(Quantity::MIB).min(Quantity::LARGEST));
         oom::make_increase_urgent(pass, name);
-        let until = pass.now + oom::FLOOR_LASTS;
-        pass.add_floor(Floor {
-            container: name.into(),
-            resource: Memory,
-            request,
-            limit,
-            reason: Reason::OOMRecovery,
-            until,
-        });
+        oom::hold_up(pass, name, Pair { request, limit });
     }
     if request.is_some() || floor_limit.is_none() {
         pass.announce(Reason::RescuePeak.because(saw));

@@ -93,7 +93,7 @@ pub fn restoration(world: &World, key: &WorkloadKey, persisted: Option<&Size>, n
 pub fn strays(world: &World, inventory: &Inventory, is_workload: impl Fn(&Uid) -> bool) -> Vec<PodRestoration> {
     let is_stray = |pod: &&Pod| pod.owner.as_ref().is_none_or(|owner| !is_workload(inventory.workload_of(&owner.uid)));
     let restoration = |pod: &Pod| {
-        let (present, size) = (pod.shape.as_ref().ok()?, &pod.declared.as_ref()?.size);
+        let (present, size) = (pod.shape.as_deref().ok()?, &pod.declared.as_ref()?.size);
         of_pod(world, pod, present, present.with_size(size), size.clone())
     };
     let mut pods: Vec<_> =
@@ -112,7 +112,7 @@ fn template(pass: &Pass<'_>) -> Option<TemplateRestoration> {
         present: status.basis.clone(),
         declared: status.declared.clone(),
         change: differs.then(|| describe(&shape(&status.basis), &shape(&status.declared))),
-        open: status.persisting.clone(),
+        open: status.persisting.as_deref().cloned(),
     })
 }
 
@@ -131,7 +131,7 @@ fn of_pod(world: &World, pod: &Pod, present: &Shape, declared: Shape, size: Size
     Some(PodRestoration {
         name: pod.name.clone(),
         uid: pod.uid.clone(),
-        resource_version: pod.resource_version.clone(),
+        resource_version: pod.resource_version.to_string(),
         present: present.clone(),
         note: (declared != *present && (has_other_notes || pod.declared.is_none())).then_some(note),
         declared,
@@ -205,6 +205,6 @@ fn forgetting(mut pass: Pass<'_>) -> Option<Save> {
     if pass.status.history.last().is_none_or(|entry| entry.reason != Reason::Restored) {
         pass.announce(Reason::Restored.because("podfit restore asked for the declared size"));
     }
-    let replaces = subject.record.map(|record| record.resource_version.clone());
+    let replaces = subject.record.map(|record| record.resource_version.to_string());
     Some(Save { name: record_name(subject.id), replaces, status: pass.status })
 }

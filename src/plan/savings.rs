@@ -81,7 +81,7 @@ fn net(shifts: impl Iterator<Item = Shift>) -> Net {
 
 fn freed(pod: &Pod, declared: &Shape) -> Option<Shift> {
     let held = pod.held_shape()?;
-    if pod.declared.is_none() && pod.shape.as_ref() == Ok(declared) {
+    if pod.declared.is_none() && pod.shape.as_deref() == Ok(declared) {
         return None;
     }
     if pod.edits.is_empty() {
@@ -114,7 +114,7 @@ pub fn balance(world: &World, key: &WorkloadKey, now: Time) -> Option<Balance> {
         let memory = Memory::default();
         let (pass, room) = (Pass::new(subject, &memory, now), Room::of(subject));
         let declared = |pod: &Pod| {
-            let shape = pod.shape.as_ref().ok().filter(|_| pod.is_active())?;
+            let shape = pod.shape.as_deref().ok().filter(|_| pod.is_active())?;
             Some(declared_pod(subject, &pass.status, shape, pod.declared.as_deref()))
         };
         let pods: Vec<(&Pod, Shape)> = pass.pods.iter().filter_map(|pod| Some((*pod, declared(pod)?))).collect();
@@ -132,11 +132,10 @@ pub fn balance(world: &World, key: &WorkloadKey, now: Time) -> Option<Balance> {
 /// The recommendation within the policy and above the floors, once there is enough usage to act on it.
 fn unhindered(pass: &Pass<'_>, pod: &Shape) -> Aims {
     let (status, settings) = (&pass.status, &pass.subject.settings);
-    let verdict = status.conditions.iter().find(|own| own.kind == "Recommended").filter(|own| own.status == "True");
+    let verdict = status.note_if_true("Recommended").map(|note| note.reason);
     status.recommendation.filter_map(|name, resource: Resource, recommendation| {
-        let origin = [Reason::FixedSource, Reason::VPASource, Reason::MeasuredUsage]
-            .into_iter()
-            .find(|reason| verdict.is_some_and(|verdict| verdict.reason == reason.to_string()))?;
+        let origin =
+            verdict.filter(|own| matches!(own, Reason::FixedSource | Reason::VPASource | Reason::MeasuredUsage))?;
         let rules = Some(settings.rules(name, resource)).filter(|rules| rules.change != Change::Never)?;
         let wanted = Wanted {
             recommendation: recommendation.clone(),

@@ -113,7 +113,7 @@ impl<'a> Subject<'a> {
             return newest.template.as_ref().map(Cow::Borrowed);
         }
         let pods = self.inventory.pods_of(&self.id.uid);
-        let (pod, shape) = pods.iter().rev().find_map(|pod| Some((pod, pod.shape.as_ref().ok()?)))?;
+        let (pod, shape) = pods.iter().rev().find_map(|pod| Some((pod, pod.shape.as_deref().ok()?)))?;
         // A pod's annotation never updates the record: it counts only until there is one.
         let recorded =
             self.stored().ok().flatten().map(|status| &status.declared).filter(|size| !size.containers.is_empty());

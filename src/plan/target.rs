@@ -59,7 +59,7 @@ pub fn update(pass: &mut Pass<'_>) {
 fn verdict(pass: &Pass<'_>, origins: Vec<Note>) -> Option<(bool, Note)> {
     let is_ready = |note: &Note| matches!(note.reason, Reason::FixedSource | Reason::VPASource | Reason::MeasuredUsage);
     let exists = |name: &str| {
-        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_ref().ok()).chain([&pass.template]);
+        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_deref().ok()).chain([&pass.template]);
         shapes.any(|shape| shape.long_running().any(|own| own.name == name))
     };
     let unknown = pass.subject.settings.named_containers().find(|name| !exists(name) && !pass.pods.is_empty());

@@ -30,7 +30,7 @@ pub fn wanted(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Op
 }
 
 fn given(request: Quantity, by: &str, origin: Note) -> Wanted {
-    let recommendation = Recommendation { request, steps: vec![format!("{by} {request}")] };
+    let recommendation = Recommendation { request, steps: [format!("{by} {request}")].into_iter().collect() };
     Wanted { recommendation, may_rise: true, may_fall: true, is_exact: false, follows_cycle: false, origin }
 }
 

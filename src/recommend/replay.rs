@@ -53,7 +53,7 @@ fn decision(
     let (rules, coverage) = (settings.rules(CONTAINER, resource), learned.coverage(CONTAINER, resource));
     let request = learned.estimate(CONTAINER, resource, settings.profile, &rules.tuning, now)?.request;
     let wanted = Wanted {
-        recommendation: Recommendation { request, steps: Vec::new() },
+        recommendation: Recommendation { request, steps: Default::default() },
         may_rise: coverage.allows_increase(settings.min_history, false),
         may_fall: coverage.covers(settings.min_history, false),
         is_exact: false,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::api::lines::Lines;
+
 use crate::quantity::Quantity;
 use crate::resources::Resource;
 
@@ -59,7 +61,7 @@ impl Steps {
         whole(self.0.first().map_or(0.0, |step| step.1), resource)
     }
 
-    pub fn lines(&self, resource: Resource) -> Vec<String> {
+    pub fn lines(&self, resource: Resource) -> Lines {
         self.0.iter().map(|(cause, amount)| format!("{cause} {}", whole(*amount, resource))).collect()
     }
 }

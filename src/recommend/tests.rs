@@ -47,7 +47,7 @@ fn sizes(rows: &[Row], profile: Profile) -> Vec<Amounts> {
 fn an_estimate_lists_its_steps() {
     let learned = learned(Resource::Memory, [(0, 60.0 * MIB), (30, 100.0 * MIB)]);
     assert_eq!(
-        estimate(&learned, Resource::Memory).unwrap().steps.lines(Resource::Memory),
+        estimate(&learned, Resource::Memory).unwrap().steps.lines(Resource::Memory).iter().collect::<Vec<_>>(),
         [
             "the highest daily peak is 100Mi",
             "a margin of 3% gives 103Mi",

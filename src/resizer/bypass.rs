@@ -1,6 +1,6 @@
 //! Finds the pods that were created without the webhook's answer, by asking what that would have been.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use crate::model::meta::{Meta, Uid};
 use crate::model::pod::Pod;
@@ -44,7 +44,7 @@ impl Judged {
 
 fn would_be_sized(world: &World, namespace: &str, pod: &Pod, template: Option<&Blueprint>, now: Time) -> Option<bool> {
     let meta = Meta { controller: pod.owner.clone(), ..Meta::default() };
-    let blueprint = Blueprint { shape: pod.shape.clone().ok()?, ..template.cloned().unwrap_or_default() };
+    let blueprint = Blueprint { shape: pod.shape.as_deref().ok()?.clone(), ..template.cloned().unwrap_or_default() };
     let arrival = Arrival { namespace, meta: &meta, pod: &blueprint, is_windows: pod.is_windows };
     Some(admit(world, &arrival, &[], now).ok()?.shape != blueprint.shape)
 }

@@ -9,10 +9,10 @@ pub mod policy_status;
 mod queue;
 mod readings;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -194,7 +194,7 @@ impl Resizer {
         let mut plan = match planned {
             Ok(Some(plan)) => plan,
             Ok(None) => return self.forget(&key),
-            Err(cause) if !was_unreadable => return tracing::error!(namespace = key.namespace, "{cause}"),
+            Err(cause) if !was_unreadable => return tracing::error!(namespace = &*key.namespace, "{cause}"),
             Err(_) => return,
         };
         tracked.calm_until = plan.calm_until;
@@ -203,7 +203,7 @@ impl Resizer {
         }
         match std::mem::take(&mut plan.watch) {
             watch if watch == Watch::default() => self.watchlist.lock().remove(&key),
-            watch => self.watchlist.lock().insert(key.clone(), (plan.workload.name.clone(), watch)),
+            watch => self.watchlist.lock().insert(key.clone(), (plan.workload.name.to_string(), watch)),
         };
         self.queue.set_timer(&key, plan.wake.map(|wake| Instant::now() + clock::until(wake)));
         if plan.is_throttled {

@@ -1,8 +1,9 @@
 //! The workloads that need a look: now, at a set time, or when a cluster-wide cap has room.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use tokio::time::{Instant, sleep_until};
 
 use crate::model::world::WorkloadKey;

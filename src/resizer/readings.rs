@@ -68,7 +68,7 @@ impl Resizer {
 
     /// A point arrives late, so its pod may have finished or be gone. There is still as much to learn from it.
     fn take_point(&mut self, key: &WorkloadKey, point: &Point) -> Option<()> {
-        let uid = self.context.index.pod_uid(&(key.namespace.clone(), point.pod.to_string()));
+        let uid = self.context.index.pod_uid(&(key.namespace.to_string(), point.pod.to_string()));
         let world = self.context.index.world();
         let pod = uid.and_then(|uid| world.namespaces.get(&key.namespace)?.pod(&uid));
         let running = pod.filter(|pod| pod.is_active() && pod.created <= point.at);
@@ -101,13 +101,15 @@ impl Resizer {
         let (index, namespace) = (&self.context.index, &sample.pod.0);
         let uid = index.pod_uid(&sample.pod)?;
         let world = index.world();
-        let inventory = world.namespaces.get(namespace)?;
+        let inventory = world.namespaces.get(namespace.as_str())?;
         // A StatefulSet's pod has the name of the one that it replaced.
         let pod = inventory
             .pod(&uid)
             .filter(|pod| pod.is_active() && (pod.created..=now + CLOCK_SKEW).contains(&sample.at))?;
-        let key =
-            WorkloadKey { namespace: namespace.clone(), uid: inventory.workload_of(&pod.owner.as_ref()?.uid).clone() };
+        let key = WorkloadKey {
+            namespace: namespace.as_str().into(),
+            uid: inventory.workload_of(&pod.owner.as_ref()?.uid).clone(),
+        };
         let tracked = self.workloads.get_mut(&key)?;
         let memory = &mut tracked.memory;
         for Sample { container, at, measure, .. } in samples {

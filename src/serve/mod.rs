@@ -5,6 +5,7 @@ mod options;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use futures::{FutureExt, TryFutureExt};
@@ -26,29 +27,28 @@ use crate::telemetry::health::{self, Pulse};
 use crate::telemetry::{self, Metrics};
 use crate::tls::{Identity, Keeper};
 use crate::usage::Sampler;
+use crate::webhook::server::{self, Port};
 use crate::webhook::{self, Webhook};
 use leader::Candidate;
 
 pub use options::Options;
 
-/// One thread answers more reviews than an API server can send.
-const MOST_WEBHOOK_THREADS: usize = 4;
+const MOST_PROBE_CONNECTIONS: usize = 128;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     telemetry::start_logging(options.log_format);
     // Watches and the leader's work have one thread of their own. A review then never waits behind a plan or a list, and
     // the planner never holds the index's lock while a watch wants it, which would shut readers out.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WEBHOOK_THREADS);
-    let start =
-        |name, threads| Builder::new_multi_thread().thread_name(name).worker_threads(threads).enable_all().build();
-    let (webhook, resizer) = (start("webhook", threads)?, start("resizer", 1)?);
-    let outcome = webhook.block_on(serve(Arc::new(options), resizer.handle().clone()));
+    let resizer = Builder::new_multi_thread().thread_name("resizer").worker_threads(1).enable_all().build()?;
+    let webhook = server::runtimes()?;
+    let webhook_threads = webhook.iter().map(|runtime| runtime.handle().clone()).collect();
+    let outcome = webhook[0].block_on(serve(Arc::new(options), webhook_threads, resizer.handle().clone()));
     // Dropping a runtime would wait for a task that is stuck.
-    [resizer, webhook].into_iter().for_each(Runtime::shutdown_background);
+    webhook.into_iter().chain([resizer]).for_each(Runtime::shutdown_background);
     outcome
 }
 
-async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<()> {
+async fn serve(options: Arc<Options>, webhook_threads: Vec<Handle>, resizer_thread: Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics_listener = bind(options.metrics_listen, "--metrics-listen").await?;
     let config = kube::Config::infer().await.context("found no cluster to connect to; set KUBECONFIG")?;
@@ -80,7 +80,8 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
         background.spawn(post_events.map(|()| "the posting of rescues' Events"));
         let router = router.merge(agents);
         let room = webhook::most_connections(index.clone());
-        let server = webhook::server::run(listener, tls, router, stop.clone(), options.shutdown_delay(), room);
+        let port = Port { listener, tls: Some(tls), runtimes: webhook_threads };
+        let server = server::run(port, router, stop.clone(), options.shutdown_delay(), room);
         draining.spawn(server.map(|()| Ok("the webhook")));
         let keeper = Keeper {
             identity: identity.clone(),
@@ -94,7 +95,9 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
     }
     let readiness = Readiness { index: index.clone(), identity, lease_fault: elector.fault(), stop: stop.clone() };
     let probes = health::router(metrics.clone(), pulse.clone(), move || readiness.check());
-    background.spawn(axum::serve(metrics_listener, probes).into_future().map(|_| "the metrics server"));
+    let port = Port { listener: metrics_listener, tls: None, runtimes: Vec::new() };
+    let probes = server::run(port, probes, CancellationToken::new(), Duration::ZERO, || MOST_PROBE_CONNECTIONS);
+    background.spawn(probes.map(|()| "the metrics server"));
     // A connection is driven by the thread that opened it, so a rescue or a Lease must not share one with the resizer.
     let cluster = resizer_thread
         .spawn(futures::future::lazy({

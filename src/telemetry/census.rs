@@ -9,7 +9,7 @@ use crate::api::record::Status;
 use crate::model::feed::Health;
 use crate::model::pod_status::Phase;
 use crate::model::world::World;
-use crate::reason::Reason;
+use crate::reason::Note;
 use crate::schedule::Time;
 
 type Gauges = Family<[(&'static str, String); 1], Gauge>;
@@ -38,10 +38,8 @@ impl Census {
         let blocked: Gauges = registered(&mut self.registry, "blocked_workloads", "Workloads with ResizeBlocked");
         for status in &statuses {
             by_phase.get_or_create(&[("phase", format!("{:?}", status.phase))]).inc();
-            let block = status.conditions.iter().find(|own| own.kind == "ResizeBlocked" && own.status == "True");
             // Anyone who can edit a record can put any word there.
-            if let Some(reason) = block.and_then(|own| serde_json::from_value::<Reason>(own.reason.clone().into()).ok())
-            {
+            if let Some(Note { reason, .. }) = status.note_if_true("ResizeBlocked") {
                 blocked.get_or_create(&[("reason", reason.to_string())]).inc();
             }
         }

@@ -1,7 +1,7 @@
 //! What podfit counts as it happens. Every label's values come from a fixed set, never from a name in the cluster.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,6 +32,8 @@ pub struct Metrics {
     registry: Registry,
     index: Arc<Index>,
     admissions: Counters<2>,
+    /// The one of those that nearly every review adds to.
+    sized: OnceLock<Counter>,
     admission_duration: Histogram,
     actions: Counters<1>,
     reverts: Counter,
@@ -77,12 +79,18 @@ impl Metrics {
         let rescue_duration = Histogram::new(RESCUE_SECONDS);
         registry.register("rescue_duration_seconds", "Time from an alarm to its resize", rescue_duration.clone());
         let into = &mut registry;
+        let rescues: Counters<1> =
+            registered(into, "rescues", "Memory limits that were raised on an alarm, or could not be");
+        // An alert on a counter's increase misses the first one, unless it has seen the zero.
+        for reason in [Reason::Rescued, Reason::RescueExhausted, Reason::RescueRefused] {
+            rescues.get_or_create(&[("reason", reason.to_string())]).inc_by(0);
+        }
         Self {
             admissions: registered(into, "admissions", "Admission reviews, by what became of the pod"),
             actions: registered(into, "actions", "Changes of size, resizes, evictions and persists, by reason"),
             reverts: registered(into, "reverts", "Sizes that were withdrawn because they did harm"),
             agent_reports: registered(into, "agent_reports", "Reports from node agents, by what became of them"),
-            rescues: registered(into, "rescues", "Memory limits that were raised on an alarm, or could not be"),
+            rescues,
             rescue_duration,
             bypassed_pods: registered(into, "bypassed_pods", "Pods that the webhook should have sized and did not"),
             leader: registered(into, "leader", "1 while this replica holds the Lease"),
@@ -95,6 +103,7 @@ impl Metrics {
             ),
             certificate_fault: registered(into, "certificate_fault", "1 while a certificate cannot be put to use"),
             admission_duration,
+            sized: OnceLock::new(),
             counted: Mutex::default(),
             index,
             registry,
@@ -109,8 +118,15 @@ impl Metrics {
             Outcome::Unreadable(reason) => ("unreadable", Some(reason)),
             Outcome::BadRequest => ("bad_request", None),
         };
-        let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
-        self.admissions.get_or_create(&[("outcome", name.into()), ("reason", reason)]).inc();
+        let counter = || {
+            let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
+            self.admissions.get_or_create(&[("outcome", name.into()), ("reason", reason)]).clone()
+        };
+        if outcome == Outcome::Sized {
+            self.sized.get_or_init(counter).inc()
+        } else {
+            counter().inc()
+        };
         self.admission_duration.observe(took.as_secs_f64());
     }
 

@@ -36,11 +36,11 @@ pub async fn learn(
     let pods: HashMap<(String, String), (&Uid, &Pod)> = workloads
         .iter()
         .flat_map(|key| {
-            running_pods(world, key).map(|pod| ((key.namespace.clone(), pod.name.clone()), (&key.uid, pod)))
+            running_pods(world, key).map(|pod| ((key.namespace.to_string(), pod.name.clone()), (&key.uid, pod)))
         })
         .collect();
     let namespaces: BTreeSet<String> = pods.keys().map(|(namespace, _)| namespace.clone()).collect();
-    let mut samples = match metrics_api::read(cluster, &namespaces).await {
+    let mut samples = match metrics_api::read(cluster, &namespaces, &|_| {}).await {
         Ok(samples) => samples,
         Err(first) => {
             let kubelets =

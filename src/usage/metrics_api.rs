@@ -6,10 +6,11 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 
 use super::{Measure, PARALLEL_READS, Sample, gather};
 use crate::cluster::{Cluster, Error, path};
-use crate::model::json::Text;
+
 use crate::quantity::Quantity;
 use crate::resources::{PerResource, Resource};
 use crate::schedule::Time;
@@ -31,13 +32,17 @@ struct Named {
 
 #[derive(Deserialize)]
 struct ContainerMetrics<'a> {
-    #[serde(borrow)]
-    name: Text<'a>,
+    name: SmolStr,
     #[serde(borrow, default)]
     usage: PerResource<Option<&'a RawValue>>,
 }
 
-pub async fn read(cluster: &Cluster, namespaces: &BTreeSet<String>) -> Result<Vec<Sample>, String> {
+/// After each pod, `offer` may take the samples so far. The rest are returned.
+pub async fn read(
+    cluster: &Cluster,
+    namespaces: &BTreeSet<String>,
+    offer: &(dyn Fn(&mut Vec<Sample>) + Sync),
+) -> Result<Vec<Sample>, String> {
     let unavailable = |error: Error| match error.code() {
         Some(404) => "the cluster has no metrics.k8s.io API".into(),
         _ => format!("metrics.k8s.io cannot be read ({error})"),
@@ -45,7 +50,11 @@ pub async fn read(cluster: &Cluster, namespaces: &BTreeSet<String>) -> Result<Ve
     cluster.get(&path(API_VERSION, None, &[])).await.map_err(unavailable)?;
     let lists = namespaces.iter().cloned().map(|namespace| async move {
         let (list, mut samples) = (path(API_VERSION, Some(&namespace), &["pods"]), Vec::new());
-        cluster.for_each_text(&list, |pod| add_samples(&mut samples, &namespace, pod)).await.map_err(unavailable)?;
+        let take = |pod: &[u8]| {
+            add_samples(&mut samples, &namespace, pod);
+            offer(&mut samples);
+        };
+        cluster.for_each_text(&list, take).await.map_err(unavailable)?;
         Ok(samples)
     });
     gather(stream::iter(lists).buffer_unordered(PARALLEL_READS).collect().await)
@@ -56,9 +65,6 @@ fn add_samples(samples: &mut Vec<Sample>, namespace: &str, pod: &[u8]) {
     let Ok(pod) = serde_json::from_slice::<PodMetrics<'_>>(pod) else { return };
     let name = Arc::new((namespace.to_owned(), pod.metadata.name));
     for ContainerMetrics { name: container, usage } in pod.containers {
-        // The replica before nearly always had a container of the same name.
-        let known = samples.iter().rev().take(8).find(|sample| *sample.container == *container.0);
-        let container = known.map_or_else(|| Arc::from(container.0), |sample| sample.container.clone());
         samples.extend(Resource::ALL.into_iter().filter_map(|resource| {
             let usage: Quantity = serde_json::from_str(usage[resource]?.get()).ok()?;
             let measure = Measure::Usage(resource, usage.units());

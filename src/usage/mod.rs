@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 
@@ -21,6 +22,7 @@ use crate::api::record::UsageSource;
 use crate::cluster::Cluster;
 use crate::index::{Index, Name};
 use crate::model::meta::Uid;
+use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
 use crate::model::world::WorkloadKey;
 use crate::plan::Watch;
@@ -36,11 +38,13 @@ pub use options::Options;
 
 /// How many nodes, namespaces or queries are read at once.
 const PARALLEL_READS: usize = 8;
+/// So many samples go to the resizer at a time, so that a large cluster's are never all held at once.
+const BATCH: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub pod: Arc<Name>,
-    pub container: Arc<str>,
+    pub container: SmolStr,
     /// The source's own timestamp.
     pub at: Time,
     pub measure: Measure,
@@ -69,7 +73,7 @@ pub enum Reading {
 pub struct NodeUsage {
     pub workload: WorkloadKey,
     pub pod: Uid,
-    pub container: String,
+    pub container: SmolStr,
     pub usage: Usage,
 }
 
@@ -138,53 +142,61 @@ impl Sampler {
         let mut ticks = ticker(self.interval);
         while !self.readings.is_closed() {
             ticks.tick().await;
-            let samples = if self.prometheus.is_none() { Some(Reading::Samples(self.sample().await)) } else { None };
+            if self.prometheus.is_none() {
+                self.sample().await;
+            }
             let prometheus = self.prometheus.as_ref().map(|source| &source.prometheus);
-            let guardrails = guardrails::read(prometheus, &self.watchlist).await;
-            for reading in samples.into_iter().chain(guardrails) {
+            for reading in guardrails::read(prometheus, &self.watchlist).await {
                 self.readings.send(reading).await.ok();
             }
         }
     }
 
-    async fn sample(&mut self) -> Vec<Sample> {
+    async fn sample(&mut self) {
+        // The CPU that is learned depends on the throttling at the time, so that goes first.
+        let throttled = self.kubelets.throttling(&self.kubelets_to_watch()).await;
+        self.readings.send(Reading::Samples(throttled)).await.ok();
         let usage = self.read_usage().await;
         let fault = usage.as_ref().err().cloned();
         if self.index.update(|world| std::mem::replace(&mut world.usage_fault, fault.clone()) != fault) {
             fault.inspect(|cause| tracing::warn!(cause, "cannot read usage"));
         }
-        let mut samples = usage.unwrap_or_default();
-        let throttled = self.kubelets_to_watch();
-        samples.extend(self.kubelets.throttling(&throttled).await);
-        // The CPU that is learned depends on the throttling at the time.
-        // Each pod's samples also stay together, so that the resizer looks it up once.
-        samples.sort_unstable_by_key(|own| (own.at, matches!(own.measure, Measure::Usage(..)), Arc::as_ptr(&own.pod)));
-        samples
+        self.readings.send(Reading::Samples(usage.unwrap_or_default())).await.ok();
     }
 
+    /// Returns the samples that it has not yet passed on.
     async fn read_usage(&mut self) -> Result<Vec<Sample>, String> {
-        let (mut namespaces, mut kubelets) = (BTreeSet::new(), BTreeSet::new());
-        {
-            let world = self.index.world();
-            for (name, inventory) in world.opted_in() {
-                for pod in inventory.pods().filter(|pod| pod.status.phase == Phase::Running) {
-                    namespaces.insert(name.clone());
-                    kubelets.extend(pod.node.as_deref().and_then(|node| world.nodes.kubelet(node)).map(String::from));
-                }
-            }
-        }
+        let namespaces: BTreeSet<String> = (self.index.world().opted_in())
+            .filter(|(_, inventory)| inventory.pods().any(is_running))
+            .map(|(name, _)| name.to_string())
+            .collect();
         if namespaces.is_empty() {
             return Ok(Vec::new());
         }
-        let (name, samples) = match metrics_api::read(&self.cluster, &namespaces).await {
+        let pass_on = |samples: &mut Vec<Sample>| {
+            if samples.len() >= BATCH
+                && let Ok(place) = self.readings.try_reserve()
+            {
+                place.send(Reading::Samples(std::mem::replace(samples, Vec::with_capacity(samples.capacity()))));
+            }
+        };
+        let (name, samples) = match metrics_api::read(&self.cluster, &namespaces, &pass_on).await {
             Ok(samples) => ("metrics.k8s.io", samples),
             Err(first) => {
-                let samples = self.kubelets.usage(&kubelets, &namespaces).await;
+                let samples = self.kubelets.usage(&self.busy_kubelets(), &namespaces).await;
                 ("the kubelets", samples.map_err(|second| format!("{first}, and {second}"))?)
             }
         };
         note_source(&self.index, UsageSource { name: name.into(), query: None });
         Ok(samples)
+    }
+
+    /// Those with a running pod of an opted-in namespace.
+    fn busy_kubelets(&self) -> BTreeSet<String> {
+        let world = self.index.world();
+        let pods = world.opted_in().flat_map(|(_, inventory)| inventory.pods()).filter(|pod| is_running(pod));
+        let nodes: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
+        nodes.into_iter().filter_map(|node| world.nodes.kubelet(node)).map(String::from).collect()
     }
 
     /// Throttling is costly to read, so only the nodes of pods with a freshly lowered CPU limit are asked.
@@ -202,6 +214,10 @@ impl Sampler {
         let sized = pods.filter(|pod| pod.is_active() && pod.declared.is_some());
         sized.filter_map(|pod| world.nodes.kubelet(pod.node.as_deref()?)).map(String::from).collect()
     }
+}
+
+fn is_running(pod: &Pod) -> bool {
+    pod.status.phase == Phase::Running
 }
 
 /// Each record takes it up at its next save, so no workload needs a fresh look.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine};
+
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -25,6 +26,11 @@ const MOST_VALUES: usize = 100_000;
 const MOST_CONTAINERS: usize = 1000;
 /// The UID is sent back, and a client need not read what it is sent.
 const LONGEST_UID: usize = 1024;
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static BASE64: LazyLock<engine::Simd> = LazyLock::new(|| engine::Simd::standard(engine::general_purpose::PAD));
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static BASE64: LazyLock<engine::GeneralPurpose> = LazyLock::new(|| engine::general_purpose::STANDARD);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -193,7 +199,7 @@ impl Request<'_> {
         reply.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":""#, KIND, r#"","response":{"uid":"#, &uid]);
         if let Some(patch) = patch {
             reply.push_str(r#","patchType":"JSONPatch","patch":""#);
-            STANDARD.encode_string(patch, &mut reply);
+            BASE64.encode_string(patch, &mut reply);
             reply.push('"');
         }
         reply + r#","allowed":true}}"#

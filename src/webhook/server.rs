@@ -1,4 +1,4 @@
-//! Serves a router over TLS, and drains on shutdown. The benchmark's fixed-reply server is built from this very file,
+//! Serves a router within limits, and drains on shutdown. The benchmark's fixed-reply server is built from this very file,
 //! with `connections` and `bodies`, so none of them may import the rest of the crate.
 
 use std::sync::Arc;
@@ -12,7 +12,9 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -32,18 +34,37 @@ const MOST_DELAYS: u32 = 4;
 /// EMFILE, on Linux and macOS alike.
 const TOO_MANY_OPEN_FILES: i32 = 24;
 
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// One runtime of one thread for each core, up to four. A connection stays with its thread, since passing tasks between
+/// threads costs more than answering a review does.
+pub fn runtimes() -> std::io::Result<Vec<Runtime>> {
+    let count = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    (0..count)
+        .map(|_| Builder::new_multi_thread().thread_name("webhook").worker_threads(1).enable_all().build())
+        .collect()
+}
+
+pub struct Port {
+    pub listener: TcpListener,
+    pub tls: Option<rustls::ServerConfig>,
+    /// They take connections in turn. With none, the caller's own runtime takes all.
+    pub runtimes: Vec<Handle>,
+}
+
 /// The API server goes on calling a replica until the news of its end has reached the endpoints and kube-proxy. So
 /// after `stop` the server carries on until no connection has come for `delay`.
 pub async fn run(
-    listener: TcpListener,
-    tls: rustls::ServerConfig,
+    Port { listener, tls, runtimes }: Port,
     router: Router,
     stop: CancellationToken,
     delay: Duration,
     most_connections: impl Fn() -> usize,
 ) {
-    let (acceptor, drain) = (TlsAcceptor::from(Arc::new(tls)), GracefulShutdown::new());
-    let (mut connections, mut last_call) = (Connections::default(), None);
+    let (acceptor, drain) = (tls.map(|tls| TlsAcceptor::from(Arc::new(tls))), GracefulShutdown::new());
+    let (mut connections, mut last_call, mut runtimes) = (Connections::default(), None, runtimes.iter().cycle());
     loop {
         let accepted = match stop.run_until_cancelled(listener.accept()).await {
             Some(accepted) => accepted,
@@ -56,9 +77,12 @@ pub async fn run(
             }
         };
         match accepted {
-            Ok((stream, _)) => connections.spawn(most_connections(), |activity| {
-                serve(stream, acceptor.clone(), router.clone(), activity, stop.clone(), drain.watcher())
-            }),
+            Ok((stream, _)) => {
+                let _elsewhere = runtimes.next().map(Handle::enter);
+                connections.spawn(most_connections(), |activity| {
+                    serve(stream, acceptor.clone(), router.clone(), activity, stop.clone(), drain.watcher())
+                });
+            }
             // The limit on file descriptors may be lower than that on connections.
             Err(error) if error.raw_os_error() == Some(TOO_MANY_OPEN_FILES) && connections.close_quietest() => {
                 sleep(Duration::from_millis(1)).await;
@@ -76,14 +100,22 @@ pub async fn run(
 
 async fn serve(
     stream: TcpStream,
-    acceptor: TlsAcceptor,
+    acceptor: Option<TlsAcceptor>,
     router: Router,
     activity: Activity,
     stop: CancellationToken,
     watcher: Watcher,
 ) {
+    // The thread that accepted it would otherwise still be the one to poll it.
+    let Ok(stream) = stream.into_std().and_then(TcpStream::from_std) else { return };
     stream.set_nodelay(true).ok();
-    let Ok(Ok(stream)) = timeout(HANDSHAKE_DEADLINE, acceptor.accept(stream)).await else { return };
+    let stream: Box<dyn Stream> = match acceptor {
+        Some(acceptor) => {
+            let Ok(Ok(stream)) = timeout(HANDSHAKE_DEADLINE, acceptor.accept(stream)).await else { return };
+            Box::new(stream)
+        }
+        None => Box::new(stream),
+    };
     let (router, stop) = (TowerToHyperService::new(router), &stop);
     let service = service_fn(|request| {
         activity.note_request();

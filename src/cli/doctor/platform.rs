@@ -84,7 +84,7 @@ pub async fn pod_level_resize(patient: &Patient<'_>, pods: &Pods) -> Checked {
 async fn try_resize(patient: &Patient<'_>, pods: &Pods, of_envelope: bool) -> Result<Option<bool>, Error> {
     let session = patient.session;
     let mut candidates = pods.as_ref().map_err(Clone::clone)?.iter().filter_map(|(namespace, pod)| {
-        let before = pod.shape.as_ref().ok().filter(|shape| shape.envelope.is_some() == of_envelope)?;
+        let before = pod.shape.as_deref().ok().filter(|shape| shape.envelope.is_some() == of_envelope)?;
         Some((namespace, pod, before, nudged(before)?))
     });
     let Some((namespace, pod, before, after)) = candidates.next() else { return Ok(None) };

@@ -88,8 +88,9 @@ pub fn labels(patient: &Patient<'_>, namespaces: &Namespaces) -> Checked {
 /// What looks like an attempt to opt in, on a namespace that has not.
 fn typo(meta: &Meta) -> Option<String> {
     let is_meant =
-        |key: &&String| strsim::damerau_levenshtein(&key.to_ascii_lowercase(), MODE_LABEL) <= 4 && key.contains("mode");
-    let label = meta.labels.keys().find(is_meant).map(|key| format!("the label {key}={}", meta.labels[key]));
+        |key: &str| strsim::damerau_levenshtein(&key.to_ascii_lowercase(), MODE_LABEL) <= 4 && key.contains("mode");
+    let label =
+        meta.labels.iter().find(|(key, _)| is_meant(key)).map(|(key, value)| format!("the label {key}={value}"));
     let annotation =
         meta.annotation(MODE_LABEL).map(|_| format!("the annotation {MODE_LABEL}, which must be a label,"));
     Some(format!("{} on namespace {}", label.or(annotation)?, meta.name))

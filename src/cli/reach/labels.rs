@@ -43,7 +43,7 @@ mod tests {
 
     #[test]
     fn every_form_that_kubectl_takes_selects_the_same() {
-        let labels = [("a.io/tier", "web"), ("env", "")].map(|(key, value)| (key.into(), value.into())).into();
+        let labels = [("a.io/tier", "web"), ("env", "")].into_iter().map(|(key, value)| (key, value.into())).collect();
         for (text, matches) in [
             ("a.io/tier=web", true),
             ("a.io/tier == db", false),

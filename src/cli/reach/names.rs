@@ -33,7 +33,8 @@ impl fmt::Display for Workload {
 impl Serialize for Workload {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (api_version, kind, name) = (&self.id.api_version, &self.id.kind, &self.id.name);
-        let fields = [("namespace", &self.key.namespace), ("apiVersion", api_version), ("kind", kind), ("name", name)];
+        let fields =
+            [("namespace", self.key.namespace.as_str()), ("apiVersion", api_version), ("kind", kind), ("name", name)];
         serializer.collect_map(fields)
     }
 }

@@ -17,8 +17,7 @@ pub fn sheet(items: &[Item]) -> anyhow::Result<String> {
     for item in items {
         let workload = &item.workload;
         for own in &item.containers {
-            let names =
-                [&workload.key.namespace, &workload.id.kind, &workload.id.name, &own.name].map(|name| as_text(name));
+            let names = [workload.key.namespace.as_str(), &workload.id.kind, &workload.id.name, &own.name].map(as_text);
             let days = own.history.0 as f64 / Span::days(1).0 as f64;
             let row = names
                 .into_iter()

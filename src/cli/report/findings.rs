@@ -86,7 +86,7 @@ impl Item {
             let coverage = Resource::ALL.map(|resource| learned.coverage(&own.name, resource));
             let price = |amounts| price(amounts).filter(|_| cpu.is_known() || memory.is_known());
             Container {
-                name: own.name.clone(),
+                name: own.name.to_string(),
                 history: coverage[0].observed().min(coverage[1].observed()),
                 runs: today.is_batch.then(|| coverage[0].runs().min(coverage[1].runs())),
                 monthly_change: price(changes[position]),
@@ -177,7 +177,7 @@ impl Sizes {
             target_limit: target.limit,
             under_sized: used > reserved
                 || (was_killed && (target.request > declared.request || target.limit > declared.limit)),
-            steps: recommended.map(|own| own.steps.clone()).unwrap_or_default(),
+            steps: recommended.map(|own| own.steps.iter().map(ToString::to_string).collect()).unwrap_or_default(),
             highs: learned.highs(name, resource),
         }
     }

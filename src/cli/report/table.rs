@@ -52,7 +52,7 @@ fn table(report: &Report, is_wide: bool) -> Table {
     ]);
     for item in &report.items {
         for (position, container) in item.containers.iter().enumerate() {
-            let names = [item.workload.key.namespace.clone(), item.workload.to_string(), container.name.clone()];
+            let names = [item.workload.key.namespace.to_string(), item.workload.to_string(), container.name.clone()];
             let sizes = [&container.cpu, &container.memory].into_iter().flat_map(cells);
             let holds = [Cell::styled(DOUBTFUL, item.reasons().join(",")), item.messages().into()];
             let first = names.into_iter().chain([item.pods.to_string()]).map(Cell::from);

@@ -147,7 +147,7 @@ impl Run<'_> {
             }
             return Ok(());
         }
-        let mut namespaces: Vec<&String> = snapshot.world.opted_in().map(|(name, _)| name).collect();
+        let mut namespaces: Vec<&str> = snapshot.world.opted_in().map(|(name, _)| name).collect();
         namespaces.sort();
         for name in namespaces {
             let patch = json!({"metadata": {"labels": {MODE_LABEL: null}}});

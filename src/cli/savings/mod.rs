@@ -77,7 +77,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let items: Vec<Item> = workloads.into_iter().filter_map(item).collect();
     let (mut namespaces, mut total) = (BTreeMap::<String, Figures>::new(), Figures::default());
     for Item { workload, figures, .. } in &items {
-        namespaces.entry(workload.key.namespace.clone()).or_default().add(figures, &prices);
+        namespaces.entry(workload.key.namespace.to_string()).or_default().add(figures, &prices);
         total.add(figures, &prices);
     }
     if items.is_empty() {

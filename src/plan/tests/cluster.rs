@@ -220,7 +220,7 @@ impl Cluster {
         let mut pod = Pod {
             name: String::new(),
             uid: "".into(),
-            resource_version: String::new(),
+            resource_version: String::new().into(),
             owner: Some(ObjectId::deserialize(&owner).unwrap()),
             created: self.now,
             node: Some("node".into()),
@@ -229,7 +229,7 @@ impl Cluster {
             is_skipped: false,
             is_windows: false,
             never_restarts: false,
-            shape: Ok(shape),
+            shape: Ok(shape.into()),
             traits: Default::default(),
             status: PodStatus {
                 phase: Phase::Running,
@@ -264,7 +264,7 @@ impl Cluster {
         let version = self.next_serial();
         let pod = &mut self.pods[position];
         edit(pod);
-        pod.resource_version = version;
+        pod.resource_version = version.into();
         self.world
             .apply(&Meta::naming(NAMESPACE, &pod.name, pod.uid.clone()), Digest::Pod(Some(Box::new(pod.clone()))));
     }
@@ -278,11 +278,11 @@ impl Cluster {
                 .into_iter()
                 .filter(|resource| old.containers[0].resources.pair(*resource) != new.pair(*resource));
             pod.edits.extend(edited.map(|resource| Edit {
-                container: Some(wanted.containers[0].name.clone()),
+                container: Some(wanted.containers[0].name.to_string()),
                 resource,
                 at,
             }));
-            pod.shape = Ok(old.with_size(&wanted.size()));
+            pod.shape = Ok(old.with_size(&wanted.size()).into());
         });
     }
 
@@ -313,9 +313,9 @@ impl Cluster {
                 Resource::ALL.iter().any(|resource| wanted.requests()[*resource] > actual.requests()[*resource]);
             let answer: Option<Note> = self
                 .kubelet_answer
-                .filter(|answer| wanted != actual && (grows || *answer == Reason::ResizeError))
+                .filter(|answer| *wanted != actual && (grows || *answer == Reason::ResizeError))
                 .map(|answer| answer.because("said the kubelet"));
-            if pod.status.resize == answer && (answer.is_some() || wanted == actual) {
+            if pod.status.resize == answer && (answer.is_some() || *wanted == actual) {
                 continue;
             }
             self.edit_pod(position, |pod| {
@@ -347,12 +347,12 @@ impl Cluster {
     }
 
     pub fn count_with(&self, text: &str) -> usize {
-        self.pods.iter().filter(|pod| pod.shape.as_ref().unwrap().size() == shape(text).size()).count()
+        self.pods.iter().filter(|pod| pod.shape.as_deref().unwrap().size() == shape(text).size()).count()
     }
 
     #[track_caller]
     pub fn assert_pods(&self, text: &str) {
-        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.shape.as_ref().unwrap().size()).collect();
+        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.shape.as_deref().unwrap().size()).collect();
         assert_eq!(sizes, vec![shape(text).size(); sizes.len().max(1)], "{:#?}", self.record);
     }
 
@@ -368,7 +368,7 @@ pub fn annotate(pod: &mut Pod, annotations: &[(&str, Option<String>)]) {
         match *key {
             Declared::KEY => pod.declared = text.map(|text| std::sync::Arc::new(Declared::parse(text).unwrap())),
             Resized::KEY => pod.resized = text.map(|text| Resized::parse(text).unwrap()),
-            Boost::KEY => pod.boost = text.map(|text| Boost::parse(text).unwrap()),
+            Boost::KEY => pod.boost = text.map(|text| Boost::parse(text).unwrap().into()),
             other => panic!("podfit wrote the annotation {other}"),
         }
     }

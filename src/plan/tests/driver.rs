@@ -134,7 +134,8 @@ impl Cluster {
     }
 
     fn store(&mut self, status: Status) {
-        let record = Record { resource_version: self.next_serial(), workload: key().uid, status: Ok(status.clone()) };
+        let record =
+            Record { resource_version: self.next_serial().into(), workload: key().uid, status: Ok(status.clone()) };
         self.world
             .apply(&Meta::naming(NAMESPACE, "deployment-web", "record".into()), Digest::Record(Some(Box::new(record))));
         self.record = Some(status);
@@ -157,7 +158,7 @@ impl Cluster {
             if resize.resources().memory {
                 pod.rescue = pod.resized.as_ref().and_then(|resized| resized.rescue.clone());
             }
-            pod.shape = Ok(resize.after.clone());
+            pod.shape = Ok(resize.after.clone().into());
         };
         self.write(|cluster| cluster.edit_pod(position, resized))?;
         self.memory.refusals.resized(resize, self.now);

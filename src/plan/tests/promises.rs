@@ -165,11 +165,11 @@ impl Referee {
         if let Some((hurt, _)) = self.hurt.filter(|(_, at)| cluster.now < *at + DAY) {
             self.tested[5] += 1;
             let can_be_resized = |shape: &Shape| !shape.containers[0].restarts_on.memory || self.disruption != "Never";
-            let pods = cluster.pods.iter().map(|pod| pod.shape.clone().unwrap()).filter(can_be_resized);
-            for (place, shape) in pods
-                .map(|pod| ("a pod", pod))
-                .chain([("the template", cluster.template()), ("a new pod", cluster.next_pod().shape.unwrap())])
-            {
+            let pods = cluster.pods.iter().map(|pod| pod.shape.as_deref().unwrap().clone()).filter(can_be_resized);
+            for (place, shape) in pods.map(|pod| ("a pod", pod)).chain([
+                ("the template", cluster.template()),
+                ("a new pod", cluster.next_pod().shape.as_deref().unwrap().clone()),
+            ]) {
                 let is_declared =
                     app(&shape, MEMORY) == cluster.status().declared.containers["app"][MEMORY].unwrap_or_default();
                 assert!(app(&shape, MEMORY) != hurt || is_declared, "promise 5: {place} still has the size that hurt");

@@ -41,7 +41,7 @@ impl Cluster {
         let (decision, at) = (self.decision(used, growth, None), self.now);
         let Decision::Raise(raise) = decision else { panic!("{decision:?}") };
         self.edit_pod(0, |pod| {
-            pod.shape = Ok(raise.after);
+            pod.shape = Ok(raise.after.into());
             pod.rescue = Some(Box::new(Rescue { containers: vec!["app".into()], at }));
         });
     }

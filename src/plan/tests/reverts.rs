@@ -366,7 +366,7 @@ fn a_switch_to_proportional_limits_gets_a_canary_and_can_be_reverted() {
         let limits = |web: &Cluster| {
             web.pods
                 .iter()
-                .map(|pod| pod.shape.as_ref().unwrap().containers[0].resources.limits.memory.unwrap().to_string())
+                .map(|pod| pod.shape.as_deref().unwrap().containers[0].resources.limits.memory.unwrap().to_string())
                 .collect::<Vec<_>>()
         };
         assert_eq!(limits(&web), ["256Mi", "1Gi", "1Gi"]);

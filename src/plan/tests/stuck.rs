@@ -105,7 +105,7 @@ fn part_of_an_increase_is_granted_and_the_rest_when_the_node_has_room() {
 #[test]
 fn pods_that_shrink_go_before_pods_that_grow() {
     let mut web = Cluster::new("app 100m", 2);
-    web.edit_pod(1, |pod| pod.shape = Ok(shape("app 900m")));
+    web.edit_pod(1, |pod| pod.shape = Ok(shape("app 900m").into()));
     web.set_node("1", "8Gi");
     web.set_policy(fixed("app 500m", json!({"pacing": {"canaryPercent": 100}})));
     web.settle();

@@ -91,7 +91,7 @@ impl Source {
         let keys: HashSet<WorkloadKey> = keys.collect();
         let mut positions = self.positions.lock();
         positions.retain(|key, _| keys.contains(key));
-        keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace).collect()
+        keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
     }
 
     fn newcomers_in(&self, namespace: &str) -> Vec<Newcomer> {
@@ -108,7 +108,7 @@ impl Source {
         for mut batch in [short, long] {
             let outcome = self.learn(&namespace, &mut batch).await;
             for Newcomer { id, learned, since } in batch {
-                let key = WorkloadKey { namespace: namespace.clone(), uid: id.uid.clone() };
+                let key = WorkloadKey { namespace: namespace.as_str().into(), uid: id.uid.clone() };
                 self.send(Reading::History(key.clone(), outcome.clone().map(|_| learned))).await;
                 self.positions.lock().extend(outcome.as_ref().ok().map(|position| (key, since.max(*position))));
             }

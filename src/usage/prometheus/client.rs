@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
-use reqwest::{Certificate, RequestBuilder, Url};
+use reqwest::{RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -20,6 +20,7 @@ use super::{Connection, Service};
 use crate::cluster::{Cluster, describe, escape};
 use crate::model::autoscaler::items;
 use crate::schedule::{Span, Time};
+use crate::tls;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -83,20 +84,10 @@ impl Prometheus {
     /// Nothing, without `--prometheus-url`. Files that cannot be read are an error now, and not at the first query.
     pub fn connect(connection: &Connection) -> anyhow::Result<Option<Self>> {
         let Some(url) = connection.prometheus_url.clone() else { return Ok(None) };
-        // A redirect would turn a POST into a GET, and take the headers to another host.
-        let mut builder = reqwest::Client::builder()
+        let builder = tls::client_for(&url, connection.prometheus_ca_file.as_deref())?
             .connect_timeout(CONNECT_DEADLINE)
             .timeout(DEADLINE)
-            .redirect(reqwest::redirect::Policy::none())
             .default_headers(connection.prometheus_header.iter().cloned().collect());
-        if let Some(path) = &connection.prometheus_ca_file {
-            let certificates = Certificate::from_pem_bundle(read(path)?.as_bytes()).ok().filter(|all| !all.is_empty());
-            builder = builder
-                .tls_certs_only(certificates.with_context(|| format!("{} has no certificate in PEM", path.display()))?);
-        } else if url.scheme() == "http" {
-            // An empty image has no system certificates to load.
-            builder = builder.tls_certs_only([]);
-        }
         let client = builder.build().map_err(|error| {
             anyhow!("cannot set up TLS for Prometheus ({}); pass --prometheus-ca-file", describe(&error))
         })?;

@@ -85,7 +85,7 @@ impl Source {
             let mut namespaces = BTreeMap::<String, Vec<(Uid, Time)>>::new();
             self.positions.lock().retain(|key, position| {
                 if *position >= oldest {
-                    namespaces.entry(key.namespace.clone()).or_default().push((key.uid.clone(), *position));
+                    namespaces.entry(key.namespace.to_string()).or_default().push((key.uid.clone(), *position));
                 }
                 *position >= oldest
             });
@@ -99,7 +99,7 @@ impl Source {
         let mut reader = self.reader(&namespace, since, self.interval.min(HISTORY_STEP));
         while let Some(mut outcome) = reader.next_piece().await.transpose() {
             for (uid, position) in &workloads {
-                let key = WorkloadKey { namespace: namespace.clone(), uid: uid.clone() };
+                let key = WorkloadKey { namespace: namespace.as_str().into(), uid: uid.clone() };
                 let points = outcome.as_mut().map_err(|cause| cause.clone()).map(|piece| {
                     self.positions.lock().entry(key.clone()).and_modify(|own| *own = reader.position().max(*own));
                     piece.remove(uid).into_iter().flatten().filter(|point| point.at > *position).collect()

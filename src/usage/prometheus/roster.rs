@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::client::Series;
-use super::names::could_name;
+use super::names::{common_start, could_name};
 use super::query::OWNED;
 use crate::model::inventory::Inventory;
 use crate::model::meta::{BuiltIn, Uid};
@@ -18,7 +18,10 @@ type Named = (String, String);
 
 #[derive(Debug, Default)]
 pub struct Roster {
-    claimants: Vec<Claimant>,
+    /// By how the names of their pods begin.
+    claimants: HashMap<String, Vec<Claimant>>,
+    /// For each of those, the longest startup boost that its policies ask for.
+    boosts: HashMap<Uid, Option<Span>>,
     /// The workload of each controller that exists.
     controllers: HashMap<Named, Uid>,
     pods: HashMap<String, Present>,
@@ -32,8 +35,6 @@ struct Claimant {
     name: String,
     /// The kind whose pods are named as its own are.
     names_like: Option<BuiltIn>,
-    /// The longest startup boost that its policies ask for.
-    boost: Option<Span>,
 }
 
 #[derive(Debug)]
@@ -59,16 +60,16 @@ impl Roster {
         let mut roster = Self::default();
         for controller in inventory.controllers() {
             let id = &controller.id;
-            roster.controllers.insert((id.kind.clone(), id.name.clone()), inventory.workload_of(&id.uid).clone());
+            roster.controllers.insert((id.kind.clone(), id.name.to_string()), inventory.workload_of(&id.uid).clone());
             let Some(detail) = controller.detail.as_ref().filter(|_| !controller.stands_for_owner()) else { continue };
             let policies = world.policies_of(inventory, id, &detail.labels);
             let boosts = policies.filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
-            roster.claimants.push(Claimant {
+            let claimant = Claimant {
                 uid: id.uid.clone(),
-                name: id.name.clone(),
+                name: id.name.to_string(),
                 names_like: id.built_in().or_else(|| inventory.links_of(&id.uid).next().map(|_| BuiltIn::Deployment)),
-                boost: boosts.map(|boost| boost.max_duration.unwrap_or(DEFAULT_BOOST_DURATION)).max(),
-            });
+            };
+            roster.add(claimant, boosts.map(|boost| boost.max_duration.unwrap_or(DEFAULT_BOOST_DURATION)).max());
         }
         for pod in inventory.pods() {
             let workload = pod.owner.as_ref().map(|owner| inventory.workload_of(&owner.uid).clone());
@@ -83,8 +84,13 @@ impl Roster {
     /// Adds a workload that is known only by kind and name. Its name stands for its UID.
     pub fn with(mut self, kind: BuiltIn, name: &str) -> Self {
         self.controllers.insert((kind.names().1.into(), name.into()), name.into());
-        self.claimants.push(Claimant { uid: name.into(), name: name.into(), names_like: Some(kind), boost: None });
+        self.add(Claimant { uid: name.into(), name: name.into(), names_like: Some(kind) }, None);
         self
+    }
+
+    fn add(&mut self, claimant: Claimant, boost: Option<Span>) {
+        self.boosts.insert(claimant.uid.clone(), boost);
+        self.claimants.entry(common_start(&claimant.name).into()).or_default().push(claimant);
     }
 
     pub fn exists(&self, pod: &str) -> bool {
@@ -112,7 +118,7 @@ impl Roster {
             workload: workload.clone(),
             created: present.map(|present| present.created),
             boosted_until: present.and_then(|present| present.boosted_until),
-            boost: self.claimants.iter().find(|claimant| claimant.uid == *workload)?.boost,
+            boost: *self.boosts.get(workload)?,
         })
     }
 
@@ -130,7 +136,8 @@ impl Roster {
     fn by_name(&self, pod: &str) -> Option<&Uid> {
         let could_claim =
             |claimant: &&Claimant| claimant.names_like.is_some_and(|kind| could_name(kind, &claimant.name, pod));
-        only(self.claimants.iter().filter(could_claim)).map(|claimant| &claimant.uid)
+        let starts = (0..=common_start(pod).len()).filter_map(|end| self.claimants.get(pod.get(..end)?));
+        only(starts.flatten().filter(could_claim)).map(|claimant| &claimant.uid)
     }
 }
 
