@@ -1,5 +1,9 @@
 //! What the webhook answers when called directly, with bodies that no API server should send.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Request;
 use kube::{Client, Config};
@@ -156,6 +160,20 @@ fn a_body_that_is_no_admission_review_gets_a_400_that_says_why() {
         assert!(webhook.ns.podfit.admissions("bad_request") > before, "body {n}");
     }
     assert_eq!(webhook.ns.podfit.get("/healthz").code, 200);
+}
+
+#[test]
+fn the_metrics_port_ends_a_silent_connection_and_refuses_an_endless_header() {
+    let podfit = Podfit::shared();
+    let last_words = |request: String| {
+        let (mut stream, mut reply) = (TcpStream::connect(podfit.metrics_address()).unwrap(), [0; 12]);
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        let length = stream.read(&mut reply).unwrap();
+        String::from_utf8_lossy(&reply[..length]).into_owned()
+    };
+    assert_eq!(last_words(String::new()), "");
+    assert_eq!(last_words(format!("{:a<16384}", "GET /healthz HTTP/1.1\r\nPadding: ")), "HTTP/1.1 431");
 }
 
 /// The JSON pointer of every value within `value`.

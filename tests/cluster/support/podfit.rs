@@ -177,6 +177,10 @@ impl Podfit {
         self.with_process(|process| format!("https://{}", process.addresses[0]))
     }
 
+    pub fn metrics_address(&self) -> String {
+        self.with_process(|process| process.addresses[1].clone())
+    }
+
     /// A GET on the metrics port.
     pub fn get(&self, path: &str) -> Reply {
         let client = self.with_process(|process| process.metrics.clone());
