@@ -16,12 +16,10 @@ use axum::routing::post;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::runtime::Handle;
 
 use crate::bodies::{Bodies, Refusal, SMALL_BODY};
 use crate::load::{UID_LENGTH, uid_position};
 use crate::process::Process;
-use crate::server::{self, Port};
 
 pub const COMMAND: &str = "fixed-reply";
 
@@ -46,20 +44,15 @@ struct Fixed {
     uid_at: usize,
 }
 
-pub fn run() -> Result<()> {
-    let runtimes = server::runtimes()?;
-    runtimes[0].block_on(serve(runtimes.iter().map(|runtime| runtime.handle().clone()).collect()))
-}
-
-async fn serve(runtimes: Vec<Handle>) -> Result<()> {
+pub async fn serve() -> Result<()> {
     let reply = var("REPLY")?.into_bytes();
     let fixed =
         Fixed { bodies: Bodies::default(), uid_at: uid_position(&reply).context("the reply has no UID")?, reply };
     let router = Router::new().route("/mutate", post(answer)).with_state(Arc::new(fixed));
     let (listener, tls) =
         (tokio::net::TcpListener::bind(var("ADDRESS")?).await?, tls(&var("CERTIFICATE")?, &var("KEY")?)?);
-    let port = Port { listener, tls: Some(tls), runtimes };
-    Ok(tokio::spawn(server::run(port, router, Default::default(), Default::default(), || 1024)).await?)
+    Ok(tokio::spawn(crate::server::run(listener, Some(tls), router, Default::default(), Default::default(), || 1024))
+        .await?)
 }
 
 async fn answer(State(fixed): State<Arc<Fixed>>, body: Body) -> Result<Response, Refusal> {

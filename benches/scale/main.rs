@@ -33,10 +33,10 @@ const ROWS: [&str; 9] = ["reviews", "flood", "create", "busy", "crowded", "memor
 
 fn main() -> Result<ExitCode> {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    let runtime = server::runtime()?;
     if env::args().nth(1).as_deref() == Some(fixed::COMMAND) {
-        return fixed::run().map(|()| ExitCode::SUCCESS);
+        return runtime.block_on(fixed::serve()).map(|()| ExitCode::SUCCESS);
     }
-    let runtime = tokio::runtime::Runtime::new()?;
     let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let most = setting("WORKLOADS").map_or(Ok(5000), |text| text.parse()).context("WORKLOADS is not a number")?;
     ensure!((1000..=100_000).contains(&most), "WORKLOADS must be from 1000 to 100000");

@@ -52,8 +52,7 @@ pub async fn install(api: &Api) -> Result<Arc<Mutex<State>>> {
     let tls = crate::fixed::tls(&identity.cert.pem(), &identity.signing_key.serialize_pem())?;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let service = json!({"namespace": "default", "name": "metrics", "port": listener.local_addr()?.port()});
-    let port = crate::server::Port { listener, tls: Some(tls), runtimes: Vec::new() };
-    tokio::spawn(crate::server::run(port, router, Default::default(), Default::default(), || 1024));
+    tokio::spawn(crate::server::run(listener, Some(tls), router, Default::default(), Default::default(), || 1024));
 
     api.create("Service", "default", "metrics", json!({"spec": {"type": "ExternalName", "externalName": "localhost"}}))
         .await?;

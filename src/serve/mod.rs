@@ -27,8 +27,7 @@ use crate::telemetry::health::{self, Pulse};
 use crate::telemetry::{self, Metrics};
 use crate::tls::{Identity, Keeper};
 use crate::usage::Sampler;
-use crate::webhook::server::{self, Port};
-use crate::webhook::{self, Webhook};
+use crate::webhook::{self, Webhook, server};
 use leader::Candidate;
 
 pub use options::Options;
@@ -40,15 +39,14 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     // Watches and the leader's work have one thread of their own. A review then never waits behind a plan or a list, and
     // the planner never holds the index's lock while a watch wants it, which would shut readers out.
     let resizer = Builder::new_multi_thread().thread_name("resizer").worker_threads(1).enable_all().build()?;
-    let webhook = server::runtimes()?;
-    let webhook_threads = webhook.iter().map(|runtime| runtime.handle().clone()).collect();
-    let outcome = webhook[0].block_on(serve(Arc::new(options), webhook_threads, resizer.handle().clone()));
+    let webhook = server::runtime()?;
+    let outcome = webhook.block_on(serve(Arc::new(options), resizer.handle().clone()));
     // Dropping a runtime would wait for a task that is stuck.
-    webhook.into_iter().chain([resizer]).for_each(Runtime::shutdown_background);
+    [resizer, webhook].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
-async fn serve(options: Arc<Options>, webhook_threads: Vec<Handle>, resizer_thread: Handle) -> anyhow::Result<()> {
+async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics_listener = bind(options.metrics_listen, "--metrics-listen").await?;
     let config = kube::Config::infer().await.context("found no cluster to connect to; set KUBECONFIG")?;
@@ -80,8 +78,7 @@ async fn serve(options: Arc<Options>, webhook_threads: Vec<Handle>, resizer_thre
         background.spawn(post_events.map(|()| "the posting of rescues' Events"));
         let router = router.merge(agents);
         let room = webhook::most_connections(index.clone());
-        let port = Port { listener, tls: Some(tls), runtimes: webhook_threads };
-        let server = server::run(port, router, stop.clone(), options.shutdown_delay(), room);
+        let server = server::run(listener, Some(tls), router, stop.clone(), options.shutdown_delay(), room);
         draining.spawn(server.map(|()| Ok("the webhook")));
         let keeper = Keeper {
             identity: identity.clone(),
@@ -95,8 +92,9 @@ async fn serve(options: Arc<Options>, webhook_threads: Vec<Handle>, resizer_thre
     }
     let readiness = Readiness { index: index.clone(), identity, lease_fault: elector.fault(), stop: stop.clone() };
     let probes = health::router(metrics.clone(), pulse.clone(), move || readiness.check());
-    let port = Port { listener: metrics_listener, tls: None, runtimes: Vec::new() };
-    let probes = server::run(port, probes, CancellationToken::new(), Duration::ZERO, || MOST_PROBE_CONNECTIONS);
+    let probes = server::run(metrics_listener, None, probes, CancellationToken::new(), Duration::ZERO, || {
+        MOST_PROBE_CONNECTIONS
+    });
     background.spawn(probes.map(|()| "the metrics server"));
     // A connection is driven by the thread that opened it, so a rescue or a Lease must not share one with the resizer.
     let cluster = resizer_thread

@@ -14,7 +14,7 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Runtime};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -38,33 +38,24 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// One runtime of one thread for each core, up to four. A connection stays with its thread, since passing tasks between
-/// threads costs more than answering a review does.
-pub fn runtimes() -> std::io::Result<Vec<Runtime>> {
-    let count = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    (0..count)
-        .map(|_| Builder::new_multi_thread().thread_name("webhook").worker_threads(1).enable_all().build())
-        .collect()
-}
-
-pub struct Port {
-    pub listener: TcpListener,
-    pub tls: Option<rustls::ServerConfig>,
-    /// They take connections in turn. With none, the caller's own runtime takes all.
-    pub runtimes: Vec<Handle>,
+/// A thread for each core, up to four. One alone answers more reviews than an API server can send.
+pub fn runtime() -> std::io::Result<Runtime> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    Builder::new_multi_thread().thread_name("webhook").worker_threads(threads).enable_all().build()
 }
 
 /// The API server goes on calling a replica until the news of its end has reached the endpoints and kube-proxy. So
 /// after `stop` the server carries on until no connection has come for `delay`.
 pub async fn run(
-    Port { listener, tls, runtimes }: Port,
+    listener: TcpListener,
+    tls: Option<rustls::ServerConfig>,
     router: Router,
     stop: CancellationToken,
     delay: Duration,
     most_connections: impl Fn() -> usize,
 ) {
     let (acceptor, drain) = (tls.map(|tls| TlsAcceptor::from(Arc::new(tls))), GracefulShutdown::new());
-    let (mut connections, mut last_call, mut runtimes) = (Connections::default(), None, runtimes.iter().cycle());
+    let (mut connections, mut last_call) = (Connections::default(), None);
     loop {
         let accepted = match stop.run_until_cancelled(listener.accept()).await {
             Some(accepted) => accepted,
@@ -78,7 +69,6 @@ pub async fn run(
         };
         match accepted {
             Ok((stream, _)) => {
-                let _elsewhere = runtimes.next().map(Handle::enter);
                 connections.spawn(most_connections(), |activity| {
                     serve(stream, acceptor.clone(), router.clone(), activity, stop.clone(), drain.watcher())
                 });
@@ -106,8 +96,6 @@ async fn serve(
     stop: CancellationToken,
     watcher: Watcher,
 ) {
-    // The thread that accepted it would otherwise still be the one to poll it.
-    let Ok(stream) = stream.into_std().and_then(TcpStream::from_std) else { return };
     stream.set_nodelay(true).ok();
     let stream: Box<dyn Stream> = match acceptor {
         Some(acceptor) => {

@@ -35,8 +35,9 @@ impl Server {
         let router = router(Webhook { cluster, metrics: Arc::new(Metrics::new(index.clone())), index });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let port = server::Port { listener, tls: Some(tls), runtimes: Vec::new() };
-        tokio::spawn(server::run(port, router, Default::default(), Duration::ZERO, move || most_connections));
+        tokio::spawn(server::run(listener, Some(tls), router, Default::default(), Duration::ZERO, move || {
+            most_connections
+        }));
         Self(address, Arc::new(client.with_root_certificates(roots).with_no_client_auth()).into())
     }
 
