@@ -32,12 +32,20 @@ struct Need {
     surge: Sums,
 }
 
+/// What a workload and its links hold and need. A review reads this, and not each old ReplicaSet.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Stake {
+    held: Held,
+    needs: Box<[Need]>,
+}
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Claims {
     seen: Sums,
     /// By the pods' direct owner.
     held: HashMap<Uid, Held>,
-    needs: HashMap<Uid, Need>,
+    /// By workload.
+    stakes: HashMap<Uid, Stake>,
     missing: Sums,
     /// For each key, how many controllers have a surge of each size.
     surges: [BTreeMap<i128, usize>; 4],
@@ -75,8 +83,7 @@ impl Claims {
     pub fn of(quota: &Quota, inventory: &Inventory) -> Self {
         let mut claims = Self::default();
         inventory.pods().for_each(|pod| claims.count(quota, pod, 1));
-        let workloads = inventory.owners().filter(|uid| inventory.workload_of(uid) == *uid);
-        workloads.for_each(|workload| claims.reckon(quota, inventory, workload));
+        inventory.owners().for_each(|workload| claims.reckon(quota, inventory, workload));
         claims
     }
 
@@ -95,48 +102,37 @@ impl Claims {
         }
     }
 
-    /// Brings up to date the needs of a workload and of its links.
+    /// Brings a workload's stake up to date.
     pub fn reckon(&mut self, quota: &Quota, inventory: &Inventory, workload: &Uid) {
-        let present = self.held_by(inventory, workload).pods;
-        for uid in family(inventory, workload) {
-            let need = inventory.controller(uid).and_then(|own| need_of(own, present, quota, inventory));
-            self.set_need(uid, need);
+        let mut held = Held::default();
+        for own in family(inventory, workload).filter_map(|uid| self.held.get(uid)) {
+            held.pods += own.pods;
+            held.usage.add(own.usage, 1);
+        }
+        let controllers = family(inventory, workload).filter_map(|uid| inventory.controller(uid));
+        let stake =
+            Stake { held, needs: controllers.filter_map(|own| need_of(own, held.pods, quota, inventory)).collect() };
+        let previous = self.stakes.remove(workload).unwrap_or_default();
+        stake.needs.iter().for_each(|need| self.count_need(need, 1));
+        previous.needs.iter().for_each(|need| self.count_need(need, -1));
+        if stake != Stake::default() {
+            self.stakes.insert(workload.clone(), stake);
         }
     }
 
-    pub fn forget(&mut self, controller: &Uid) {
-        self.set_need(controller, None);
-    }
-
-    fn set_need(&mut self, controller: &Uid, need: Option<Need>) {
-        let previous = match need {
-            Some(need) => self.needs.insert(controller.clone(), need),
-            None => self.needs.remove(controller),
-        };
-        for (need, sign) in [(need, 1), (previous, -1)] {
-            let Some(need) = need else { continue };
-            self.missing.add(need.missing, sign as i64);
-            for (surges, surge) in self.surges.iter_mut().zip(need.surge.0) {
-                let count = surges.entry(surge).or_default();
-                *count = count.saturating_add_signed(sign);
-                if *count == 0 {
-                    surges.remove(&surge);
-                }
+    fn count_need(&mut self, need: &Need, sign: isize) {
+        self.missing.add(need.missing, sign as i64);
+        for (surges, surge) in self.surges.iter_mut().zip(need.surge.0) {
+            let count = surges.entry(surge).or_default();
+            *count = count.saturating_add_signed(sign);
+            if *count == 0 {
+                surges.remove(&surge);
             }
         }
     }
 
-    fn held_by(&self, inventory: &Inventory, workload: &Uid) -> Held {
-        let mut total = Held::default();
-        for held in family(inventory, workload).filter_map(|uid| self.held.get(uid)) {
-            total.pods += held.pods;
-            total.usage.add(held.usage, 1);
-        }
-        total
-    }
-
-    pub fn outlook(&self, inventory: &Inventory, workload: &Uid) -> Outlook {
-        let own: Vec<&Need> = family(inventory, workload).filter_map(|uid| self.needs.get(uid)).collect();
+    pub fn outlook(&self, workload: &Uid) -> Outlook {
+        let (held, own) = self.stakes.get(workload).map(|stake| (stake.held, &*stake.needs)).unwrap_or_default();
         let mut reserved = self.missing;
         own.iter().for_each(|need| reserved.add(need.missing, -1));
         for (key, surges) in self.surges.iter().enumerate() {
@@ -144,7 +140,6 @@ impl Claims {
             let largest = surges.iter().rev().find(|(surge, count)| **count > own_count(**surge));
             reserved.0[key] += largest.map_or(0, |(surge, _)| *surge);
         }
-        let held = self.held_by(inventory, workload);
         Outlook {
             seen: self.seen.resources(),
             own_usage: held.usage.resources(),

@@ -99,7 +99,6 @@ impl Inventory {
         self.relink(&uid, owners[0].as_ref(), owners[1].as_ref());
         self.controllers.extend(controller.map(|controller| (uid.clone(), controller)));
         self.update_claims(|inventory, quota, claims| {
-            claims.forget(&uid);
             for workload in owners.iter().flatten().map(|owner| &owner.uid).chain([&uid]) {
                 claims.reckon(quota, inventory, workload);
             }

@@ -65,7 +65,7 @@ impl<'a> Room<'a> {
 
 impl<'a> Account<'a> {
     fn of(subject: &Subject<'_>, quota: &'a Quota, claims: &Claims) -> Self {
-        let Outlook { seen, own_usage, own_pods, reserved } = claims.outlook(subject.inventory, &subject.id.uid);
+        let Outlook { seen, own_usage, own_pods, reserved } = claims.outlook(&subject.id.uid);
         let mut budget = quota.hard;
         for key in KEYS {
             let of = |amounts: &Resources| amounts[key].unwrap_or_default();
