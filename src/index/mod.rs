@@ -64,9 +64,13 @@ impl Index {
     /// Stores an object, and returns its name.
     pub fn apply(&self, feed: &Feed, object: &Value, origin: Origin) -> Option<Name> {
         let meta = Meta::deserialize(&object["metadata"]).ok()?;
-        let digest = feed.digest(&meta, Some(object));
-        let touched = self.store.write().apply(feed, &meta, digest, origin);
-        self.touch(touched);
+        // Each of podfit's own writes comes back twice, as a reply and by the watch.
+        let is_stale = self.store.read().is_stale(feed, &meta, origin);
+        if !is_stale {
+            let digest = feed.digest(&meta, Some(object));
+            let touched = self.store.write().apply(feed, &meta, digest, origin);
+            self.touch(touched);
+        }
         Some((meta.namespace, meta.name))
     }
 

@@ -35,6 +35,10 @@ enum Form {
     Outline(Option<Box<Tenancy>>),
 }
 
+fn version_of(meta: &Meta) -> u64 {
+    meta.resource_version.parse().unwrap_or(0)
+}
+
 impl Store {
     pub fn new(world: World, is_sparing: bool) -> Self {
         Self { world, is_sparing, known: HashMap::default() }
@@ -73,10 +77,9 @@ impl Store {
         lists
     }
 
-    pub fn apply(&mut self, feed: &Feed, meta: &Meta, digest: Digest, origin: Origin) -> Vec<Touched> {
-        let (namespace, version) = (meta.namespace.as_str(), meta.resource_version.parse().unwrap_or(0));
-        let old = self.get(feed, namespace, &meta.name);
-        let is_stale = match (origin, old) {
+    pub fn is_stale(&self, feed: &Feed, meta: &Meta, origin: Origin) -> bool {
+        let version = version_of(meta);
+        match (origin, self.get(feed, &meta.namespace, &meta.name)) {
             (Origin::List, _) | (Origin::Watch, None) => false,
             (Origin::Reply, None) => *feed != Feed::Records,
             // A new leader reads every record again, and needs the usage that an earlier tenure had been lent.
@@ -84,10 +87,15 @@ impl Store {
             (Origin::Watch | Origin::Reply, Some(old)) => version != 0 && version <= old.version,
             (Origin::Filling, None | Some(Known { form: Form::Whole(_), .. })) => true,
             (Origin::Filling, Some(old)) => version < old.version,
-        };
-        if is_stale {
+        }
+    }
+
+    pub fn apply(&mut self, feed: &Feed, meta: &Meta, digest: Digest, origin: Origin) -> Vec<Touched> {
+        if self.is_stale(feed, meta, origin) {
             return Vec::new();
         }
+        let (namespace, version) = (meta.namespace.as_str(), version_of(meta));
+        let old = self.get(feed, namespace, &meta.name);
         let is_listed = origin == Origin::List || old.is_some_and(|old| old.is_listed);
         let may_outline = self.is_sparing && matches!(feed, Feed::Pods | Feed::Controllers(_));
         let is_outline = may_outline && !self.has_business_in(namespace);
