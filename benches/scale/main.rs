@@ -29,6 +29,10 @@ use anyhow::{Context, Result, ensure};
 use rig::Rig;
 use table::Table;
 
+/// The fixed-reply server must have podfit's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const ROWS: [&str; 9] = ["reviews", "flood", "create", "busy", "crowded", "memory", "outsiders", "idle", "calls"];
 
 fn main() -> Result<ExitCode> {
