@@ -16,6 +16,7 @@ use crate::table::{Table, median};
 
 /// That of podfit's lists.
 const PAGE_SIZE: usize = 500;
+const ROUNDS_AT_REST: usize = 4;
 const WRITES: [&str; 5] = ["POST", "PUT", "PATCH", "APPLY", "DELETE"];
 
 #[derive(Clone, Copy)]
@@ -52,13 +53,22 @@ async fn rounds(rig: &Rig, podfit: Watched, answers: &[Answer]) -> Result<Vec<Ro
     Ok(measured.collect())
 }
 
+/// The first read can come before the resizer knows the workloads. The next then finds every record that fell due while
+/// podfit was stopped, so it is left out.
+async fn at_rest(rig: &Rig, podfit: Watched, then: &[Answer]) -> Result<(Round, Vec<Round>)> {
+    let mut usual = rounds(rig, podfit, &[&[Answer::Usage; 1 + ROUNDS_AT_REST], then].concat()).await?;
+    let later = usual.split_off(1 + ROUNDS_AT_REST);
+    let percent_of_core = usual[1..].iter().map(|round| round.percent_of_core).sum::<f64>() / ROUNDS_AT_REST as f64;
+    Ok((Round { percent_of_core, most_mib: usual.iter().map(|round| round.most_mib).fold(0.0, f64::max) }, later))
+}
+
 async fn seconds_to_ready(rig: &mut Rig) -> Result<f64> {
     Ok(median([rig.start(&[]).await?, rig.start(&[]).await?, rig.start(&[]).await?]))
 }
 
 pub async fn cost(rig: &mut Rig) -> Result<Cost> {
     let (seconds_to_ready, podfit) = (seconds_to_ready(rig).await?, rig.running().await?);
-    Ok(Cost { seconds_to_ready, round: rounds(rig, podfit, &[Answer::Usage]).await?[0] })
+    Ok(Cost { seconds_to_ready, round: at_rest(rig, podfit, &[]).await?.0 })
 }
 
 pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
@@ -66,8 +76,8 @@ pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
     let other_writes = others(rig).await?;
     let (ready, podfit) = (seconds_to_ready(rig).await?, rig.running().await?);
     let (since, saves) = (Timestamp::now().as_second() - 2, rig.api.calls(&["workloadsizes"], &WRITES).await?);
-    let all = rounds(rig, podfit, &[Answer::Usage, Answer::Outdated, Answer::Nothing]).await?;
-    let [usual, reading, silent] = [all[0], all[1], all[2]];
+    let (usual, later) = at_rest(rig, podfit, &[Answer::Outdated, Answer::Nothing]).await?;
+    let [reading, silent] = [later[0], later[1]];
 
     let most = rig.fleet.workloads();
     for (what, few, many) in [
