@@ -47,6 +47,15 @@ impl Api {
         until("the API server has what etcd has", async || self.get(&cached).await.map(|_| true)).await
     }
 
+    /// Moves etcd's revision on, with a key that the API server does not read, until it is dropped.
+    pub async fn keep_writing(&self) -> Result<()> {
+        let (client, put) = (plain_client()?, json!({"key": BASE64_STANDARD.encode("/bench")}).to_string());
+        loop {
+            self.etcd(&client, "put", put.clone()).await?;
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    }
+
     pub async fn erase(&self, kind: &str, namespace: &str) -> Result<()> {
         let [key, end] = ["/", "0"].map(|last| BASE64_STANDARD.encode(folder(kind, namespace) + last));
         self.etcd(&plain_client()?, "deleterange", json!({"key": key, "rangeEnd": end}).to_string()).await?;

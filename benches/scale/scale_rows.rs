@@ -118,10 +118,16 @@ pub async fn large_memory(rig: &mut Rig, table: &mut Table) -> Result<()> {
     let most = rounds(rig, podfit, &[Answer::Usage]).await?[0].most_mib;
     table.under(&format!("Resident MiB, {} workloads", rig.fleet.workloads()), most, 120.0);
 
-    process::run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster")).arg("restart"))?;
+    let restart =
+        || process::run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster")).arg("restart"));
+    tokio::select! {
+        restarted = tokio::task::spawn_blocking(restart) => restarted??,
+        // A watch that had seen etcd's very last write would just resume.
+        failed = rig.api.keep_writing() => failed?,
+    }
     for resource in ["pods", "replicasets", "deployments", "workloadsizes"] {
         let pages = (rig.fleet.workloads() / PAGE_SIZE) as f64;
-        until("podfit lists again", async || {
+        until(&format!("podfit lists {resource} again"), async || {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
             Ok(rig.api.calls(&[resource], &["LIST"]).await? >= pages)
         })
