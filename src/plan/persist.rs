@@ -124,17 +124,14 @@ fn open(pass: &mut Pass<'_>, fleet: &Fleet<'_>, undo: Option<Draft>, budget: &Bu
     }
     let identity = serde_json::json!([&*subject.id.uid, pass.now, draft.values, pass.status.history]);
     let id = short_hash(identity.to_string().as_bytes());
-    pass.status.persisting = Some(
-        OpenPersist {
-            id,
-            started_at: pass.now,
-            generation: subject.detail.rollout.generation,
-            rollout,
-            from: pass.status.basis.clone(),
-            to: draft.values,
-        }
-        .into(),
-    );
+    pass.status.persisting = Some(Box::new(OpenPersist {
+        id,
+        started_at: pass.now,
+        generation: subject.detail.rollout.generation,
+        rollout,
+        from: pass.status.basis.clone(),
+        to: draft.values,
+    }));
     Err(waiting("the template is being written"))
 }
 

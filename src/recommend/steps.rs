@@ -3,7 +3,6 @@
 use std::fmt;
 
 use crate::api::lines::Lines;
-
 use crate::quantity::Quantity;
 use crate::resources::Resource;
 

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use base64::{Engine, engine};
-
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
