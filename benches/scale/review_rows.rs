@@ -17,9 +17,12 @@ use crate::rig::{POLICY, Rig};
 use crate::table::{Table, median};
 use crate::{fixed, seed};
 
-/// Short turns, taken in alternation, share the machine's moods.
+/// Short turns, taken in alternation, share the machine's moods. One turn's rate also depends on where the scheduler
+/// has put the threads, so it takes many.
+const SHORT_TURN: Duration = Duration::from_millis(250);
+const SHORT_TURNS: usize = 99;
+/// Long enough for rare stalls to show in each p99.
 const TURN: Duration = Duration::from_secs(1);
-const TURNS: usize = 9;
 /// Above every size that the usage asks for, so as a minimum it moves every workload.
 const RAISED_CPU: &str = "450m";
 
@@ -68,8 +71,8 @@ impl Contest {
     }
 
     /// podfit's run and the fixed server's, for each turn.
-    fn turns(&mut self, rig: &Rig, count: usize) -> Result<Vec<[Run; 2]>> {
-        let turns = (0..count).map(|_| Ok([self.podfit.run(TURN)?, self.fixed.run(TURN)?])).collect::<Result<_>>()?;
+    fn turns(&mut self, rig: &Rig, count: usize, each: Duration) -> Result<Vec<[Run; 2]>> {
+        let turns = (0..count).map(|_| Ok([self.podfit.run(each)?, self.fixed.run(each)?])).collect::<Result<_>>()?;
         for (workload, reply) in self.podfit.unchecked.take() {
             let checked = self.patched(workload, &reply).and_then(|pod| self.check(rig, workload, &pod));
             checked.with_context(|| format!("workload {workload} got {}", String::from_utf8_lossy(&reply)))?;
@@ -116,7 +119,7 @@ fn typical(turns: &[[Run; 2]], figure: fn(Run) -> f64) -> [f64; 2] {
 
 /// Returns podfit's rate as a share of the fixed server's.
 pub async fn against_fixed(rig: &mut Rig, table: &mut Table, stage: &str) -> Result<f64> {
-    let turns = Contest::new(rig).await?.turns(rig, TURNS)?;
+    let turns = Contest::new(rig).await?.turns(rig, SHORT_TURNS, SHORT_TURN)?;
     let (rate, p99) = (typical(&turns, |run| run.per_second), typical(&turns, |run| run.p99_ms));
     let cpu = typical(&turns, |run| run.cpu_us);
     for (server, name) in ["podfit", "fixed reply"].into_iter().enumerate() {
@@ -176,7 +179,7 @@ pub async fn flood(rig: &mut Rig, table: &mut Table) -> Result<()> {
             async { stream.write_all(text.as_bytes()).await.and(stream.flush().await) }.await.ok();
             open.push(stream);
         }
-        let [p99, _] = typical(&contest.turns(rig, 1)?, |run| run.p99_ms);
+        let [p99, _] = typical(&contest.turns(rig, 1, TURN)?, |run| run.p99_ms);
         let peak = contest.processes[0].peak_mib()?;
         table.note(&format!("Reviews beside {what}"), format!("p99 {p99:.2} ms, at most {peak:.0} MiB so far"));
     }
@@ -236,7 +239,7 @@ pub async fn busy(rig: &mut Rig, table: &mut Table) -> Result<()> {
             for (processes, cores) in [&own, &control_plane].into_iter().zip(layout) {
                 processes.iter().try_for_each(|process| process.pin(&format!("{}-{}", cores.start, cores.end - 1)))?;
             }
-            Ok(typical(&contest.turns(rig, 5)?, |run| run.p99_ms))
+            Ok(typical(&contest.turns(rig, 5, TURN)?, |run| run.p99_ms))
         });
         layouts.collect::<Result<Vec<_>>>()
     };
