@@ -4,6 +4,7 @@
 
 // Vocabulary.
 mod by_name;
+mod pace;
 mod quantity;
 mod reason;
 mod resources;

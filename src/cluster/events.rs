@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::{Cluster, Write, path};
 use crate::clock;
 use crate::model::meta::{ObjectId, Uid};
+use crate::pace::Pace;
 use crate::reason::{Note, Reason};
 
 const QUEUE: usize = 1024;
@@ -41,16 +42,15 @@ impl Events {
     }
 }
 
-/// For each workload and reason, the moment by which its Events so far will have been paid off.
 #[derive(Default)]
-struct Limiter(HashMap<(Uid, Reason), Instant>);
+struct Limiter(HashMap<(Uid, Reason), Pace>);
 
 impl Limiter {
     fn allows(&mut self, workload: &Uid, reason: Reason, now: Instant) -> bool {
-        self.0.retain(|_, paid_off| *paid_off > now);
-        let paid_off = self.0.entry((workload.clone(), reason)).or_insert(now);
-        let is_allowed = *paid_off + REFILL <= now + REFILL * BURST;
-        *paid_off += REFILL * u32::from(is_allowed);
+        self.0.retain(|_, pace| !pace.is_rested(now));
+        let pace = self.0.entry((workload.clone(), reason)).or_insert(Pace::new(BURST, REFILL, now));
+        let is_allowed = pace.wait(now).is_zero();
+        pace.take_turns(is_allowed.into(), now);
         is_allowed
     }
 }

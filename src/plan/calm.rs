@@ -19,8 +19,10 @@ pub fn until(pass: &Pass<'_>) -> Option<Time> {
     let is_calm = matches!(pass.status.phase, Phase::Learning | Phase::Recommended | Phase::Settled)
         && pass.actions.is_empty()
         && !pass.is_on_trial()
-        && !pass.is_throttled
-        && pass.template.long_running().all(|container| is_known(&container.name));
+        && !pass.is_throttled;
+    if !pass.template.long_running().all(|container| is_known(&container.name)) {
+        return is_calm.then_some(pass.now);
+    }
     // Each workload has its own moment, so that the passes are spread out.
     let offset = pass.subject.id.uid.bytes().fold(0, |sum, byte| (sum * 31 + i64::from(byte)) % LOOK_EVERY.0);
     is_calm.then(|| pass.now + Span(LOOK_EVERY.0 - (pass.now.0 + offset).rem_euclid(LOOK_EVERY.0)))

@@ -72,10 +72,23 @@ pub struct Plan {
     pub news: Vec<Note>,
     pub watch: Watch,
     pub wake: Option<Time>,
-    /// Until then a sample needs no pass, unless it shows strain.
+    /// Set for a workload at rest. Until then a sample needs no pass, unless it shows strain.
     pub calm_until: Option<Time>,
     /// A cluster-wide cap held something back.
     pub is_throttled: bool,
+}
+
+impl Plan {
+    /// About how many API writes the plan leads to, with those of the later stages of a change that it begins.
+    pub fn foreseen_writes(&self, world: &World, key: &WorkloadKey) -> usize {
+        /// A save and an Event for each of two more stages.
+        const FOR_STAGES: usize = 4;
+        /// Three calls and an Event.
+        const FOR_EACH_POD: usize = 4;
+        let pods = || world.namespaces.get(&key.namespace).map_or(0, |own| own.pods_of(&key.uid).len());
+        let moves_pods = self.is_throttled || !self.actions.is_empty();
+        1 + self.news.len() + if moves_pods { FOR_STAGES + FOR_EACH_POD * pods() } else { 0 }
+    }
 }
 
 #[derive(Debug)]

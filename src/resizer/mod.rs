@@ -3,25 +3,24 @@
 
 mod bypass;
 mod job;
-
 mod pod;
 pub mod policy_status;
 mod queue;
 mod readings;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock;
 use crate::cluster::events::Events;
 use crate::cluster::{Cluster, watch};
 use crate::index::Index;
-use crate::model::meta::ObjectId;
+use crate::model::meta::{ObjectId, Uid};
 use crate::model::record::{Record, record_name};
 use crate::model::world::{Touched, WorkloadKey};
 use crate::plan::budget::{Budget, Caps};
@@ -33,7 +32,7 @@ use crate::telemetry::Metrics;
 use crate::telemetry::health::Pulse;
 use crate::usage::{Reading, Tap, Watchlist};
 use job::{Finding, Report};
-use queue::Queue;
+use queue::{Lane, Queue};
 
 const PARALLEL_JOBS: usize = 16;
 /// Plans made before the loop looks for news again.
@@ -85,9 +84,12 @@ impl Tracked {
         }
     }
 
-    /// Whether the samples that have just been taken call for a pass.
-    fn needs_pass(&mut self, now: Time) -> bool {
-        std::mem::take(&mut self.memory.is_strained) || self.calm_until.is_none_or(|until| until <= now)
+    /// How soon the samples that have just been taken call for a pass, if they do.
+    fn pass_needed(&mut self, now: Time) -> Option<Lane> {
+        match (std::mem::take(&mut self.memory.is_strained), self.calm_until) {
+            (false, Some(until)) => (until <= now).then_some(Lane::Routine),
+            _ => Some(Lane::Prompt),
+        }
     }
 }
 
@@ -103,7 +105,14 @@ struct Resizer {
 }
 
 /// Returns once it has been told to stop and has saved what it learned, or if a job has panicked.
-pub async fn run(context: Context, caps: Caps, tap: Tap, pulse: Arc<Pulse>, stop: CancellationToken) {
+pub async fn run(
+    context: Context,
+    caps: Caps,
+    writes_per_second: NonZeroU32,
+    tap: Tap,
+    pulse: Arc<Pulse>,
+    stop: CancellationToken,
+) {
     let Tap { watchlist, mut readings, backfills } = tap;
     let index = context.index.clone();
     context.metrics.usage_timestamp.set(clock::now().0);
@@ -112,13 +121,15 @@ pub async fn run(context: Context, caps: Caps, tap: Tap, pulse: Arc<Pulse>, stop
     }
     let (touches, mut beats) = (index.touches(), tokio::time::interval(Pulse::INTERVAL));
     let budget = Budget::new(caps, &index.world(), clock::now());
-    let (queue, workloads, jobs) = Default::default();
+    let queue = Queue::new(writes_per_second, Instant::now());
+    let (workloads, jobs) = Default::default();
     let mut resizer = Resizer { context, watchlist, budget, queue, workloads, jobs, is_stopping: false, backfills };
     resizer.touch(Touched::Everything);
     loop {
         pulse.beat();
         resizer.plan_some();
-        let has_work = resizer.queue.has_ready() && resizer.jobs.len() < PARALLEL_JOBS;
+        let now = Instant::now();
+        let has_work = resizer.queue.has_ready(now) && resizer.jobs.len() < PARALLEL_JOBS;
         tokio::select! {
             () = stop.cancelled() => break,
             touched = touches.next() => touched.into_iter().for_each(|touched| resizer.touch(touched)),
@@ -130,7 +141,7 @@ pub async fn run(context: Context, caps: Caps, tap: Tap, pulse: Arc<Pulse>, stop
                 Ok((key, report)) => resizer.finish(&key, report),
                 Err(_) => return,
             },
-            () = resizer.queue.next_timer() => {}
+            () = resizer.queue.next_timer(now) => {}
             _ = beats.tick() => {}
             () = tokio::task::yield_now(), if has_work => {}
         }
@@ -172,20 +183,25 @@ impl Resizer {
         for (name, inventory) in namespaces {
             let is_opted_in = world.ceiling(name) != crate::api::policy::Mode::Disabled;
             let owners = inventory.owners().filter(|uid| is_opted_in && inventory.workload_of(uid) == *uid);
-            for uid in owners.chain(inventory.records.values().map(|record| &record.workload)) {
-                self.queue.push(WorkloadKey { namespace: name.clone(), uid: uid.clone() });
+            let key = |uid: &Uid| WorkloadKey { namespace: name.clone(), uid: uid.clone() };
+            owners.for_each(|uid| self.queue.push_to(Lane::Routine, key(uid)));
+            for key in inventory.records.values().map(|record| key(&record.workload)) {
+                // An earlier leader may have left it in the middle of a change.
+                let lane = if self.workloads.contains_key(&key) { Lane::Routine } else { Lane::Prompt };
+                self.queue.push_to(lane, key);
             }
         }
     }
 
     fn plan_some(&mut self) {
         for _ in 0..BATCH {
-            let Some(key) = (self.jobs.len() < PARALLEL_JOBS).then(|| self.queue.pop()).flatten() else { return };
-            self.plan_one(key);
+            let next = (self.jobs.len() < PARALLEL_JOBS).then(|| self.queue.pop(Instant::now())).flatten();
+            let Some((key, lane)) = next else { return };
+            self.plan_one(key, lane);
         }
     }
 
-    fn plan_one(&mut self, key: WorkloadKey) {
+    fn plan_one(&mut self, key: WorkloadKey, lane: Lane) {
         let tracked = self.workloads.entry(key.clone()).or_default();
         let bypassed = tracked.judged.find_new(&self.context.index.world(), &key, clock::now());
         self.context.metrics.count_bypassed(bypassed, clock::now());
@@ -213,6 +229,10 @@ impl Resizer {
             plan.actions.clear();
         }
         if plan.save.is_some() || !plan.actions.is_empty() {
+            if lane == Lane::Routine {
+                let writes = plan.foreseen_writes(&self.context.index.world(), &key);
+                self.queue.charge(writes, Instant::now());
+            }
             self.queue.mark_busy(key.clone());
             let context = self.context.clone();
             self.jobs.spawn(async move {
@@ -280,7 +300,7 @@ impl Resizer {
         }
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.workloads.entry(key.clone()).or_default().memory.must_save = true;
-            self.plan_one(key);
+            self.plan_one(key, Lane::Prompt);
             if self.jobs.len() >= PARALLEL_JOBS {
                 self.jobs.join_next().await;
             }

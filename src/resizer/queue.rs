@@ -1,19 +1,24 @@
-//! The workloads that need a look: now, at a set time, or when a cluster-wide cap has room.
+//! The workloads that need a look: now, in their turn, at a set time, or when a cluster-wide cap has room.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::time::Duration;
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
 use crate::model::world::WorkloadKey;
+use crate::pace::Pace;
 
 /// How often a workload that a cap holds back is offered a turn, if no resize has ended meanwhile.
 const THROTTLE_TICK: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
 pub struct Queue {
     ready: Fifo,
+    /// Workloads with no news of their own. One policy edit can put thousands here, which must neither swamp the API
+    /// server nor stand before an OOM kill.
+    routine: Fifo,
+    pace: Pace,
     throttled: Fifo,
     next_release: Option<Instant>,
     last_free_slots: usize,
@@ -21,6 +26,12 @@ pub struct Queue {
     timer_of: HashMap<WorkloadKey, Instant>,
     /// Workloads with a job running or a failure to sit out, and whether each was pushed meanwhile.
     held: HashMap<WorkloadKey, Held>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Prompt,
+    Routine,
 }
 
 enum Held {
@@ -48,6 +59,20 @@ impl Fifo {
 }
 
 impl Queue {
+    pub fn new(routine_writes_per_second: NonZeroU32, now: Instant) -> Self {
+        let rate = routine_writes_per_second.get();
+        let pace = Pace::new(rate, Duration::from_secs(1) / rate, now);
+        let (ready, routine, throttled, timers, timer_of, held) = Default::default();
+        Self { ready, routine, pace, throttled, next_release: None, last_free_slots: 0, timers, timer_of, held }
+    }
+
+    pub fn push_to(&mut self, lane: Lane, key: WorkloadKey) {
+        match lane {
+            Lane::Prompt => self.push(key),
+            Lane::Routine => self.routine.push(key),
+        }
+    }
+
     pub fn push(&mut self, key: WorkloadKey) {
         match self.held.get_mut(&key) {
             Some(Held::Busy { is_wanted }) => *is_wanted = true,
@@ -56,12 +81,26 @@ impl Queue {
         }
     }
 
-    pub fn pop(&mut self) -> Option<WorkloadKey> {
-        self.ready.pop()
+    pub fn pop(&mut self, now: Instant) -> Option<(WorkloadKey, Lane)> {
+        let lane = if self.ready.order.is_empty() { Lane::Routine } else { Lane::Prompt };
+        while self.ready.order.is_empty() && self.pace.wait(now).is_zero() {
+            let key = self.routine.pop()?;
+            self.push(key);
+        }
+        Some((self.ready.pop()?, lane))
     }
 
-    pub fn has_ready(&self) -> bool {
-        !self.ready.order.is_empty()
+    pub fn has_ready(&self, now: Instant) -> bool {
+        !self.ready.order.is_empty() || self.next_turn(now) == Some(now)
+    }
+
+    fn next_turn(&self, now: Instant) -> Option<Instant> {
+        (!self.routine.order.is_empty()).then(|| now + self.pace.wait(now))
+    }
+
+    /// Makes the routine lane wait for the writes that a look from it has led to.
+    pub fn charge(&mut self, writes: usize, now: Instant) {
+        self.pace.take_turns(writes.try_into().unwrap_or(u32::MAX), now);
     }
 
     pub fn mark_busy(&mut self, key: WorkloadKey) {
@@ -111,10 +150,11 @@ impl Queue {
         }
     }
 
-    /// Waits for the next timer, and queues every workload whose time has come.
-    pub async fn next_timer(&mut self) {
-        match self.timers.first().map(|(at, _)| *at).into_iter().chain(self.next_release).min() {
-            Some(at) => sleep_until(at).await,
+    /// Waits for the next timer or the next turn after `now`, and queues every workload whose time has come.
+    pub async fn next_timer(&mut self, now: Instant) {
+        let turn = self.next_turn(now).filter(|at| *at > now);
+        match [self.timers.first().map(|(at, _)| *at), self.next_release, turn].into_iter().flatten().min() {
+            Some(at) => sleep_until(at.into()).await,
             None => std::future::pending().await,
         }
         while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= Instant::now()).cloned() {
@@ -124,5 +164,78 @@ impl Queue {
             }
             self.push(key);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: usize) -> WorkloadKey {
+        WorkloadKey { namespace: "shop".into(), uid: number.to_string().into() }
+    }
+
+    /// A hundred workloads wait for their turn, at five writes a second.
+    fn swept(now: Instant) -> Queue {
+        let mut queue = Queue::new(NonZeroU32::new(5).unwrap(), now);
+        (0..100).for_each(|number| queue.push_to(Lane::Routine, key(number)));
+        queue
+    }
+
+    fn start_jobs(queue: &mut Queue, now: Instant) -> Vec<WorkloadKey> {
+        let mut started = Vec::new();
+        while let Some((key, lane)) = queue.pop(now) {
+            queue.mark_busy(key.clone());
+            queue.charge((lane == Lane::Routine).into(), now);
+            started.push(key);
+        }
+        assert!(!queue.has_ready(now));
+        started
+    }
+
+    #[test]
+    fn routine_jobs_keep_the_pace_and_rest_saves_up_no_more_than_a_second() {
+        let now = Instant::now();
+        let mut queue = swept(now);
+        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4].map(key));
+        assert_eq!(queue.next_turn(now), Some(now + Duration::from_millis(200)));
+        assert_eq!(start_jobs(&mut queue, now + Duration::from_millis(400)), [5, 6].map(key));
+        assert_eq!(start_jobs(&mut queue, now + Duration::from_secs(60)).len(), 5);
+    }
+
+    #[test]
+    fn a_large_change_starts_at_once_and_the_next_waits_for_it() {
+        let now = Instant::now();
+        let mut queue = swept(now);
+        assert_eq!(queue.pop(now), Some((key(0), Lane::Routine)));
+        queue.charge(54, now);
+        assert_eq!(queue.next_turn(now), Some(now + Duration::from_secs(10)));
+    }
+
+    #[test]
+    fn news_goes_first_and_takes_no_turn() {
+        let now = Instant::now();
+        let mut queue = swept(now);
+        queue.push(key(99));
+        assert_eq!(start_jobs(&mut queue, now), [99, 0, 1, 2, 3, 4].map(key));
+        queue.push(key(98));
+        assert_eq!(start_jobs(&mut queue, now), [key(98)]);
+    }
+
+    #[test]
+    fn looks_that_write_nothing_do_not_wait() {
+        let now = Instant::now();
+        let mut queue = swept(now);
+        assert_eq!(std::iter::from_fn(|| queue.pop(now)).count(), 100);
+    }
+
+    #[test]
+    fn a_workload_whose_turn_comes_during_its_job_is_looked_at_after_it() {
+        let now = Instant::now();
+        let mut queue = swept(now);
+        queue.push(key(0));
+        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4, 5].map(key));
+        queue.mark_idle(&key(0), None);
+        assert_eq!(start_jobs(&mut queue, now), [key(0)]);
     }
 }

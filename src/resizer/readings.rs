@@ -1,6 +1,7 @@
 //! Hands each measurement to the workload that it is about.
 
 use super::Resizer;
+use super::queue::Lane;
 use crate::clock;
 use crate::model::record::record_name;
 use crate::model::world::WorkloadKey;
@@ -27,7 +28,7 @@ impl Resizer {
                     memory.set_usage_fault(history.as_ref().err());
                     let is_read = history.map(|history| memory.learned.adopt(history)).is_ok();
                     self.workloads.entry(key.clone()).and_modify(|tracked| tracked.has_history |= is_read);
-                    self.queue.push(key);
+                    self.queue.push_to(Lane::Routine, key);
                 }
             }
             Reading::Recent(key, points) => {
@@ -37,9 +38,10 @@ impl Resizer {
                 for point in &points {
                     self.take_point(&key, point);
                 }
-                let needs_pass = self.workloads.get_mut(&key).is_some_and(|tracked| tracked.needs_pass(clock::now()));
-                if is_news || (needs_pass && !points.is_empty()) {
-                    self.queue.push(key);
+                let needed = self.workloads.get_mut(&key).and_then(|tracked| tracked.pass_needed(clock::now()));
+                // A source that fails does so for every workload at once.
+                if let Some(lane) = needed.filter(|_| !points.is_empty()).or(is_news.then_some(Lane::Routine)) {
+                    self.queue.push_to(lane, key);
                 }
             }
             Reading::Node(containers) => {
@@ -120,6 +122,6 @@ impl Resizer {
                 Measure::Throttling(share) => memory.observe_throttling(pod, container, *at, share),
             }
         }
-        tracked.needs_pass(now).then(|| self.queue.push(key))
+        tracked.pass_needed(now).map(|lane| self.queue.push_to(lane, key))
     }
 }

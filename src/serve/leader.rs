@@ -65,7 +65,8 @@ impl Candidate {
         let overhearing = metering.clone().map(|metering| metering.overhear(&mut tap.readings));
         let context =
             resizer::Context { cluster: cluster.clone(), index: index.clone(), events, metrics: self.metrics.clone() };
-        let resizer = resizer::run(context, self.options.caps(), tap, self.pulse.clone(), self.stop.clone());
+        let (caps, pace) = (self.options.caps(), self.options.max_writes_per_second);
+        let resizer = resizer::run(context, caps, pace, tap, self.pulse.clone(), self.stop.clone());
 
         self.inlet.send_replace(Some(sampler.inlet()));
         let mut duties = JoinSet::new();

@@ -1,6 +1,7 @@
 //! The flags of `podfit serve`.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -69,6 +70,9 @@ pub struct Options {
     /// The most evictions in a minute
     #[arg(long, value_name = "N", default_value_t = 10, help_heading = "Caps")]
     max_evictions_per_minute: usize,
+    /// The pace of API writes for work that can wait, such as a policy edit that reaches many workloads
+    #[arg(long, value_name = "N", default_value = "50", help_heading = "Caps")]
+    pub max_writes_per_second: NonZeroU32,
     /// How long the kubelet has to finish a resize before podfit takes it back
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = Span::parse_interval, help_heading = "Caps")]
     resize_deadline: Span,

@@ -1,6 +1,6 @@
 //! What the schema refuses, how policies combine, and what their status says.
 
-use crate::support::podfit::Turn;
+use crate::support::podfit::{PACE, Turn};
 use crate::support::prelude::*;
 
 /// A ClusterSizingPolicy that reaches only this namespace.
@@ -203,4 +203,27 @@ fn one_policy_that_no_longer_decodes_does_not_stop_a_hundred_others() {
     assert!(text(&valid["message"]).contains("Sometimes"), "{valid}");
     named.await_blocked("PolicyInvalid");
     named.assert_next_pod_untouched("50m -");
+}
+
+#[test]
+fn an_edit_that_reaches_many_workloads_is_paced_and_news_of_one_goes_first() {
+    const COUNT: usize = 20;
+    let podfit = Turn::take().start_with_flags(&lab::kubeconfig(), &[PACE, "2"]);
+    let ns = podfit.namespace(Some("auto"));
+    let add = |name: &str| ns.add(workload("ReplicaSet", name, 0, pending("10m -")));
+    let (all, single): (Vec<_>, _) = ((0..COUNT).map(|n| add(&format!("web-{n}"))).collect(), add("single"));
+    all.iter().for_each(|web| web.await_condition("Recommended", "False", "NoUsage"));
+    let reached = || {
+        let is_reached = |record: &&Value| record["status"]["target"]["app"]["cpu"]["request"] == "20m";
+        ns.list("WorkloadSize").iter().filter(is_reached).count()
+    };
+
+    let started = std::time::Instant::now();
+    ns.apply(policy("SizingPolicy", "all", fixed("20m -")));
+    until("the edit has begun to take effect", || reached() > 0);
+    single.policy(fixed("30m -"));
+    single.await_next_pod("30m -");
+    assert!(reached() < COUNT, "the single workload waited for all the others");
+    until_eq(reached, COUNT);
+    assert!(started.elapsed().as_secs() >= 10, "{COUNT} workloads were written in {:?}", started.elapsed());
 }

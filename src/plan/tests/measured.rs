@@ -65,7 +65,7 @@ fn samples_wait_for_a_pass_only_while_a_workload_is_at_rest_and_shows_no_strain(
         plan.calm_until.map(|until| until - web.now)
     };
     web.run_using(0.3, 100.0, Span::minutes(20));
-    assert_eq!(calm_for(&mut web), None);
+    assert_eq!(calm_for(&mut web), Some(Span(0)));
     web.run_using(0.3, 100.0, Span::minutes(50));
     assert!(calm_for(&mut web).is_some_and(|span| Span(0) < span && span <= Span::minutes(5)));
     assert!(!web.memory.is_strained);

@@ -22,6 +22,7 @@ use super::workload::Workload;
 /// Holds the pods and workloads that tell how far podfit has got.
 const PROBES: &str = "probes";
 
+pub const PACE: &str = "--max-writes-per-second";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/podfit-system/leases/podfit";
 
 enum User {
@@ -246,6 +247,8 @@ impl Process {
     fn spawn(Inner { binary, flags, log, .. }: &Inner, kubeconfig: &Path, addresses: [String; 2]) -> Self {
         let [webhook, metrics] = &addresses;
         let log = File::options().create(true).append(true).open(log).unwrap();
+        // `catch_up` proves nothing if its witness can overtake a workload that waits for its turn.
+        let unpaced = (!flags.iter().any(|flag| flag == PACE)).then_some([PACE, "100000"]);
         let child = Command::new(binary)
             .current_dir(lab::dir())
             .args(["serve", "--webhook-url", &format!("https://{webhook}")])
@@ -253,6 +256,7 @@ impl Process {
             .args(["--kubelet-insecure-tls", "--usage-interval", "2s"])
             // Rollouts of Pending pods never end, and must not hold up other tests.
             .args(["--max-rollouts", "100"])
+            .args(unpaced.into_iter().flatten())
             .args(flags)
             .env("KUBECONFIG", kubeconfig)
             .env("NO_COLOR", "1")
