@@ -131,6 +131,11 @@ impl Claims {
         }
     }
 
+    /// Brings what `outlook` reads into the CPU's cache.
+    pub fn prefetch(&self, workload: &Uid) {
+        std::hint::black_box(self.stakes.get(workload).map(|stake| (stake.held, stake.needs.first().copied())));
+    }
+
     pub fn outlook(&self, workload: &Uid) -> Outlook {
         let (held, own) = self.stakes.get(workload).map(|stake| (stake.held, &*stake.needs)).unwrap_or_default();
         let mut reserved = self.missing;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 pub trait Targets {
     fn name(&self) -> &str;
@@ -15,14 +17,16 @@ pub trait Targets {
 #[derive(Debug)]
 pub struct Targeting<T> {
     all: BTreeMap<String, Arc<T>>,
-    /// These lists are in order of name.
-    by_target: HashMap<String, Vec<Arc<T>>>,
-    general: Vec<Arc<T>>,
+    by_target: HashMap<SmolStr, Peers<T>>,
+    general: Peers<T>,
 }
+
+/// In order of name. There is mostly one, which a review then finds without following a pointer.
+type Peers<T> = SmallVec<[Arc<T>; 2]>;
 
 impl<T> Default for Targeting<T> {
     fn default() -> Self {
-        Self { all: BTreeMap::new(), by_target: HashMap::default(), general: Vec::new() }
+        Self { all: BTreeMap::new(), by_target: HashMap::default(), general: Peers::new() }
     }
 }
 
@@ -45,7 +49,7 @@ impl<T: Targets> Targeting<T> {
         previous
     }
 
-    fn peers_of(&mut self, value: &T) -> &mut Vec<Arc<T>> {
+    fn peers_of(&mut self, value: &T) -> &mut Peers<T> {
         match value.target_name() {
             Some(target) => self.by_target.entry(target.into()).or_default(),
             None => &mut self.general,

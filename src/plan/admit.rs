@@ -8,7 +8,7 @@ use super::memory::Memory;
 use super::pass::Pass;
 use super::room::{Room, Standing};
 use super::subject::Subject;
-use super::{boost, target};
+use super::{boost, prefetch, target};
 use crate::api::PROBE_ANNOTATION;
 use crate::api::annotation::{Annotation, Boost, Declared};
 use crate::api::policy::Mode;
@@ -74,7 +74,9 @@ pub fn admit(world: &World, arrival: &Arrival<'_>, found: &[Controller], now: Ti
         known.ok_or_else(|| NotSized::NeedsOwner(id.clone()))
     };
     let direct = find(owner)?;
-    let above = direct.owner.as_ref().filter(|_| direct.stands_for_owner()).map(find).transpose()?;
+    let above = direct.owner.as_ref().filter(|_| direct.stands_for_owner());
+    prefetch::workload(inventory, above.unwrap_or(owner));
+    let above = above.map(find).transpose()?;
     let template = direct.detail.as_ref().and_then(|detail| detail.template.as_ref()).unwrap_or(arrival.pod);
     let subject = Subject::new(world, arrival.namespace, above.unwrap_or(direct), Some((template, above.is_some())));
     let subject = subject.ok_or(skip(Reason::NoWorkload))?;
@@ -157,7 +159,7 @@ fn size_arrival(
     let note = (shape != *original || earlier.is_some()).then(|| {
         let size = kept_size(subject, &declared);
         let persisted = (declared != *original).then(|| kept_size(subject, &original)).filter(|kept| *kept != size);
-        Declared { size, persisted, owner: Some(owner.uid.to_string()) }.text()
+        Declared { size, persisted, owner: Some(String::from(&*owner.uid)) }.text()
     });
     Ok(Admitted { shape, annotations: vec![(Declared::KEY, note), (Boost::KEY, boost.map(|boost| boost.text()))] })
 }

@@ -23,6 +23,7 @@ mod pass;
 mod persist;
 pub mod persist_steps;
 pub mod policy_status;
+mod prefetch;
 pub mod preview;
 mod progress;
 mod refresh;
