@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,6 +16,8 @@ const NOTICEABLE: u64 = 1 << 20;
 const SANDBOX_BYTES: u64 = 2 << 20;
 /// Until then a container may only look like a sandbox, since it has yet to start or to get its limit.
 const SETTLING: Duration = Duration::from_secs(5);
+/// While a sandbox's total stands still, its other files are read only this often.
+const SANDBOX_PACE: Duration = Duration::from_secs(60);
 /// Alarms in a row after which the server is asked at most once in `LONG_WAIT`, whatever it says.
 const PATIENT_AFTER: u32 = 100;
 const LONG_WAIT: Duration = Duration::from_secs(5);
@@ -24,14 +25,15 @@ const LONG_WAIT: Duration = Duration::from_secs(5);
 pub struct Node {
     hierarchy: Hierarchy,
     roots: Vec<PathBuf>,
-    /// By pod UID: the number of its folders when it was last listed.
-    listed: BTreeMap<String, u64>,
+    /// By the inode of a pod's folder: the number of folders in it when it was last listed.
+    listed: BTreeMap<u64, u64>,
     containers: Vec<Container>,
     next_scan: Duration,
 }
 
 struct Container {
     name: ContainerRef,
+    pod_inode: u64,
     cgroup: Cgroup,
     found_at: Duration,
     /// The total when the breakdown was last read.
@@ -39,6 +41,8 @@ struct Container {
     trend: Trend,
     tally: Tally,
     next_look: Duration,
+    /// When all of its files are next read, even if it seems a sandbox.
+    next_count: Duration,
     /// It stays until the leader has its last peak.
     is_gone: bool,
     /// Whether the report that is on its way has all that there is to say about it.
@@ -68,6 +72,26 @@ impl Container {
             self.alarms_in_a_row = 0;
         }
         Ok(())
+    }
+
+    /// The counters at the end of a period.
+    fn count(&mut self, now: Duration) -> io::Result<Counters> {
+        let known = self.tally.counters();
+        // A sandbox has no CPU limit either, and so no periods.
+        let is_sandbox = self.next_look == Duration::MAX && known == Counters::default();
+        if is_sandbox && now < self.next_count && self.cgroup.charged(false)? == self.charged {
+            self.tally.observe(self.trend.level.used_bytes, None);
+            return Ok(known);
+        }
+        self.next_count = now + SANDBOX_PACE;
+        self.look(now, true)?;
+        self.cgroup.counters()
+    }
+
+    /// Its pod is listed again, in case it has been replaced or the failure passes.
+    fn lose(&mut self, listed: &mut BTreeMap<u64, u64>) {
+        self.is_gone = true;
+        listed.remove(&self.pod_inode);
     }
 
     fn alarm(&self, now: Duration) -> Option<Alarm> {
@@ -105,8 +129,7 @@ impl Node {
         for container in self.containers.iter_mut().filter(|container| !container.is_gone) {
             if container.next_look <= now {
                 if container.look(now, false).is_err() {
-                    container.is_gone = true;
-                    self.listed.remove(&container.name.pod_uid);
+                    container.lose(&mut self.listed);
                     continue;
                 }
                 has_alarm |= container.alarm(now).is_some();
@@ -121,24 +144,24 @@ impl Node {
             self.roots = tree::roots(&self.hierarchy.memory);
         }
         let (known, is_first_scan) = (std::mem::take(&mut self.listed), self.next_scan.is_zero());
-        for (pod_uid, folder) in self.roots.iter().flat_map(|root| tree::pods(root)) {
-            // A folder has two links and one for each folder in it, which is far cheaper to ask than a listing.
-            let count = folder.metadata().map_or(0, |metadata| metadata.nlink().saturating_sub(2));
-            if known.get(&pod_uid) == Some(&count) {
-                self.listed.insert(pod_uid, count);
+        for pod in self.roots.iter().flat_map(|root| tree::pods(root)) {
+            let (inode, count) = (pod.inode(), pod.count());
+            if known.get(&inode) == Some(&count) {
+                self.listed.insert(inode, count);
                 continue;
             }
+            let Some((pod_uid, folder)) = pod.uid_and_path() else { continue };
             let (found, count) = tree::containers(&folder);
             let mut is_whole = true;
             for (container_id, folder) in found {
                 let name = ContainerRef { pod_uid: pod_uid.clone(), container_id };
                 if !self.containers.iter().any(|known| known.name == name && !known.is_gone) {
-                    let opened = open(name, self.hierarchy.cgroup(folder), is_first_scan, now);
+                    let opened = open(name, inode, self.hierarchy.cgroup(folder), is_first_scan, now);
                     is_whole &= opened.map(|container| self.containers.push(container)).is_ok();
                 }
             }
             // An impossible count has the pod listed again.
-            self.listed.insert(pod_uid, if is_whole { count } else { u64::MAX });
+            self.listed.insert(inode, if is_whole { count } else { u64::MAX });
         }
     }
 
@@ -169,8 +192,11 @@ impl Node {
             !is_dropped
         });
         for container in &mut self.containers {
-            let counters = container.look(now, true).and_then(|()| container.cgroup.counters());
-            container.tally.close(counters.ok(), now);
+            let counters = if container.is_gone { None } else { container.count(now).ok() };
+            if counters.is_none() {
+                container.lose(&mut self.listed);
+            }
+            container.tally.close(counters, now);
             container.is_finished = container.is_gone;
         }
         self.containers.iter().take(MOST_USAGES).map(|own| own.tally.usage(own.name.clone(), now)).collect()
@@ -186,17 +212,25 @@ impl Node {
     }
 }
 
-fn open(name: ContainerRef, cgroup: Cgroup, is_older_than_agent: bool, now: Duration) -> io::Result<Container> {
+fn open(
+    name: ContainerRef,
+    pod_inode: u64,
+    cgroup: Cgroup,
+    is_older_than_agent: bool,
+    now: Duration,
+) -> io::Result<Container> {
     // What an older container has counted so far is of unknown age.
     let counted = if is_older_than_agent { cgroup.counters()? } else { Counters::default() };
     let mut container = Container {
         name,
+        pod_inode,
         tally: Tally::new(counted),
         cgroup,
         found_at: now,
         charged: 0,
         trend: Trend::default(),
         next_look: now,
+        next_count: now,
         is_gone: false,
         is_finished: false,
         next_alarm: now,

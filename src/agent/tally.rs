@@ -23,6 +23,10 @@ impl Tally {
         Self { peaks: [0; 2], counters, limit: None, suspected: None, confirmed: None, throttled_share: None }
     }
 
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
     pub fn observe(&mut self, used: u64, limit: Option<u64>) {
         self.peaks[1] = self.peaks[1].max(used);
         self.limit = self.limit.into_iter().chain(limit).min();

@@ -1,16 +1,41 @@
 //! Finds the cgroups of pods and containers, under the names that either cgroup driver and any runtime gives them.
 
-use std::fs;
+use std::fs::{self, DirEntry};
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// kind and others nest the kubelet's cgroup, as in `kubelet.slice/kubelet-kubepods.slice`.
 const DEEPEST_ROOT: usize = 3;
 
-fn folders(parent: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    entries
+/// A pod's folder in a listing. Most have not changed since the last, so its name and path are made only on request.
+pub struct PodFolder(DirEntry);
+
+impl PodFolder {
+    /// The kernel does not give a cgroup's inode to another.
+    pub fn inode(&self) -> u64 {
+        self.0.ino()
+    }
+
+    /// A folder has two links and one for each folder in it, which is far cheaper to ask than a listing.
+    pub fn count(&self) -> u64 {
+        self.0.metadata().map_or(0, |metadata| metadata.nlink().saturating_sub(2))
+    }
+
+    pub fn uid_and_path(&self) -> Option<(String, PathBuf)> {
+        Some((pod_uid(self.0.file_name().to_str()?)?, self.0.path()))
+    }
+}
+
+fn entries(parent: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(parent)
+        .into_iter()
+        .flatten()
+        .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
+}
+
+fn folders(parent: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    entries(parent).filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
 }
 
 /// The folders that hold every pod. A node has one, unless its driver has been changed.
@@ -28,11 +53,11 @@ pub fn roots(hierarchy: &Path) -> Vec<PathBuf> {
     Vec::new()
 }
 
-/// Each pod's UID and folder. A Guaranteed pod is right under the root, and any other under its QoS class.
-pub fn pods(root: &Path) -> Vec<(String, PathBuf)> {
-    let named = |(name, path): (String, PathBuf)| Some((pod_uid(&name)?, path));
-    let (pods, classes): (Vec<_>, Vec<_>) = folders(root).partition(|(name, _)| pod_uid(name).is_some());
-    pods.into_iter().chain(classes.iter().flat_map(|(_, class)| folders(class))).filter_map(named).collect()
+/// A Guaranteed pod is right under the root, and any other under its QoS class.
+pub fn pods(root: &Path) -> impl Iterator<Item = PodFolder> + use<> {
+    let is_pod = |entry: &DirEntry| entry.file_name().to_str().and_then(pod_uid).is_some();
+    let (pods, classes): (Vec<_>, Vec<_>) = entries(root).partition(is_pod);
+    pods.into_iter().chain(classes.into_iter().flat_map(|class| entries(&class.path()))).map(PodFolder)
 }
 
 /// Each container's ID and folder, and the number of all folders.

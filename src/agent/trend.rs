@@ -30,6 +30,10 @@ pub struct Trend {
 impl Trend {
     pub fn observe(&mut self, now: Duration, level: Level) {
         self.level = level;
+        // Most containers are at rest, for which one sample says it all.
+        if self.samples.iter().all(|(_, used)| *used == level.used_bytes) {
+            self.samples.clear();
+        }
         self.samples.push_back((now, level.used_bytes));
         while self.samples.get(1).is_some_and(|(at, _)| *at + WINDOW <= now) {
             self.samples.pop_front();
@@ -38,7 +42,10 @@ impl Trend {
 
     /// Bytes a second, over the latest `span`. Before the first sample the container is taken to have been at rest.
     fn growth_over(&self, span: Duration) -> f64 {
-        let Some(&(now, used)) = self.samples.back() else { return 0.0 };
+        if self.samples.len() < 2 {
+            return 0.0;
+        }
+        let (now, used) = self.samples[self.samples.len() - 1];
         let start = now.saturating_sub(span);
         let after = self.samples.partition_point(|(at, _)| *at <= start).min(self.samples.len() - 1);
         let ((from, low), (to, high)) = (self.samples[after.saturating_sub(1)], self.samples[after]);

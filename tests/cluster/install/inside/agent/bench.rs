@@ -144,4 +144,5 @@ fn weight() {
         mebibytes("VmHWM:"),
         mebibytes("RssAnon:")
     );
+    assert!(percent < 1.0 && mebibytes("VmHWM:") < 10.0, "the targets are under 1% of a core and under 10 MiB");
 }
