@@ -63,6 +63,9 @@ pub struct Resized {
     pub added: PerResource<Quantity>,
     #[serde(skip_serializing_if = "is_default")]
     pub refresh: Option<Box<Refresh>>,
+    /// The memory limit that each nudged container would have without its nudges.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nudged: BTreeMap<String, Quantity>,
     /// A rescue shows in `managedFields` only until the limit is next written, so each resize carries it on.
     #[serde(skip_serializing_if = "is_default")]
     pub rescue: Option<Box<Rescue>>,
@@ -161,7 +164,7 @@ mod tests {
             r#"{"containers":{"app":{"limits":{"cpu":"1"},"requests":{"cpu":"500m"}}},"envelope":{"requests":{"memory":"1Gi"}},"owner":"uid","persisted":{"containers":{"app":{"requests":{"cpu":"100m"}}}},"version":1}"#,
         );
         assert_opens_whole::<Resized>(
-            r#"{"added":{"cpu":"100m"},"at":"2026-01-01T00:00:00Z","deaths":{"app":2},"refresh":{"container":"app","limit":"97Mi","nudges":1,"settled":{"limits":{"memory":"96Mi"}}},"rescue":{"at":"2026-01-01T00:00:00Z","containers":["app"]},"version":1,"wasReady":true}"#,
+            r#"{"added":{"cpu":"100m"},"at":"2026-01-01T00:00:00Z","deaths":{"app":2},"nudged":{"app":"96Mi"},"refresh":{"container":"app","limit":"97Mi","nudges":1,"settled":{"limits":{"memory":"96Mi"}}},"rescue":{"at":"2026-01-01T00:00:00Z","containers":["app"]},"version":1,"wasReady":true}"#,
         );
         assert_opens_whole::<Boost>(
             r#"{"containers":{"app":{"boosted":"1","steady":"500m"}},"maxDuration":"5m","version":1}"#,

@@ -3,6 +3,7 @@
 use super::baseline::{RAISE_HOLDS, declared_pod};
 use super::budget::Budget;
 use super::pass::Pass;
+use super::refresh::keeping_nudges;
 use super::refusal::{Hold, unsupported};
 use super::rescue::as_before_rescue;
 use super::rescued;
@@ -224,13 +225,17 @@ impl Fleet<'_> {
                 Some(if is_one_way { Aim { request, ..*aim } } else { *aim })
             }
         });
-        let mut sized = size(&Job {
+        let job = Job {
             pod: member.shape,
             declared: &member.declared,
             aims: &aims,
             settings: &subject.settings,
             constraints: &constraints,
-        });
+        };
+        let mut sized = size(&job);
+        if let Some(aims) = keeping_nudges(member, &aims, &sized.shape) {
+            sized = size(&Job { aims: &aims, ..job });
+        }
         sized.notes.extend(respected);
         if is_crumb(member.shape, &sized) {
             sized.shape = member.shape.clone();

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::baseline::declared_pod;
 use super::memory::ChildKill;
 use super::pass::{Pass, is_decrease};
-use super::refresh::is_in_doubt;
+use super::refresh::{is_in_doubt, without_nudges};
 use crate::api::record::{Floor, MoveState};
 use crate::model::pod::Pod;
 use crate::model::pod_status::ContainerStatus;
@@ -89,6 +89,7 @@ fn is_at_present_size(pass: &Pass<'_>, pod: &Pod, status: &ContainerStatus) -> b
 fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
     let subject = pass.subject;
     let Some(shape) = pod.actual_shape().filter(|_| subject.sizes_container(name)) else { return };
+    let shape = without_nudges(pod, &shape);
     let Some(killed) = shape.long_running().find(|own| own.name == name).map(|own| own.resources.pair(Memory)) else {
         return;
     };

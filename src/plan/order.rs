@@ -37,6 +37,7 @@ impl Order {
         if self.reason != Reason::CgroupRefreshed && self.stuck.is_none() {
             refresh::begin(pass, fleet, member, &mut self, budget);
         }
+        let nudged = refresh::nudged_after(member, &self);
         let (Self { after, reason, stuck, refresh }, pod) = (self, member.pod);
         let restarts = member.shape.containers.iter().zip(&after.containers).any(|(old, new)| {
             let changes = |resource| old.resources.pair(resource) != new.resources.pair(resource);
@@ -53,8 +54,15 @@ impl Order {
             pod.status.containers.iter().filter(|own| own.deaths > 0).map(|own| (own.name.to_string(), own.deaths));
 
         let (refresh, rescue) = (refresh.map(Box::new), rescued::holding(pod, pass.now).cloned().map(Box::new));
-        let resized =
-            Resized { at: pass.now, was_ready: pod.status.is_ready, deaths: deaths.collect(), added, refresh, rescue };
+        let resized = Resized {
+            at: pass.now,
+            was_ready: pod.status.is_ready,
+            deaths: deaths.collect(),
+            added,
+            refresh,
+            nudged,
+            rescue,
+        };
 
         let mut declared = pod.declared.as_deref().cloned().unwrap_or_default();
         let kept = kept_size(pass.subject, &member.declared);

@@ -5,6 +5,7 @@ use super::budget::Budget;
 use super::draft::{Draft, draft, undo_draft};
 use super::live::{Fleet, Member};
 use super::pass::Pass;
+use super::refresh::without_nudges;
 use crate::api::policy::{Mode, PersistStrategy, PersistWhen};
 use crate::api::record::{Backoff, OpenPersist};
 use crate::api::size::Size;
@@ -187,13 +188,14 @@ fn check_readiness(pass: &Pass<'_>, fleet: &Fleet<'_>, new_pod: &Shape, must_mat
     if let Some(member) = fleet.members.iter().find(is_unsettled) {
         return Err(waiting(format!("{} does not have the size yet", member.pod.name)));
     }
-    let has_run = |pod: &&Pod| pod.shape.as_deref().is_ok_and(|shape| shape.has_containers_of(new_pod));
+    let size_of = |pod: &Pod| Some(without_nudges(pod, pod.shape.as_deref().ok()?));
+    let has_run = |pod: &&Pod| size_of(pod).is_some_and(|shape| shape.has_containers_of(new_pod));
     if !must_match && !fleet.members.is_empty() && !pass.pods.iter().any(has_run) {
         return Err(waiting("no pod has run with the whole of the new size yet"));
     }
     // A pod that is adopted into the new template must really be a pod of it.
-    let matches = |shape: &Shape| shape.has_containers_of(new_pod) && shape.envelope == new_pod.envelope;
-    match pass.pods.iter().find(|pod| must_match && pod.is_active() && !pod.shape.as_deref().is_ok_and(matches)) {
+    let matches = |shape: Shape| shape.has_containers_of(new_pod) && shape.envelope == new_pod.envelope;
+    match pass.pods.iter().find(|pod| must_match && pod.is_active() && !size_of(pod).is_some_and(matches)) {
         Some(pod) => {
             Err(waiting(format!("{} differs from the new template, and strategy: InPlace replaces no pod", pod.name)))
         }

@@ -3,14 +3,19 @@
 //! If a container is down during a resize, the kubelet (seen on 1.34) starts it with the new limit and reports the
 //! resize done, but leaves the old limit on the pod's cgroup, so the container dies as before. Only a change to a
 //! running container corrects that, and only a raise works on one that has just started. So podfit nudges the limit up
-//! by 1Mi when the container next runs. An ordinary resize takes that back later.
+//! by 1Mi when the container next runs.
+//!
+//! A nudge stays until the limit has to move anyway. The kubelet often refuses to lower the limit of a container that
+//! has restarted, and holds every other change to the pod behind that.
+
+use std::collections::BTreeMap;
 
 use super::budget::Budget;
 use super::live::{Fleet, Member};
 use super::order::Order;
 use super::pass::Pass;
 use crate::api::annotation::Refresh;
-use crate::api::size::Aim;
+use crate::api::size::{Aim, Aims};
 use crate::model::pod::Pod;
 use crate::model::shape::{Qos, Shape};
 use crate::quantity::Quantity;
@@ -57,6 +62,47 @@ fn with_limit(pod: &Shape, name: &str, limit: Quantity) -> Shape {
     with_memory(pod, name, Pair { request, limit: Some(limit) })
 }
 
+fn all_nudges() -> Quantity {
+    Quantity::MIB.times(MOST_NUDGES.into())
+}
+
+/// What the container's memory limit in `shape` stands for, if it has been nudged and has not moved since.
+fn limit_before_nudges(pod: &Pod, shape: &Shape, container: &str) -> Option<Quantity> {
+    let (meant, limit) = (*pod.resized.as_ref()?.nudged.get(container)?, memory_of(shape, container).limit?);
+    (meant < limit && limit - meant <= all_nudges()).then_some(meant)
+}
+
+/// `shape`, which is the pod's spec or its status, as it would be had the pod never been nudged.
+pub fn without_nudges(pod: &Pod, shape: &Shape) -> Shape {
+    let names = shape.containers.iter().map(|own| &own.name);
+    let nudged = names.filter_map(|name| Some((name, limit_before_nudges(pod, shape, name)?)));
+    nudged.fold(shape.clone(), |shape, (name, meant)| with_limit(&shape, name, meant))
+}
+
+/// The nudges that the pod will have once the order is carried out.
+pub fn nudged_after(member: &Member<'_>, order: &Order) -> BTreeMap<String, Quantity> {
+    let meant = |name: &str| {
+        let (known, limit) = (limit_before_nudges(member.pod, member.shape, name), memory_of(&order.after, name).limit);
+        match order.refresh.as_ref().filter(|refresh| refresh.container == name && refresh.nudges > 0) {
+            Some(refresh) => known.or(refresh.settled.limits.memory).filter(|meant| Some(*meant) < limit),
+            None => known.filter(|_| limit == memory_of(member.shape, name).limit),
+        }
+    };
+    order.after.containers.iter().filter_map(|own| Some((own.name.to_string(), meant(&own.name)?))).collect()
+}
+
+/// `aims` with every nudge kept that going to `after` would only take back. `None` if there is no such nudge.
+pub fn keeping_nudges(member: &Member<'_>, aims: &Aims, after: &Shape) -> Option<Aims> {
+    member.pod.resized.as_ref().filter(|resized| !resized.nudged.is_empty())?;
+    let keeping = aims.filter_map(|name, resource, aim| {
+        let (own, new) = (memory_of(member.shape, name).limit, memory_of(after, name).limit);
+        let is_taken_back = resource == Memory
+            && limit_before_nudges(member.pod, member.shape, name).is_some_and(|meant| Some(meant) <= new && new < own);
+        Some(if is_taken_back { Aim { least_limit: own, ..*aim } } else { *aim })
+    });
+    Some(keeping).filter(|keeping| keeping != aims)
+}
+
 /// The container whose raise to `after` the kubelet may get wrong.
 fn at_risk<'a>(pass: &Pass<'_>, member: &Member<'_>, after: &'a Shape) -> Option<&'a str> {
     // The pod's cgroup has a limit of its own only if every container has one.
@@ -86,7 +132,7 @@ pub fn begin(
 ) -> Option<()> {
     let name = at_risk(pass, member, &order.after)?.to_owned();
     let settled = order.after.container(&name)?.resources;
-    let (limit, reserve) = (settled.limits.memory?, Quantity::MIB.times(MOST_NUDGES.into()));
+    let (limit, reserve) = (settled.limits.memory?, all_nudges());
     let roomy = Aim { least_limit: Some(limit + reserve), ..Aim::at(settled.pair(Memory).request_or_zero()) };
     let highest = fleet.resize(pass, member, &[(name.as_str(), Memory, roomy)].into_iter().collect(), budget).shape;
     if memory_of(&highest, &name).limit < roomy.least_limit {

@@ -33,7 +33,7 @@ pub fn attend(pass: &mut Pass<'_>, fleet: &Fleet<'_>, member: &Member<'_>, budge
     });
     let may_recover = pass.gates.resize >= Allow::OomRecovery && !member.pod.is_skipped;
     let recovery = if may_recover { pass.aims_in(MoveState::Urgent) } else { Aims::default() };
-    // Taking a nudge back is not urgent, and fails so soon after a restart.
+    // Recovery lowers no limit: that is not urgent, and fails so soon after a restart.
     let recovery = recovery.filter_map(|name, resource, aim| {
         Some(Aim { least_limit: aim.least_limit.max(own(name, resource).limit), ..*aim })
     });
@@ -56,7 +56,9 @@ pub fn attend(pass: &mut Pass<'_>, fleet: &Fleet<'_>, member: &Member<'_>, budge
     ];
     let needed = urgent.into_iter().filter(|(_, aims)| !aims.is_empty()).find_map(|(reason, aims)| {
         let aims = aims.filter_map(|_, resource, aim| (resource == Resource::Memory || !is_boosting).then_some(*aim));
-        Some((reason, fleet.resize(pass, member, &aims, budget).shape)).filter(|(_, after)| after != member.shape)
+        let after = Some(fleet.resize(pass, member, &aims, budget).shape).filter(|after| after != member.shape)?;
+        let unhindered = without_pending_decreases(member, aims).map(|aims| fleet.resize(pass, member, &aims, budget));
+        Some((reason, unhindered.map_or(after, |sized| sized.shape)))
     });
     pass.is_reverting |= matches!(needed, Some((Reason::Reverted, _)));
 
@@ -74,6 +76,22 @@ pub fn attend(pass: &mut Pass<'_>, fleet: &Fleet<'_>, member: &Member<'_>, budge
     };
     order.into_iter().for_each(|order| order.place(pass, fleet, member, budget));
     true
+}
+
+/// `aims` with the memory limits put back that podfit has lowered and the kubelet has not, since the kubelet holds
+/// every other change behind those. `None` if there are none. An ordinary resize tries them again.
+fn without_pending_decreases(member: &Member<'_>, mut aims: Aims) -> Option<Aims> {
+    let actual = member.pod.own_resize().and(member.pod.actual_shape())?;
+    let mut is_any_pending = false;
+    for (own, actual) in member.shape.containers.iter().zip(&actual.containers) {
+        let (spec, limit) = (own.resources.pair(Resource::Memory), actual.resources.limits.memory);
+        if spec.limit < limit && !own.restarts_on.memory {
+            let aim = aims.get(&own.name, Resource::Memory).copied().unwrap_or(Aim::at(spec.request_or_zero()));
+            aims.set(&own.name, Resource::Memory, Aim { least_limit: aim.least_limit.max(limit), ..aim });
+            is_any_pending = true;
+        }
+    }
+    is_any_pending.then_some(aims)
 }
 
 /// Whether the pod is waiting for a memory limit that it could have without a larger request.

@@ -41,6 +41,8 @@ pub struct Cluster {
     pub record: Option<Status>,
     /// What the kubelet says to every resize instead of making it.
     pub kubelet_answer: Option<Reason>,
+    /// The kubelet fails every resize that lowers a memory limit, as it can for a container that has restarted.
+    pub kubelet_keeps_limits: bool,
     /// The controller has stopped, so nothing observes a new generation.
     pub is_controller_down: bool,
     pub rollouts: usize,
@@ -81,6 +83,7 @@ impl Cluster {
             pods: Vec::new(),
             record: None,
             kubelet_answer: None,
+            kubelet_keeps_limits: false,
             is_controller_down: false,
             rollouts: 0,
             serial: 0,
@@ -311,8 +314,11 @@ impl Cluster {
             let (wanted, actual) = (pod.shape.clone().unwrap(), pod.actual_shape().unwrap());
             let grows =
                 Resource::ALL.iter().any(|resource| wanted.requests()[*resource] > actual.requests()[*resource]);
-            let answer: Option<Note> = self
-                .kubelet_answer
+            let mut pairs = wanted.containers.iter().zip(&actual.containers);
+            let lowers = pairs.any(|(new, old)| new.resources.limits.memory < old.resources.limits.memory);
+            let answer: Option<Note> = (self.kubelet_keeps_limits && lowers)
+                .then_some(Reason::ResizeError)
+                .or(self.kubelet_answer)
                 .filter(|answer| *wanted != actual && (grows || *answer == Reason::ResizeError))
                 .map(|answer| answer.because("said the kubelet"));
             if pod.status.resize == answer && (answer.is_some() || *wanted == actual) {

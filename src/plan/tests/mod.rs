@@ -4,6 +4,7 @@ mod cluster;
 mod driver;
 mod fleet;
 mod measured;
+mod nudges;
 mod pacing;
 mod persisting;
 mod previews;

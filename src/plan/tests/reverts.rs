@@ -53,7 +53,7 @@ fn after_the_backoff_only_a_size_above_the_floor_is_tried_and_the_backoff_double
     web.wait(Span::minutes(1));
     web.oom(0);
     web.wait(Span::hours(47));
-    web.assert_pods(OLD);
+    assert_eq!((web.count_with("app 500m/1 512Mi/513Mi"), web.count_with(OLD)), (1, 2));
     web.wait(Span::hours(1));
     assert_eq!(web.count_with("app 500m/1 400Mi/400Mi"), 1);
 }
@@ -178,13 +178,14 @@ fn a_pod_that_no_node_takes_after_an_increase_has_it_reverted() {
 fn a_container_with_no_usage_at_all_grows_by_one_step_for_each_oom() {
     let mut web = Cluster::new("app - 64Mi/128Mi", 2);
     web.set_policy(json!({"memory": {"maxLimit": "1Gi"}}));
-    for size in ["app - 96Mi/192Mi", "app - 144Mi/288Mi"] {
+    // A second death soon after the first earns a nudge.
+    for (running, next) in [("app - 96Mi/192Mi", "app - 96Mi/192Mi"), ("app - 144Mi/289Mi", "app - 144Mi/288Mi")] {
         web.wait(Span::seconds(2));
         web.oom(0);
         web.oom(1);
         web.wait(Span::seconds(10));
-        web.assert_pods(size);
-        web.assert_next_pod(size);
+        web.assert_pods(running);
+        web.assert_next_pod(next);
     }
 }
 
@@ -196,28 +197,6 @@ fn an_oom_at_an_untouched_limit_raises_it_during_a_backoff_and_lowers_nothing_la
     web.oom(0);
     web.wait(Span::days(2));
     assert_eq!((web.count_with("app - 512Mi/1536Mi"), web.count_with("app - 384Mi/1536Mi")), (1, 1));
-}
-
-#[test]
-fn a_limit_raised_while_its_container_was_down_is_nudged_when_it_runs_and_earns_no_second_step() {
-    for (max_limit, expected) in [("1Gi", [192, 193, 192]), ("192Mi", [184, 185, 192])] {
-        let mut web = Cluster::new("app - 64Mi/128Mi", 1);
-        web.set_policy(json!({"memory": {"maxLimit": max_limit}}));
-        for _ in 0..2 {
-            web.wait(Span::seconds(3));
-            web.oom(0);
-            web.edit_pod(0, |pod| pod.status.containers[0].running_since = None);
-            web.settle();
-        }
-        let now = web.now;
-        web.edit_pod(0, |pod| pod.status.containers[0].running_since = Some(now));
-        web.restart_podfit();
-        web.wait(Span::minutes(1));
-        let sizes: Vec<_> =
-            web.resizes().filter(|resize| resize.before != resize.after).map(|resize| resize.after.clone()).collect();
-        assert_eq!(sizes, expected.map(|limit| shape(&format!("app - 96Mi/{limit}Mi"))));
-        web.assert_next_pod("app - 96Mi/192Mi");
-    }
 }
 
 #[test]
@@ -244,7 +223,8 @@ fn ooms_at_the_ceiling_count_once_each_and_one_step_follows_when_it_is_lifted() 
     assert_eq!((web.status().oom_kills.count, web.condition("SizeTrimmed").as_str()), (20, "True MaxLimit"));
     web.set_policy(json!({"memory": {"maxLimit": "8Gi"}}));
     web.wait(Span::hours(1));
-    web.assert_pods("app - 192Mi/384Mi");
+    web.assert_pods("app - 192Mi/385Mi");
+    web.assert_next_pod("app - 192Mi/384Mi");
 }
 
 fn reject(web: &mut Cluster, message: &str) {
@@ -313,18 +293,8 @@ fn a_limit_still_answers_an_oom_while_a_larger_request_is_backing_off() {
     web.wait(Span::minutes(1));
     web.oom(0);
     web.wait(Span::seconds(10));
-    web.assert_pods("app - 64Mi/288Mi");
-}
-
-#[test]
-fn a_kill_that_shows_just_after_the_first_nudge_earns_no_further_step() {
-    let mut web = Cluster::new("app - 64Mi/128Mi", 1);
-    web.set_policy(json!({"memory": {"maxLimit": "1Gi"}}));
-    for pause in [20, 3, 60] {
-        web.oom(0);
-        web.wait(Span::seconds(pause));
-    }
-    web.assert_pods("app - 144Mi/288Mi");
+    web.assert_pods("app - 64Mi/289Mi");
+    web.assert_next_pod("app - 64Mi/288Mi");
 }
 
 #[test]

@@ -128,6 +128,18 @@ fn an_urgent_limit_does_not_wait_behind_a_deferred_request() {
 }
 
 #[test]
+fn oom_recovery_does_not_wait_behind_a_limit_that_the_kubelet_will_not_lower() {
+    let mut web = Cluster::new("app - 64Mi/128Mi; cache - 256Mi/512Mi", 1);
+    web.kubelet_keeps_limits = true;
+    web.set_policy(fixed("cache - 128Mi", json!({"memory": {"limits": "Proportional"}})));
+    web.wait(Span::seconds(10));
+    web.assert_pods("app - 64Mi/128Mi; cache - 128Mi/256Mi");
+    web.oom(0);
+    web.wait(Span::seconds(1));
+    assert_eq!(web.pods[0].actual_shape(), Some(shape("app - 96Mi/192Mi; cache - 128Mi/512Mi")));
+}
+
+#[test]
 fn a_binding_limit_range_causes_no_writes_after_the_first() {
     let mut web = Cluster::new("a 100m/300m; b 100m/300m", 2);
     web.put(&Feed::LimitRanges, "bounds", json!({"spec": {"limits": [{"type": "Pod", "max": {"cpu": "1"}}]}}));

@@ -6,7 +6,7 @@ use crate::support::prelude::*;
 
 /// A symptom must last 30 s, and the kubelet refreshes its samples only every 10 to 20 s.
 const SLOWEST_REVERT: Duration = Duration::from_secs(150);
-/// A kubelet that has not measured a restarted container lowers its limit only at a later sync, 60 to 90 s apart.
+/// A nudge waits for its container to run again, and the kubelet's backoff doubles with each death.
 const SLOWEST_SETTLING: Duration = Duration::from_secs(280);
 
 pub fn name(pod: &Value) -> &str {
@@ -66,31 +66,35 @@ pub fn await_setback(web: &Workload, resource: &str, reason: &str) {
     assert_eq!((text(&setback["reason"]), &setback["count"]), (reason, &json!(1)), "{setback}");
 }
 
-/// A limit that was raised while its container was down is nudged by a few Mi, and then put right.
-pub fn is_nudged(pod: &Value) -> bool {
-    annotation(pod, "podfit.dev/resized").is_some_and(|resized| resized.contains("refresh"))
+/// What podfit has noted on the pod about its latest resize, or null.
+fn resized(pod: &Value) -> Value {
+    annotation(pod, "podfit.dev/resized").map_or(Value::Null, |resized| serde_json::from_str(&resized).unwrap())
 }
 
-/// After a restart the kubelet can lack a container's usage for many minutes, and so refuse to take back the last
-/// nudge of 1Mi. That is all that may then differ from the spec.
-fn is_left_with_nudge(pod: &Value) -> bool {
-    let is_refused = text(&condition(&pod["status"], "PodResizeInProgress")["message"]).contains("missing container");
-    let mut nudged = resources_of(pod, "app").clone();
-    nudged["limits"]["memory"] = format!("{}Mi", thousandths(&nudged["limits"]["memory"]) / (1000 << 20) + 1).into();
-    is_refused && actual_size(pod, "app") == show(&nudged)
+/// The size in the pod's spec, less its nudges. Whether there are any depends on a race with the container's restart.
+fn size_before_nudges(pod: &Value) -> String {
+    let (mut resources, meant) = (resources_of(pod, "app").clone(), &resized(pod)["nudged"]["app"]);
+    let mebibytes = |amount: &Value| thousandths(amount) / (1000 << 20);
+    if !meant.is_null() && (1..=8).any(|nudges| mebibytes(meant) + nudges == mebibytes(&resources["limits"]["memory"]))
+    {
+        resources["limits"]["memory"] = meant.clone();
+    }
+    show(&resources)
 }
 
-/// Waits until the kubelet reports that size in every pod, with no nudge still to come.
+/// Waits until every pod has that size, nudges aside, the kubelet reports exactly its spec, and no nudge is to come.
 #[track_caller]
 pub fn await_settled(web: &Workload, expected: &str) {
     within(SLOWEST_SETTLING, &format!("every pod has settled at {expected}"), || {
-        let look = |pod: &Value| {
-            let actual = if is_left_with_nudge(pod) { size(pod, "app") } else { actual_size(pod, "app") };
-            (size(pod, "app"), actual, is_nudged(pod))
+        let is_settled = |pod: &Value| {
+            size_before_nudges(pod) == expected
+                && actual_size(pod, "app") == size(pod, "app")
+                && resized(pod)["refresh"].is_null()
         };
-        let states: Vec<_> = web.pods().iter().map(look).collect();
-        let is_settled = states.iter().all(|(spec, actual, nudged)| spec == expected && actual == expected && !nudged);
-        (is_settled && !states.is_empty()).then_some(()).ok_or_else(|| format!("{states:?}"))
+        let look = |pod: &Value| format!("{}, really {}, {}", size(pod, "app"), actual_size(pod, "app"), resized(pod));
+        let pods = web.pods();
+        let is_done = !pods.is_empty() && pods.iter().all(is_settled);
+        is_done.then_some(()).ok_or_else(|| format!("{:?}", pods.iter().map(look).collect::<Vec<_>>()))
     });
 }
 
@@ -101,7 +105,7 @@ pub fn await_revert(ns: &Namespace, web: &Workload, resource: &str, reason: &str
     await_settled(web, old);
     web.await_blocked(reason);
     ns.podfit.catch_up();
-    assert_eq!(sizes(web), vec![old; web.pods().len()]);
+    assert_sizes(web, old);
     assert_eq!(size(&web.next_pod(), "app"), old);
 }
 
@@ -109,5 +113,11 @@ pub fn await_revert(ns: &Namespace, web: &Workload, resource: &str, reason: &str
 pub fn assert_not_reverted(ns: &Namespace, web: &Workload, expected: &str) {
     ns.podfit.catch_up();
     assert_eq!(web.status()["setbacks"], Value::Null);
-    assert_eq!(sizes(web), vec![expected; web.pods().len()]);
+    assert_sizes(web, expected);
+}
+
+#[track_caller]
+fn assert_sizes(web: &Workload, expected: &str) {
+    let sizes: Vec<_> = web.pods().iter().map(size_before_nudges).collect();
+    assert_eq!(sizes, vec![expected; sizes.len().max(1)]);
 }

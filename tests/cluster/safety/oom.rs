@@ -51,7 +51,7 @@ fn a_container_that_runs_out_of_memory_at_every_start_gets_a_step_more_whatever_
 }
 
 #[test]
-fn a_pod_in_a_crash_loop_comes_up_after_one_step() {
+fn a_pod_in_a_crash_loop_comes_up_after_one_step_and_its_next_resize_leaves_the_nudge_in_place() {
     if lab::lacks_node() {
         return;
     }
@@ -61,9 +61,13 @@ fn a_pod_in_a_crash_loop_comes_up_after_one_step() {
     within(Duration::from_secs(180), "it comes up", || {
         is_ready(&web.pod()).then_some(()).ok_or_else(|| size(&web.pod(), "app"))
     });
-    // Taking the nudge back is an ordinary resize, and waits for a window.
-    web.policy(json!({}));
     await_settled(&web, ONE_STEP_UP);
+    let limit = text(&resources_of(&web.pod(), "app")["limits"]["memory"]).to_owned();
+    assert_ne!(limit, "96Mi", "the limit was never nudged");
+
+    web.policy(fixed("20m 90Mi"));
+    web.await_resized(&format!("20m 90Mi/{limit}"));
+    web.await_phase("Settled");
     assert_eq!(name(&web.pod()), name(&pod));
 }
 

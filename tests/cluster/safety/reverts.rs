@@ -67,15 +67,15 @@ fn an_oom_kill_from_before_the_resize_reverts_nothing() {
     let ns = Namespace::auto();
     let web = ns.start(deployment("web", 1, actor("20m 32Mi/64Mi")));
     crash(&web.pod(), &spike(80));
-    web.await_resized("20m 64Mi/96Mi");
+    await_settled(&web, "20m 64Mi/96Mi");
     web.policy(fixed("20m 90Mi"));
-    web.await_resized("20m 90Mi/96Mi");
+    await_settled(&web, "20m 90Mi/96Mi");
     web.await_phase("Settled");
     let killed = time(&last_death(&web.pod())["finishedAt"]);
     until("the kill is clearly in the past", || jiff::Timestamp::now() > killed + Duration::from_secs(3));
 
     web.policy(fixed("10m 72Mi"));
-    web.await_resized("10m 72Mi/96Mi");
+    await_settled(&web, "10m 72Mi/96Mi");
     web.await_phase("Settled");
     assert_eq!(last_death(&web.pod())["reason"], "OOMKilled");
     assert_not_reverted(&ns, &web, "10m 72Mi/96Mi");
