@@ -6,8 +6,6 @@ use crate::support::prelude::*;
 
 /// A symptom must last 30 s, and the kubelet refreshes its samples only every 10 to 20 s.
 const SLOWEST_REVERT: Duration = Duration::from_secs(150);
-/// A nudge waits for its container to run again, and the kubelet's backoff doubles with each death.
-const SLOWEST_SETTLING: Duration = Duration::from_secs(280);
 
 pub fn name(pod: &Value) -> &str {
     text(&pod["metadata"]["name"])
@@ -85,7 +83,7 @@ fn size_before_nudges(pod: &Value) -> String {
 /// Waits until every pod has that size, nudges aside, the kubelet reports exactly its spec, and no nudge is to come.
 #[track_caller]
 pub fn await_settled(web: &Workload, expected: &str) {
-    within(SLOWEST_SETTLING, &format!("every pod has settled at {expected}"), || {
+    within(PATIENCE, &format!("every pod has settled at {expected}"), || {
         let is_settled = |pod: &Value| {
             size_before_nudges(pod) == expected
                 && actual_size(pod, "app") == size(pod, "app")
