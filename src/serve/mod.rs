@@ -1,9 +1,9 @@
 //! `podfit serve`: wires the parts together, and ends the process if any of them dies.
 
 mod leader;
+mod listen;
 mod options;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ use crate::tls::{Identity, Keeper};
 use crate::usage::Sampler;
 use crate::webhook::{self, Webhook, server};
 use leader::Candidate;
+use listen::ListenAddress;
 
 pub use options::Options;
 
@@ -134,9 +135,8 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
     draining.join_all().await.into_iter().try_for_each(|outcome| outcome.map(drop))
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
-    listener.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
+async fn bind(address: ListenAddress, flag: &str) -> anyhow::Result<TcpListener> {
+    address.bind().await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
 }
 
 #[derive(Clone)]

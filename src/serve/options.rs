@@ -1,10 +1,10 @@
 //! The flags of `podfit serve`.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::listen::ListenAddress;
 use crate::chargeback;
 use crate::model::node::Room;
 use crate::plan::budget::Caps;
@@ -27,12 +27,12 @@ pub struct Options {
     /// A folder with tls.crt, tls.key and ca.crt, reloaded when they change [default: podfit issues its own]
     #[arg(long, value_name = "DIR")]
     pub cert_dir: Option<PathBuf>,
-    /// The webhook's address (TLS)
-    #[arg(long, value_name = "[HOST]:PORT", default_value = ":8443", value_parser = address)]
-    pub listen: SocketAddr,
+    /// The webhook's address (TLS). With no host, it is every IPv4 and IPv6 address
+    #[arg(long, value_name = "[HOST]:PORT", default_value = ":8443")]
+    pub listen: ListenAddress,
     /// The address of /metrics, /healthz and /readyz
-    #[arg(long, value_name = "[HOST]:PORT", default_value = ":8080", value_parser = address)]
-    pub metrics_listen: SocketAddr,
+    #[arg(long, value_name = "[HOST]:PORT", default_value = ":8080")]
+    pub metrics_listen: ListenAddress,
     /// podfit's own namespace, where it keeps its Lease and its certificate
     #[arg(long, default_value = "podfit-system")]
     pub namespace: String,
@@ -101,10 +101,4 @@ impl Options {
             resize_deadline: self.resize_deadline,
         }
     }
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let any =
-        text.strip_prefix(':').and_then(|port| Some(SocketAddr::from((Ipv4Addr::UNSPECIFIED, port.parse().ok()?))));
-    any.or_else(|| text.to_socket_addrs().ok()?.next()).ok_or("write it as :8443, 127.0.0.1:8443 or [::]:8443")
 }
