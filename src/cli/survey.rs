@@ -50,6 +50,7 @@ pub enum Source {
     Prometheus,
     Record,
     Live,
+    Generated,
 }
 
 pub struct Survey {
@@ -64,6 +65,10 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn without_usage(snapshot: Snapshot, now: Time) -> Self {
+        Self { snapshot, now, prometheus: None, passed_over: None, usage: HashMap::new(), nothing: Memory::default() }
+    }
+
     /// Reads podfit's records and Prometheus. For each container the longer history wins, as in the server.
     pub async fn take(
         options: &Options,
@@ -75,8 +80,7 @@ impl Survey {
         if snapshot.unreadable.contains(&Feed::Hpas) {
             snapshot.world.health.insert(Feed::Hpas, Health::Failing("you have no permission".into()));
         }
-        let (usage, nothing) = Default::default();
-        let mut survey = Self { snapshot, now: clock::now(), prometheus: None, passed_over: None, usage, nothing };
+        let mut survey = Self::without_usage(snapshot, clock::now());
         for workload in workloads {
             let stored = survey.snapshot.record(workload).and_then(|status| Learned::decode(&status.ok()?.usage).ok());
             survey.add(Source::Record, stored.map(|learned| (workload.key.uid.clone(), learned)));

@@ -15,7 +15,7 @@ use crate::cluster::{Error, path};
 use crate::model::feed::{Feed, Health};
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::record::record_name;
-use crate::model::world::World;
+use crate::model::world::{Features, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -38,11 +38,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn empty(features: Features, namespace: Option<&str>) -> Self {
+        let world = World { features, ..World::default() };
+        Self { world, namespace: namespace.map(String::from), unreadable: Vec::new(), owners: BTreeSet::new() }
+    }
+
     pub async fn take(session: &Session, namespace: Option<&str>, depth: Depth) -> anyhow::Result<Self> {
         let _progress = progress("Reading the cluster");
-        let world = World { features: session.features, ..World::default() };
-        let namespace = namespace.map(String::from);
-        let snapshot = Mutex::new(Self { world, namespace, unreadable: Vec::new(), owners: BTreeSet::new() });
+        let snapshot = Mutex::new(Self::empty(session.features, namespace));
         // The rest is digested in the light of the namespaces' labels.
         read(session, &snapshot, &Feed::Namespaces, depth).await?;
         let is_wanted = |feed: &Feed| match feed {

@@ -21,6 +21,7 @@ const MOST_POINTS: usize = 112;
 pub fn page(report: &Report) -> String {
     let Report { summary, items, .. } = report;
     let place = escape(&report.namespace.as_ref().map_or("all namespaces".into(), |name| format!("namespace {name}")));
+    let title = if report.demo { "podfit report (demo, from generated data)" } else { "podfit report" };
     let time = jiff::Timestamp::from(report.generated_at).strftime("%Y-%m-%d %H:%M UTC");
     let each = |tag: &str, texts: &[String]| -> String {
         texts.iter().map(|text| format!("<{tag}>{}</{tag}>", escape(text))).collect()
@@ -48,10 +49,10 @@ pub fn page(report: &Report) -> String {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'">
-<title>podfit report: {place}</title>
+<title>{title}: {place}</title>
 <style>{STYLE}</style>
 <header>
-<p class="about"><b>podfit report</b> · {place} · {workloads} · {time}</p>
+<p class="about"><b>{title}</b> · {place} · {workloads} · {time}</p>
 <h1>{headline}</h1>
 {verdicts}
 <div class="tiles">{tiles}</div>

@@ -1,12 +1,15 @@
 //! `podfit report`: what podfit would change and save, from a cluster that need not have it.
 
 mod csv;
+mod demo;
 mod findings;
 mod html;
 mod runs;
 mod summary;
 mod table;
 mod words;
+
+use std::collections::HashMap;
 
 use anyhow::bail;
 use serde::Serialize;
@@ -15,6 +18,9 @@ use super::output::{self, count, notice, print, print_styled, progress};
 use super::prices::Prices;
 use super::reach::{Depth, Scope, Session, Snapshot, Workload};
 use super::survey::{self, Source, Survey};
+use crate::clock;
+use crate::model::meta::Uid;
+use crate::resources::is_default;
 use crate::schedule::Time;
 use crate::usage::glance;
 use findings::Item;
@@ -26,6 +32,7 @@ neither, it is sampled now. If no namespace is named and the context's has no wo
 
 Examples:
   podfit report
+  podfit report --demo
   podfit report -n shop deploy/web -o wide
   podfit report -A --cpu-price 30 -o html > report.html";
 
@@ -36,6 +43,11 @@ pub struct Options {
     /// Print more columns, a document for programs, a spreadsheet, or one self-contained page with charts
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    /// Report on made-up workloads with generated usage. This needs no cluster
+    #[arg(long, conflicts_with_all = [
+        "namespace", "context", "kubeconfig", "user", "read_kubelets", "prometheus_url", "prometheus_service",
+    ])]
+    demo: bool,
     /// With no Prometheus and no metrics.k8s.io, sample the kubelets. This sends your credentials to the nodes
     #[arg(long)]
     read_kubelets: bool,
@@ -61,6 +73,8 @@ enum Format {
 #[serde(rename_all = "camelCase")]
 struct Report {
     generated_at: Time,
+    #[serde(skip_serializing_if = "is_default")]
+    demo: bool,
     /// `None` for all of them.
     namespace: Option<String>,
     prices: Prices,
@@ -71,12 +85,26 @@ struct Report {
 }
 
 pub async fn run(mut options: Options) -> anyhow::Result<()> {
+    if options.demo {
+        let (survey, workloads) = demo::survey(&options.scope, clock::now())?;
+        return show(&options, &survey, &workloads, &HashMap::new(), None);
+    }
     let (session, snapshot, workloads) = open(&mut options.scope).await?;
     let mut survey = Survey::take(&options.survey, &session, snapshot, &workloads).await?;
     let unsampled = sample(&options, &session, &mut survey, &workloads).await.err();
     let shares = runs::shares_of_time(&session, &survey, &workloads).await?;
-    let item =
-        |workload: &Workload| Item::of(workload, &survey, shares.get(&workload.key.uid).copied(), options.prices);
+    show(&options, &survey, &workloads, &shares, unsampled)
+}
+
+/// `shares` has the share of the time for which each CronJob runs, and `unsampled` why live usage could not be read.
+fn show(
+    options: &Options,
+    survey: &Survey,
+    workloads: &[Workload],
+    shares: &HashMap<Uid, f64>,
+    unsampled: Option<String>,
+) -> anyhow::Result<()> {
+    let item = |workload: &Workload| Item::of(workload, survey, shares.get(&workload.key.uid).copied(), options.prices);
     let mut items: Vec<Item> = workloads.iter().filter_map(item).collect();
     if let Some(cause) = unsampled.as_ref().filter(|_| !items.iter().any(Item::has_recommendation)) {
         let passed_over = survey.passed_over.as_ref().map(|cause| format!("{cause}. ")).unwrap_or_default();
@@ -86,9 +114,17 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     let weight = |item: &Item| if item.under_sized { item.shortage(options.prices) } else { item.stake() };
     items.sort_by(|a, b| b.under_sized.cmp(&a.under_sized).then(weight(b).total_cmp(&weight(a))));
     let summary = Summary::of(&items);
-    let notes = words::notes(&survey, &items, unsampled, options.prices);
+    let notes = words::notes(survey, &items, unsampled, options.prices);
     let namespace = survey.snapshot.namespace.clone();
-    let report = Report { generated_at: survey.now, namespace, prices: options.prices, summary, notes, items };
+    let report = Report {
+        generated_at: survey.now,
+        demo: options.demo,
+        namespace,
+        prices: options.prices,
+        summary,
+        notes,
+        items,
+    };
     match options.output {
         Some(Format::Json) => print(&output::json(&report)?),
         Some(Format::Yaml) => print(&serde_saphyr::to_string(&report)?),

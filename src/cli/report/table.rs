@@ -14,7 +14,11 @@ const SCREENFUL: usize = 25;
 pub fn text(report: &Report, is_wide: bool) -> String {
     let Report { summary, items, notes, .. } = report;
     let headline = styled(HEADING, &format!("{}.", headline(summary, items)));
-    let mut lines = vec![headline.clone()];
+    let mut lines = Vec::new();
+    if report.demo {
+        lines.push(styled(DOUBTFUL, "DEMO, from generated data"));
+    }
+    lines.push(headline.clone());
     lines.push(format!(
         "Requests: {}, {}.",
         total(&summary.cores, "cores", "->"),

@@ -1,5 +1,6 @@
 //! The report's sentences and figures, which the table and the page share.
 
+use super::demo;
 use super::findings::{Container, Item};
 use super::summary::{Summary, Total};
 use crate::cli::output::{age, count};
@@ -101,6 +102,7 @@ pub fn notes(survey: &Survey, items: &[Item], unsampled: Option<String>, prices:
     let from = |source| those(&|item| item.source == Some(source));
     let unreadable: Vec<&str> = survey.snapshot.unreadable.iter().map(|feed| feed.kind().1).collect();
     let notes = [
+        from(Source::Generated).map(|_| demo::NOTICE.into()),
         survey.prometheus.as_ref().map(|name| match from(Source::Prometheus) {
             Some(those) => format!("The usage of {those} is from Prometheus at {name}."),
             None => format!("Prometheus at {name} adds no usage for these pods."),
