@@ -75,6 +75,7 @@ pub enum Reason {
     DisruptionBudget,
     EvictionRefused,
     ClusterCapReached,
+    PodNotReady,
     AwaitingNewPod,
     AwaitingPromotion,
     GuardrailUnavailable,

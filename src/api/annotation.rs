@@ -44,7 +44,8 @@ pub struct Declared {
     /// On a pod, its controller's UID. It tells podfit's own note from one pasted into a template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// What podfit wrote to the template, where that differs from the declared size.
+    /// What podfit wrote to the template, where that differs from the declared size. On a pod, the size that it was
+    /// submitted with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persisted: Option<Size>,
 }
@@ -63,12 +64,21 @@ pub struct Resized {
     pub added: PerResource<Quantity>,
     #[serde(skip_serializing_if = "is_default")]
     pub refresh: Option<Box<Refresh>>,
+    /// A pod's status does not tell its envelope exactly, so this is what a stuck resize goes back to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub envelope: Option<Box<EnvelopeChange>>,
     /// The memory limit that each nudged container would have without its nudges.
     #[serde(skip_serializing_if = "is_default")]
     pub nudged: BTreeMap<String, Quantity>,
     /// A rescue shows in `managedFields` only until the limit is next written, so each resize carries it on.
     #[serde(skip_serializing_if = "is_default")]
     pub rescue: Option<Box<Rescue>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EnvelopeChange {
+    pub from: Resources,
+    pub to: Resources,
 }
 
 /// The containers whose memory limit a rescue has raised, and the time of the latest.

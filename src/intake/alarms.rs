@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Scope;
 use crate::api::RESCUE_MANAGER;
 use crate::api::agent::{Alarm, Verdict};
-use crate::api::annotation::{Annotation, Declared};
+use crate::api::annotation::{Annotation, Declared, Resized};
 use crate::cluster::events::Events;
 use crate::cluster::{Cluster, Error, Write, path};
 use crate::index::{Index, Origin};
@@ -120,7 +120,14 @@ impl Rescuer {
         verdict(why, AFTER_REFUSAL)
     }
 
-    async fn carry_out(self: Arc<Self>, patient: Patient, raise: Raise, started: Instant) -> Result<(), Error> {
+    async fn carry_out(self: Arc<Self>, mut patient: Patient, mut raise: Raise, started: Instant) -> Result<(), Error> {
+        if let Some(mark) = &raise.mark {
+            let mut metadata = json!({"resourceVersion": patient.version, "annotations": {Resized::KEY: mark.text()}});
+            if let Some(declared) = raise.declared.take() {
+                metadata["annotations"][Declared::KEY] = declared.text().into();
+            }
+            patient.version = self.patch_metadata(&patient, metadata).await?;
+        }
         self.resize(&patient, &raise).await?;
         self.metrics.count_rescue(Reason::Rescued, Some(started.elapsed()));
         self.events.publish(&patient.namespace, &raise.workload, raise.why);
@@ -130,7 +137,7 @@ impl Rescuer {
         Ok(())
     }
 
-    /// The field manager marks the limit as rescued in the very same write, so the leader can never see one without
+    /// The field manager marks a container's limit as rescued in the very same write, so the leader can never see one without
     /// the other.
     async fn resize(&self, patient: &Patient, raise: &Raise) -> Result<(), Error> {
         let parts = ["pods", &patient.name, "resize"];
@@ -143,12 +150,19 @@ impl Rescuer {
     }
 
     async fn annotate(self: Arc<Self>, patient: Patient, declared: Declared) {
-        let patch = json!({"metadata": {"uid": patient.uid, "annotations": {Declared::KEY: declared.text()}}});
-        let path = path("v1", Some(&patient.namespace), &["pods", &patient.name]);
-        match self.cluster.write(Write::MergePatch, &path, &patch).await {
-            Ok(pod) => drop(self.index.apply(&Feed::Pods, &pod, Origin::Reply)),
-            // The template stands in for it until the pod's next resize.
-            Err(error) => tracing::warn!(namespace = patient.namespace, pod = patient.name, %error, "cannot annotate"),
+        let metadata = json!({"annotations": {Declared::KEY: declared.text()}});
+        // The template stands in for it until the pod's next resize.
+        if let Err(error) = self.patch_metadata(&patient, metadata).await {
+            tracing::warn!(namespace = patient.namespace, pod = patient.name, %error, "cannot annotate");
         }
+    }
+
+    /// Returns the pod's new version.
+    async fn patch_metadata(&self, patient: &Patient, mut metadata: Value) -> Result<String, Error> {
+        metadata["uid"] = json!(patient.uid);
+        let path = path("v1", Some(&patient.namespace), &["pods", &patient.name]);
+        let pod = self.cluster.write(Write::MergePatch, &path, &json!({"metadata": metadata})).await?;
+        self.index.apply(&Feed::Pods, &pod, Origin::Reply);
+        Ok(pod["metadata"]["resourceVersion"].as_str().unwrap_or_default().into())
     }
 }

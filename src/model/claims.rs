@@ -12,6 +12,7 @@ use super::meta::{BuiltIn, Uid};
 use super::pod::Pod;
 use super::quota::Quota;
 use super::shape::{Qos, Shape};
+use super::world::Features;
 use crate::quantity::Quantity;
 use crate::resources::{KEYS, Resources};
 
@@ -163,7 +164,8 @@ fn family<'a>(inventory: &'a Inventory, workload: &'a Uid) -> impl Iterator<Item
 fn need_of(controller: &Controller, present: i64, quota: &Quota, inventory: &Inventory) -> Option<Need> {
     let detail = controller.detail.as_ref()?;
     let template = detail.template.as_ref()?;
-    let pod = with_defaults(&template.shape, inventory.limit_ranges.values());
+    // The envelope's defaults of 1.37 would charge the same, unless its request is above all containers' limits.
+    let pod = with_defaults(&template.shape, inventory.limit_ranges.values(), Features::default());
     let absent = (i64::from(detail.replicas.unwrap_or(0)) - present).max(0);
     let is_cron_job = controller.id.built_in() == Some(BuiltIn::CronJob);
     let (absent, surge) = if is_cron_job { (0, absent) } else { (absent, detail.surge.into()) };

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::meta::Meta;
 use super::shape::Shape;
+use super::world::Features;
 use crate::quantity::Quantity;
 use crate::resources::{Amounts, KEYS, Key, Pair, PerResource, Resource, Resources, Side};
 
@@ -88,19 +89,28 @@ pub fn with_default_requests(own: Resources) -> Resources {
     Resources { requests: Amounts::from_fn(|resource| own.requests[resource].or(own.limits[resource])), ..own }
 }
 
-/// The pod that the API server makes from a template, as the webhook would see it.
-pub fn with_defaults<'a>(template: &Shape, ranges: impl IntoIterator<Item = &'a LimitRange>) -> Shape {
+/// The pod that the API server makes from a template, if no webhook changes it.
+pub fn with_defaults<'a>(
+    template: &Shape,
+    ranges: impl IntoIterator<Item = &'a LimitRange>,
+    features: Features,
+) -> Shape {
     let mut pod = template.clone();
     for container in &mut pod.containers {
         container.resources = with_default_requests(container.resources);
     }
-    pod.envelope = pod.defaulted_envelope();
+    if !features.defaults_envelopes_last() {
+        pod.envelope = pod.defaulted_envelope();
+    }
     for range in ranges {
         for container in &mut pod.containers {
             for key in KEYS {
                 container.resources[key] = container.resources[key].or(range.defaults[key]);
             }
         }
+    }
+    if features.defaults_envelopes_last() {
+        pod.envelope = pod.envelope_with_default_limits();
     }
     pod
 }

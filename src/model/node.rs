@@ -1,24 +1,21 @@
-//! Nodes, the pods that may run on each, and a ledger of what is already requested there.
+//! Nodes, and a ledger of what is already requested on each.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 
 use parking_lot::RwLock;
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::autoscaler::items;
 use super::meta::Meta;
+use super::placement::{OS_LABEL, Placement, Scheduling, Taint};
 use super::pod::Pod;
-use crate::api::selector::{Labels, Operator, Requirement};
+use crate::api::selector::Labels;
 use crate::quantity::Quantity;
-use crate::resources::{Amounts, PerResource, Resource, null_as_default};
+use crate::resources::{Amounts, PerResource, Resource};
 
 pub type Room = PerResource<Quantity>;
 
-/// Taints that come and go with a node's health or a drain say nothing about how large a pod may be.
-const PASSING_TAINTS: &str = "node.kubernetes.io/";
 const MOST_PLACEMENTS_KEPT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,57 +27,22 @@ pub struct Node {
     kubelet: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-struct Taint {
-    key: String,
-    value: String,
-    effect: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Toleration {
-    key: String,
-    takes_any_value: bool,
-    value: String,
-    effect: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeSelector {
-    node_selector_terms: Option<Vec<NodeSelectorTerm>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelectorTerm {
-    match_expressions: Vec<Requirement>,
-    match_fields: Vec<Requirement>,
-}
-
-/// A pod's hard rules on where it may run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Placement {
-    pub node_name: Option<String>,
-    pub labels: Labels,
-    pub required: Option<NodeSelector>,
-    pub tolerations: Vec<Toleration>,
-}
-
 impl Node {
     /// `None` until the node has reported its allocatable resources.
     pub fn digest(meta: &Meta, object: &Value) -> Option<Self> {
         let allocatable = &object["status"]["allocatable"];
         let amount = |resource: Resource| Quantity::parse_ceiling(allocatable[resource.name()].as_str().unwrap_or(""));
-        let mut taints = Vec::<Taint>::deserialize(&object["spec"]["taints"]).unwrap_or_default();
-        taints.retain(|taint| taint.effect != "PreferNoSchedule" && !taint.key.starts_with(PASSING_TAINTS));
         Some(Self {
             labels: meta.labels.clone(),
-            taints,
+            taints: Taint::of_node(object),
             allocatable: Room::try_from_fn(amount).ok()?,
             kubelet: kubelet_of(&object["status"]),
         })
+    }
+
+    /// The node's value for each of these topology keys that it has.
+    fn domains<'a>(&'a self, keys: &'a [String]) -> impl Iterator<Item = (&'a str, &'a str)> {
+        keys.iter().filter_map(|key| Some((key.as_str(), self.labels.get(key)?.as_str())))
     }
 }
 
@@ -89,72 +51,6 @@ fn kubelet_of(status: &Value) -> Option<String> {
     let host = ["InternalIP", "ExternalIP", "Hostname"].into_iter().find_map(of_type)?;
     let port = status["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64().filter(|port| *port > 0).unwrap_or(10250);
     Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
-}
-
-/// Reads a pod's tolerations, less those of passing taints, which the API server gives to every pod.
-pub fn lasting_tolerations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Toleration>, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Raw<'a> {
-        #[serde(borrow)]
-        key: Cow<'a, str>,
-        #[serde(borrow)]
-        operator: Cow<'a, str>,
-        #[serde(borrow)]
-        value: Cow<'a, str>,
-        #[serde(borrow)]
-        effect: Cow<'a, str>,
-    }
-    let all: Vec<Raw<'de>> = null_as_default(deserializer)?;
-    let lasting = all.iter().filter(|raw| !raw.key.starts_with(PASSING_TAINTS)).map(|raw| Toleration {
-        key: raw.key.to_string(),
-        takes_any_value: raw.operator == "Exists",
-        value: raw.value.to_string(),
-        effect: raw.effect.to_string(),
-    });
-    Ok(lasting.collect())
-}
-
-impl Toleration {
-    fn tolerates(&self, taint: &Taint) -> bool {
-        (self.effect.is_empty() || self.effect == taint.effect)
-            && (self.key.is_empty() || self.key == taint.key)
-            && (self.takes_any_value || self.value == taint.value)
-    }
-}
-
-impl Placement {
-    fn terms(&self) -> impl Iterator<Item = &NodeSelectorTerm> {
-        self.required.iter().flat_map(|required| required.node_selector_terms.iter().flatten())
-    }
-
-    /// Whether the pod names its node, as a DaemonSet's pods do.
-    fn is_pinned(&self) -> bool {
-        self.node_name.is_some() || self.terms().any(|term| !term.match_fields.is_empty())
-    }
-
-    /// The one node that the pod can run on, if its rules name it.
-    fn only_node(&self) -> Option<&str> {
-        let by_field = || {
-            let term = self.terms().next().filter(|_| self.terms().count() == 1)?;
-            let named = term.match_fields.iter().find(|own| own.operator == Operator::In && own.values.len() == 1)?;
-            named.values.first()
-        };
-        self.node_name.as_ref().or_else(by_field).map(String::as_str)
-    }
-
-    fn allows(&self, name: &str, node: &Node) -> bool {
-        if let Some(bound) = &self.node_name {
-            return bound == name;
-        }
-        let term_holds = |term: &NodeSelectorTerm| {
-            term.match_expressions.iter().all(|requirement| requirement.matches(&node.labels))
-                && term.match_fields.iter().all(|requirement| requirement.accepts(Some(name)))
-        };
-        self.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && (self.required.is_none() || self.terms().any(term_holds))
-            && node.taints.iter().all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -211,6 +107,11 @@ impl Nodes {
         self.nodes.get(name)?.kubelet.as_deref()
     }
 
+    pub fn runs_on_windows(&self, pod: &Pod) -> bool {
+        let node = pod.node.as_deref().and_then(|name| self.nodes.get(name));
+        pod.is_windows || node.is_some_and(|node| node.labels.get(OS_LABEL).is_some_and(|os| os == "windows"))
+    }
+
     pub fn allocatable(&self, name: &str) -> Option<Room> {
         Some(self.nodes.get(name)?.allocatable)
     }
@@ -246,11 +147,25 @@ impl Nodes {
         self.nodes.get(name).map(|node| Room::from_fn(|resource| node.allocatable[resource] - load.all[resource]))
     }
 
-    /// The sizes of the largest nodes that a new pod may run on, less their resident pods. Empty when no node
-    /// matches, as with a pool that is scaled to zero: then nothing is known to bound the pod.
+    /// The free room on each node that would take a Pending pod now. `siblings` are the nodes of its workload's pods.
+    pub fn free_room_for<'a>(&self, pod: &Scheduling, siblings: impl Iterator<Item = &'a str>) -> Vec<Room> {
+        let mut taken = HashSet::new();
+        for node in siblings.filter_map(|name| self.nodes.get(name)) {
+            taken.extend(node.domains(&pod.avoids_siblings_by));
+        }
+        let allowed = self.nodes.iter().filter(|(name, node)| {
+            pod.placement.allows(name, &node.labels, &node.taints)
+                && !node.domains(&pod.avoids_siblings_by).any(|domain| taken.contains(&domain))
+        });
+        allowed.filter_map(|(name, _)| self.free(name)).collect()
+    }
+
+    /// The sizes of the largest nodes that can take a new pod, less their resident pods. If all that it may run on are
+    /// cordoned or unwell, it will wait for one of those. Empty when no node matches, as with a pool that is scaled to
+    /// zero: then nothing is known to bound the pod.
     pub fn sizes_for(&self, placement: &Placement) -> Vec<Room> {
         let sizes = match placement.only_node() {
-            Some(name) => self.largest_among(self.nodes.get_key_value(name), placement),
+            Some(name) => self.largest_usable(self.nodes.get_key_value(name).into_iter(), placement),
             None => self.walk(placement),
         };
         if self.largest != Amounts::default() && !placement.is_pinned() {
@@ -265,7 +180,7 @@ impl Nodes {
         if let Some(sizes) = self.walked.read().get(&key) {
             return sizes.clone();
         }
-        let sizes = self.largest_among(&self.nodes, placement);
+        let sizes = self.largest_usable(self.nodes.iter(), placement);
         let mut walked = self.walked.write();
         if walked.len() >= MOST_PLACEMENTS_KEPT {
             walked.clear();
@@ -274,13 +189,22 @@ impl Nodes {
         sizes
     }
 
+    fn largest_usable<'a>(
+        &self,
+        nodes: impl Iterator<Item = (&'a String, &'a Node)> + Clone,
+        placement: &Placement,
+    ) -> Vec<Room> {
+        let sizes = self.largest_among(nodes.clone(), placement);
+        if sizes.is_empty() { self.largest_among(nodes, &placement.ignoring_passing_taints()) } else { sizes }
+    }
+
     fn largest_among<'a>(
         &self,
-        nodes: impl IntoIterator<Item = (&'a String, &'a Node)>,
+        nodes: impl Iterator<Item = (&'a String, &'a Node)>,
         placement: &Placement,
     ) -> Vec<Room> {
         let mut sizes: Vec<Room> = Vec::new();
-        for (name, node) in nodes.into_iter().filter(|(name, node)| placement.allows(name, node)) {
+        for (name, node) in nodes.filter(|(name, node)| placement.allows(name, &node.labels, &node.taints)) {
             let resident = self.loads.get(name.as_str()).map(|load| load.resident).unwrap_or_default();
             let size = Room::from_fn(|resource| node.allocatable[resource] - resident[resource]);
             if !sizes.iter().any(|known| covers(known, &size)) {
@@ -302,6 +226,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::spec::PodSpec;
 
     #[test]
     fn the_largest_size_follows_each_change_to_nodes_and_their_resident_pods() {
@@ -320,5 +245,35 @@ mod tests {
         assert_eq!(cpu(&nodes), "7");
         nodes.refund(&daemon);
         assert_eq!(cpu(&nodes), "8");
+    }
+
+    #[test]
+    fn a_node_that_is_cordoned_or_unwell_counts_only_for_pods_that_tolerate_it_or_have_no_other() {
+        let node = |cpu, spec: &Value| {
+            let object = json!({"spec": spec, "status": {"allocatable": {"cpu": cpu, "memory": "1Gi"}}});
+            Node::digest(&Meta::default(), &object)
+        };
+        let tainted =
+            |key: &str| json!({"taints": [{"key": format!("node.kubernetes.io/{key}"), "effect": "NoSchedule"}]});
+        let tolerating = |toleration: Value| {
+            <PodSpec as serde::Deserialize>::deserialize(json!({"tolerations": [toleration]})).unwrap().placement()
+        };
+        for (key, spec) in [
+            ("unschedulable", json!({"unschedulable": true})),
+            ("unschedulable", tainted("unschedulable")),
+            ("not-ready", tainted("not-ready")),
+            ("disk-pressure", tainted("disk-pressure")),
+        ] {
+            let key = format!("node.kubernetes.io/{key}");
+            let mut nodes = Nodes::default();
+            nodes.set("large", node("8", &spec));
+            let cpu = |nodes: &Nodes, placement: &Placement| nodes.sizes_for(placement)[0].cpu.to_string();
+            let ordinary = tolerating(json!({"key": key, "operator": "Exists", "effect": "NoExecute"}));
+            assert_eq!(cpu(&nodes, &ordinary), "8", "{spec}");
+            nodes.set("small", node("2", &json!({})));
+            assert_eq!(cpu(&nodes, &ordinary), "2", "{spec}");
+            assert_eq!(cpu(&nodes, &ordinary.ignoring_passing_taints()), "8", "{spec}");
+            assert_eq!(cpu(&nodes, &tolerating(json!({"key": key, "operator": "Exists"}))), "8", "{spec}");
+        }
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::spec::{RawAmounts, RawResources, parse_amounts};
+use crate::quantity::Quantity;
 use crate::reason::{Note, Reason};
 use crate::resources::{Amounts, PerResource, Resources};
 use crate::schedule::Time;
@@ -21,7 +22,12 @@ pub struct PodStatus {
     /// The kubelet evicted the pod for using more memory than it requested.
     pub is_evicted_above_request: bool,
     pub containers: Vec<ContainerStatus>,
-    pub envelope: Option<Resources>,
+    /// The requests that the kubelet has made room for. Only one that can resize envelopes reports them.
+    pub allocated: Amounts,
+    /// The memory limit on the pod's own cgroup, from such a kubelet.
+    pub pod_memory_limit: Option<Quantity>,
+    /// The status is about the present spec. Kubelets say so from 1.34.
+    pub has_observed_spec: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -66,6 +72,8 @@ struct RawStatus {
     init_container_statuses: Vec<RawContainerStatus>,
     container_statuses: Vec<RawContainerStatus>,
     resources: Option<RawResources>,
+    allocated_resources: Option<RawAmounts>,
+    observed_generation: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -138,7 +146,9 @@ impl PodStatus {
                 && raw.message.contains("low on resource: memory")
                 && raw.message.contains("was using"),
             containers: early.chain(raw.container_statuses.iter().map(ContainerStatus::from)).collect(),
-            envelope: raw.resources.as_ref().and_then(|resources| resources.parse().ok()),
+            allocated: parse_amounts(raw.allocated_resources.as_ref()).unwrap_or_default(),
+            pod_memory_limit: raw.resources.as_ref().and_then(|resources| resources.parse().ok()?.limits.memory),
+            has_observed_spec: raw.observed_generation.is_some_and(|observed| observed >= generation),
         })
     }
 
@@ -184,6 +194,9 @@ impl RawStatus {
 impl From<&RawContainerStatus> for ContainerStatus {
     fn from(raw: &RawContainerStatus) -> Self {
         let last = raw.state.terminated.as_ref().or(raw.last_state.terminated.as_ref());
+        // When a restart rule restarts all of a pod's containers, the kubelet gives each this reason and exit code 137,
+        // and has already added it to `restartCount`.
+        let last = last.filter(|last| last.reason != "RestartingAllContainers");
         let has_failed = raw.state.running.is_none() && last.is_some_and(|last| last.exit_code != 0);
         let kill = last.filter(|last| {
             last.reason == "OOMKilled" || (last.exit_code == 137 && last.reason != "ContainerStatusUnknown")
@@ -198,5 +211,21 @@ impl From<&RawContainerStatus> for ContainerStatus {
             kill: kill
                 .map(|kill| Kill { is_oom: kill.reason == "OOMKilled", at: kill.finished_at.filter(|at| at.0 > 0) }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_of_all_containers_is_one_death_of_each_and_no_kill() {
+        let recorded: Value =
+            serde_json::from_str(include_str!("../../tests/recorded/pods-1.36.2-restart-all.json")).unwrap();
+        let states = recorded["items"].as_array().unwrap().iter().map(|pod| {
+            let status = PodStatus::digest(&pod["status"], 1).unwrap();
+            ["app", "trigger"].map(|name| status.container(name).map(|own| (own.deaths, own.kill)).unwrap())
+        });
+        assert_eq!(states.collect::<Vec<_>>(), [[(0, None), (1, None)], [(1, None); 2], [(1, None); 2]]);
     }
 }

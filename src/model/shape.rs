@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use crate::api::size::Size;
 use crate::quantity::Quantity;
-use crate::resources::{KEYS, Key, PerResource, Resource, Resources, Side};
+use crate::resources::{KEYS, Key, Pair, PerResource, Resource, Resources, Side};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
@@ -108,6 +108,70 @@ impl Shape {
         Some(envelope)
     }
 
+    /// The envelope as 1.37 completes it. Any value in it makes the server fill in every missing request, and each
+    /// missing limit that all of the containers have.
+    pub fn envelope_with_default_limits(&self) -> Option<Resources> {
+        let mut envelope = self.envelope?;
+        if envelope == Resources::default() {
+            return Some(envelope);
+        }
+        for resource in Resource::ALL {
+            let Pair { request, limit } = envelope.pair(resource);
+            let request = request.or(self.aggregate((resource, Side::Request))).or(limit);
+            let all_have_limits = self.containers.iter().all(|own| own.resources.limits[resource].is_some());
+            let default_limit =
+                if all_have_limits { self.aggregate((resource, Side::Limit)).max(request) } else { None };
+            envelope.set_pair(resource, Pair { request, limit: limit.or(default_limit) });
+        }
+        Some(envelope)
+    }
+
+    /// Raises the values that the envelope has until the containers fit inside it.
+    pub fn widen_envelope(&mut self, is_guaranteed: bool) {
+        let Some(mut envelope) = self.envelope else { return };
+        for resource in Resource::ALL {
+            let aggregate = self.aggregate((resource, Side::Request)).unwrap_or_default();
+            let request = envelope.requests[resource].map(|request| request.max(aggregate));
+            let needed = self.largest_container_limit(resource).max(request).unwrap_or_default();
+            let limit = envelope.limits[resource].map(|limit| limit.max(needed));
+            envelope.set_pair(resource, Pair { request: if is_guaranteed { limit } else { request }, limit });
+        }
+        self.envelope = Some(envelope);
+    }
+
+    /// The envelope's limit must be at least this. The API server holds only regular containers to it.
+    pub fn largest_container_limit(&self, resource: Resource) -> Option<Quantity> {
+        let regular = self.containers.iter().filter(|container| container.role == Role::Regular);
+        regular.filter_map(|container| container.resources.limits[resource]).max()
+    }
+
+    /// The memory limit that the kubelet puts on a container: its own, or else the envelope's.
+    pub fn enforced_memory_limit(&self, container: &str) -> Option<Quantity> {
+        self.container(container)?.resources.limits.memory.or_else(|| self.envelope?.limits.memory)
+    }
+
+    /// What a container can count on under that limit. The envelope's also has to hold the others' requests.
+    pub fn memory_within(&self, container: &str, enforced_limit: Quantity) -> Quantity {
+        match self.container(container).map(|own| own.resources.pair(Resource::Memory)) {
+            Some(own @ Pair { limit: None, .. }) => {
+                let all = self.aggregate((Resource::Memory, Side::Request)).unwrap_or_default();
+                enforced_limit - (all - own.request_or_zero())
+            }
+            _ => enforced_limit,
+        }
+    }
+
+    /// The resources in which this pod differs from another size of itself.
+    pub fn differs_in(&self, other: &Self) -> PerResource<bool> {
+        PerResource::from_fn(|resource| Side::ALL.into_iter().any(|side| self.differs_at(other, (resource, side))))
+    }
+
+    pub fn differs_at(&self, other: &Self, key: Key) -> bool {
+        let mut containers = self.containers.iter().zip(&other.containers);
+        containers.any(|(own, other)| own.resources[key] != other.resources[key])
+            || self.envelope.map(|own| own[key]) != other.envelope.map(|other| other[key])
+    }
+
     pub fn qos(&self) -> Qos {
         match self.defaulted_envelope().filter(|envelope| *envelope != Resources::default()) {
             Some(envelope) => qos_of([&envelope].into_iter()),
@@ -153,6 +217,23 @@ mod tests {
         assert_eq!(cpu("sidecar:a 100m; init:b 1; sidecar:c 200m; app 300m"), Some(quantity("1100m")));
         assert_eq!(cpu("init:b 500m; sidecar:c 200m; app 400m"), Some(quantity("600m")));
         assert_eq!(cpu("app"), None);
+    }
+
+    #[test]
+    fn from_1_37_an_envelope_gets_every_request_and_the_limits_that_all_containers_have() {
+        for (given, completed) in [
+            ("a 100m/1 64Mi/128Mi; b 100m/1 64Mi; pod 500m", "pod 500m/2 128Mi"),
+            ("a 100m/200m 64Mi/128Mi; pod 500m", "pod 500m/500m 64Mi/128Mi"),
+            ("init:a; b 100m/1; pod 500m", "pod 500m"),
+            ("a; pod -/1", "pod 1/1"),
+            ("a 100m/1; pod", "pod"),
+        ] {
+            assert_eq!(
+                shape(given).envelope_with_default_limits(),
+                shape(&format!("a; {completed}")).envelope,
+                "{given}"
+            );
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::heap;
 use super::json::{Text, object, objects};
-use super::node::{NodeSelector, Placement, Toleration, lasting_tolerations};
+use super::placement::{NodeSelector, OS_LABEL, Placement, Toleration, scheduling_tolerations};
 use super::quota::QuotaTraits;
 use super::shape::{Container, Role, Shape};
 use crate::api::selector::Labels;
@@ -39,7 +39,7 @@ pub struct PodSpec {
     overhead: Option<RawAmounts>,
     node_selector: Option<Labels>,
     affinity: Option<Affinity>,
-    #[serde(deserialize_with = "lasting_tolerations")]
+    #[serde(deserialize_with = "scheduling_tolerations")]
     tolerations: Vec<Toleration>,
     priority_class_name: Option<String>,
     active_deadline_seconds: Option<i64>,
@@ -214,14 +214,21 @@ impl PodSpec {
     }
 
     pub fn blueprint(&self) -> Result<Blueprint, Note> {
-        let required = self.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()?.required.clone());
-        let placement = Placement {
+        Ok(Blueprint { shape: self.shape()?, placement: self.placement(), traits: self.quota_traits() })
+    }
+
+    pub fn placement(&self) -> Placement {
+        Placement {
             node_name: self.node_name.clone().filter(|name| !name.is_empty()),
             labels: self.node_selector.clone().unwrap_or_default(),
-            required,
+            required: self.required_nodes().cloned(),
             tolerations: self.tolerations.clone(),
-        };
-        Ok(Blueprint { shape: self.shape()?, placement, traits: self.quota_traits() })
+            ignores_passing_taints: false,
+        }
+    }
+
+    fn required_nodes(&self) -> Option<&NodeSelector> {
+        self.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()
     }
 
     pub fn quota_traits(&self) -> QuotaTraits {
@@ -238,8 +245,15 @@ impl PodSpec {
         self.restart_policy.as_deref() == Some("Never")
     }
 
+    /// Most Windows pods leave `spec.os` out, and say so only by the nodes that they ask for.
     pub fn is_windows(&self) -> bool {
+        let selects_windows = |(key, value): (&SmolStr, &SmolStr)| match key.as_str() {
+            OS_LABEL | "beta.kubernetes.io/os" => value == "windows",
+            key => key == "node.kubernetes.io/windows-build",
+        };
         self.os.as_ref().is_some_and(|os| os.name.as_deref() == Some("windows"))
+            || self.node_selector.as_ref().is_some_and(|labels| labels.iter().any(selects_windows))
+            || self.required_nodes().is_some_and(NodeSelector::requires_windows)
     }
 }
 

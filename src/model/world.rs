@@ -64,6 +64,11 @@ impl Features {
         self.minor >= 36
     }
 
+    /// From 1.37 the server completes an envelope last, after LimitRanges and webhooks, and gives it limits too.
+    pub fn defaults_envelopes_last(self) -> bool {
+        self.minor >= 37
+    }
+
     pub fn lowers_memory_limits(self) -> bool {
         self.minor != 33
     }

@@ -116,12 +116,19 @@ fn size_arrival(
     may_boost: bool,
 ) -> Result<Admitted, Reason> {
     // A second invocation starts again from the pod as it first arrived, so the order of webhooks does not matter.
-    let earlier =
+    let mut earlier =
         arrival.meta.stored::<Declared>().ok().flatten().filter(|note| note.owner.as_deref() == Some(&*owner.uid));
     let arrived = &arrival.pod.shape;
-    let original = earlier.as_ref().map_or(Cow::Borrowed(arrived), |note| {
+    let submitted = earlier.as_ref().map_or(Cow::Borrowed(arrived), |note| {
         Cow::Owned(arrived.with_size(note.persisted.as_ref().unwrap_or(&note.size)))
     });
+    let mut original = Cow::Borrowed(&*submitted);
+    // The envelope that the server is about to complete decides the QoS class and the quota, so that is the one to
+    // size. It is completed afresh each time, since a container that was injected since then changes its defaults.
+    if subject.world.features.defaults_envelopes_last() && submitted.envelope.is_some() {
+        original.to_mut().envelope = submitted.envelope_with_default_limits();
+        earlier.iter_mut().for_each(|note| note.size.envelope = None);
+    }
     let declared = declared_pod(subject, status, &original, earlier.as_ref());
     let is_valid = |pod: &Shape| {
         Resource::ALL.into_iter().all(|resource| check_validity(pod, resource, subject.world.features).is_ok())
@@ -156,9 +163,11 @@ fn size_arrival(
         return Err(Reason::InvalidPod);
     }
 
-    let note = (shape != *original || earlier.is_some()).then(|| {
+    // A pod that needs no change is left for the server to complete.
+    let shape = if shape == *original { Shape { envelope: submitted.envelope, ..shape } } else { shape };
+    let note = (shape != *submitted || earlier.is_some()).then(|| {
         let size = kept_size(subject, &declared);
-        let persisted = (declared != *original).then(|| kept_size(subject, &original)).filter(|kept| *kept != size);
+        let persisted = (declared != *submitted).then(|| kept_size(subject, &submitted)).filter(|kept| *kept != size);
         Declared { size, persisted, owner: Some(String::from(&*owner.uid)) }.text()
     });
     Ok(Admitted { shape, annotations: vec![(Declared::KEY, note), (Boost::KEY, boost.map(|boost| boost.text()))] })

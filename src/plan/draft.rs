@@ -68,12 +68,8 @@ pub fn draft(pass: &Pass<'_>, fleet: &Fleet<'_>, start: &Shape, aims: &Aims) -> 
         .find(is_of_template)
         .map_or_else(|| start.clone(), |member| member.declared.with_size(&start.size()));
     let declared = declared_pod(subject, &pass.status, &pod, None);
-    let constraints = fleet.room.constraints(
-        &pod,
-        &template.traits,
-        Standing::Template,
-        fleet.room.largest_nodes(&template.placement),
-    );
+    let nodes = fleet.room.largest_nodes(&template.placement.ignoring_passing_taints());
+    let constraints = fleet.room.constraints(&pod, &template.traits, Standing::Template, nodes);
     let sized =
         size(&Job { pod: &pod, declared: &declared, aims, settings: &subject.settings, constraints: &constraints })
             .shape;

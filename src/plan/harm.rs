@@ -2,8 +2,8 @@
 
 use super::memory::{Signals, Streak};
 use super::pass::{Pass, has_moved, is_decrease};
-use super::rejection;
 use super::withdraw::{Scope, withdraw};
+use super::{rejection, unschedulable};
 use crate::api::policy::LimitMode;
 use crate::api::record::{Move, MoveState};
 use crate::api::size::Aim;
@@ -79,7 +79,7 @@ fn find(pass: &mut Pass<'_>) -> Option<(Note, Scope)> {
         let is_close = is_watched_closely(pass, &watched.moved);
         for (pod, since) in pods.iter().filter_map(|pod| Some((*pod, watched.exposure(pod)?))) {
             if !watched.is_decrease() {
-                if let Some(note) = unschedulable(pass, pod, watched.resource) {
+                if let Some(note) = unschedulable::check(pass, pod, watched.resource) {
                     return Some((note, Scope::Increases(Some(watched.resource))));
                 }
                 continue;
@@ -189,16 +189,6 @@ fn instability(pass: &mut Pass<'_>, watched: &Watched<'_>, pod: &Pod, since: Tim
     let patience = if is_starting { START_UP_GRACE } else { lasting(pass) };
     pass.has_come(lost_at + patience).then(|| {
         Reason::ReadinessLost.because(format!("{} has not been Ready for {patience} at the new size", pod.name))
-    })
-}
-
-/// A node autoscaler gets a whole observation to add room.
-fn unschedulable(pass: &mut Pass<'_>, pod: &Pod, resource: Resource) -> Option<Note> {
-    let since = pod.status.unschedulable[resource].filter(|_| pod.is_active() && pod.node.is_none())?;
-    let patience = pass.subject.settings.observe.clamp(Span::seconds(30), Span::minutes(10));
-    pass.has_come(since.max(pod.sized_at()) + patience).then(|| {
-        Reason::Unschedulable
-            .because(format!("no node has had room for the raised {resource} of {} for {patience}", pod.name))
     })
 }
 

@@ -4,7 +4,7 @@ use super::baseline::{RAISE_HOLDS, declared_pod};
 use super::budget::Budget;
 use super::pass::Pass;
 use super::refresh::keeping_nudges;
-use super::refusal::{Hold, unsupported};
+use super::refusal::{Hold, PodRefusals, unsupported};
 use super::rescue::as_before_rescue;
 use super::rescued;
 use super::room::{Room, Standing};
@@ -98,13 +98,9 @@ pub fn assess<'a>(pass: &Pass<'a>, budget: &Budget) -> Fleet<'a> {
             }
         };
         let refusals = pass.memory.refusals.of_pod(&pod.uid, pass.change_started());
-        let holds = refusals
-            .iter()
-            .flat_map(|own| [&own.frozen.cpu, &own.frozen.memory, &own.node_full])
-            .chain(shared_holds(pass, shape));
+        let holds = refusals.into_iter().flat_map(PodRefusals::holds).chain(shared_holds(pass, shape).flatten());
         let edits = pod.edits.iter().map(|edit| edit.at + RAISE_HOLDS);
         let ends = holds
-            .flatten()
             .map(|hold| hold.until)
             .chain(refusals.iter().flat_map(|own| [own.fixed_envelope_until, own.no_tidying_until]))
             .chain(edits)
@@ -139,7 +135,7 @@ fn shared_holds<'a>(pass: &Pass<'a>, shape: &Shape) -> impl Iterator<Item = &'a 
 fn bar(pass: &Pass<'_>, pod: &Pod, shape: &Shape) -> Option<Note> {
     if !pass.subject.world.features.may_resize() {
         Some(unsupported())
-    } else if pod.is_windows {
+    } else if pass.subject.world.nodes.runs_on_windows(pod) {
         Some(Reason::ResizeUnsupported.because("Windows pods cannot be resized; new pods are sized"))
     } else {
         shared_holds(pass, shape).flatten().find(|hold| pass.now < hold.until).map(|hold| hold.note.clone())
@@ -163,22 +159,41 @@ impl Fleet<'_> {
         }))
     }
 
+    /// What the pod's next resize towards `aims` should ask for.
+    pub fn next_step(&self, pass: &Pass<'_>, member: &Member<'_>, aims: &Aims, budget: &Budget) -> Shape {
+        let whole = self.resize(pass, member, aims, budget).shape;
+        let (changed, refusals) =
+            (member.shape.differs_in(&whole), pass.memory.refusals.of_pod(&member.pod.uid, pass.change_started()));
+        if changed.cpu && changed.memory && refusals.is_some_and(|own| own.one_resource_at_a_time) {
+            // CPU goes first, since the kubelet far more often fails memory.
+            let cpu_aims = aims.filter_map(|_, resource, aim| (resource == Resource::Cpu).then_some(*aim));
+            let cpu_alone = self.resize(pass, member, &cpu_aims, budget).shape;
+            if cpu_alone != *member.shape {
+                return cpu_alone;
+            }
+        }
+        whole
+    }
+
     /// A running pod moved towards `aims`, within the room that is left on its node.
     pub fn resize(&self, pass: &Pass<'_>, member: &Member<'_>, aims: &Aims, budget: &Budget) -> Sized {
         let (subject, pod) = (pass.subject, member.pod);
         let refusals = pass.memory.refusals.of_pod(&pod.uid, pass.change_started());
-        let node_full = refusals.and_then(|own| own.node_full.as_ref()).filter(|hold| pass.now < hold.until);
-        let nodes = match pod.node.as_ref() {
-            Some(_) if node_full.is_some() => NodeBound::Own(member.shape.requests()),
-            Some(name) => subject.world.nodes.free(name).map_or(NodeBound::Unknown, |free| {
-                let (own, promised) = (pod.footprint(), budget.promised_on(name));
-                NodeBound::Own(node::Room::from_fn(|resource| own[resource] + (free[resource] - promised[resource])))
-            }),
-            None => subject
-                .template
-                .as_ref()
-                .map(|template| self.room.largest_nodes(&template.placement))
-                .unwrap_or_default(),
+        let in_force = |holds: fn(&PodRefusals) -> &PerResource<Option<Hold>>| {
+            PerResource::from_fn(|resource| Hold::note_at(holds(refusals?)[resource].as_ref(), pass.now).cloned())
+        };
+        let node_full = in_force(|own| &own.node_full);
+        let nodes = match (&pod.node, &pod.scheduling) {
+            (Some(name), _) => {
+                let (free, own, promised) = (subject.world.nodes.free(name), pod.footprint(), budget.promised_on(name));
+                NodeBound::Own(node::Room::from_fn(|resource| match free {
+                    _ if node_full[resource].is_some() => member.shape.requests()[resource],
+                    Some(free) => own[resource] + (free[resource] - promised[resource]),
+                    None => Quantity::UNBOUNDED,
+                }))
+            }
+            (None, Some(scheduling)) => self.room.largest_nodes(&scheduling.placement),
+            (None, None) => NodeBound::Unknown,
         };
         let is_edited = |container: Option<&str>, resource: Resource| {
             pod.edits.iter().any(|edit| {
@@ -190,9 +205,8 @@ impl Fleet<'_> {
             is_envelope_fixed: refusals.is_some_and(|own| pass.now < own.fixed_envelope_until)
                 || Resource::ALL.iter().any(|resource| is_edited(None, *resource)),
             may_restart: subject.settings.disruption >= Disruption::Restart,
-            frozen: PerResource::from_fn(|resource| {
-                refusals?.frozen[resource].as_ref().filter(|hold| pass.now < hold.until).map(|hold| hold.note.clone())
-            }),
+            frozen: in_force(|own| &own.frozen),
+            fixed_limits: in_force(|own| &own.fixed_limits),
         });
 
         let mut respected = Vec::new();
@@ -204,7 +218,8 @@ impl Fleet<'_> {
                 return Some(Aim { least_limit: own.limit.max(Some(least_limit)), ..Aim::at(own.request?) });
             }
             let is_rescued = rescued::held_until(pod, name).is_some_and(|until| pass.now < until);
-            let kept = own.limit.filter(|_| is_rescued && resource == Resource::Memory);
+            let kept = member.shape.enforced_memory_limit(name).filter(|_| is_rescued && resource == Resource::Memory);
+            let kept = kept.map(|limit| member.shape.memory_within(name, limit));
             let aim = &Aim { least_limit: aim.least_limit.max(kept), ..*aim };
             let is_undo = pass
                 .status
@@ -240,12 +255,12 @@ impl Fleet<'_> {
         if is_crumb(member.shape, &sized) {
             sized.shape = member.shape.clone();
         }
-        if let Some(hold) = node_full {
+        if let Some(why) = node_full.cpu.or(node_full.memory) {
             sized
                 .notes
                 .iter_mut()
                 .filter(|note| note.reason == Reason::NodeRoom)
-                .for_each(|note| note.clone_from(&hold.note));
+                .for_each(|note| note.clone_from(&why));
         }
         sized
     }

@@ -41,6 +41,7 @@ mod subject;
 mod target;
 #[cfg(test)]
 mod tests;
+mod unschedulable;
 mod urgent;
 mod wanted;
 mod withdraw;
@@ -139,20 +140,15 @@ pub struct Resize {
     pub why: Note,
     /// Set when this takes back a stuck resize, which must then not be tried again at once.
     pub stuck: Option<Note>,
+    /// The pod's status shows that its node can resize envelopes.
+    pub node_resizes_envelopes: bool,
     /// Identifies the change that this belongs to. Refusals are forgotten when it does.
     pub change: Time,
 }
 
 impl Resize {
     pub fn resources(&self) -> PerResource<bool> {
-        let stanzas = |shape: &Shape| {
-            let containers = shape.containers.iter().map(|container| container.resources);
-            containers.chain(shape.envelope).collect::<Vec<_>>()
-        };
-        let (before, after) = (stanzas(&self.before), stanzas(&self.after));
-        PerResource::from_fn(|resource| {
-            before.iter().zip(&after).any(|(old, new)| old.pair(resource) != new.pair(resource))
-        })
+        self.before.differs_in(&self.after)
     }
 }
 

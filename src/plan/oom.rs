@@ -96,10 +96,8 @@ fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
 
     make_increase_urgent(pass, name);
 
-    let ceiling_of = |shape: &Shape| {
-        let own = shape.container(name).map(|own| own.resources.pair(Memory)).unwrap_or_default();
-        own.limit.or(shape.envelope.and_then(|envelope| envelope.limits.memory)).or(own.request)
-    };
+    let ceiling_of =
+        |shape: &Shape| shape.enforced_memory_limit(name).or(shape.container(name)?.resources.requests.memory);
     let declared = declared_pod(subject, &pass.status, &shape, pod.declared.as_deref());
     let constraints = Constraints { features: subject.world.features, ..Constraints::default() };
     let job = Job {
@@ -117,7 +115,7 @@ fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
     let grown = |amount: Quantity| {
         amount.scale_up(STEP_PERCENT, 100).max(amount + LEAST_STEP).round_up(Quantity::MIB).min(Quantity::LARGEST)
     };
-    let limit = killed.limit.or(shape.envelope.and_then(|envelope| envelope.limits.memory)).map(grown);
+    let limit = shape.enforced_memory_limit(name).map(grown);
     let earlier = pass.oom_floor(name, Memory);
     // At the ceiling every kill asks for the same limit, and they must not add up to a larger request either.
     let is_repeat = limit.is_some() && earlier.is_some_and(|floor| floor.limit >= limit);

@@ -6,12 +6,12 @@ use super::disruption::may_disrupt;
 use super::live::{Fleet, Member};
 use super::pass::Pass;
 use super::{Action, Resize, refresh, rescued};
-use crate::api::annotation::{Annotation, Boost, Declared, Refresh, Resized};
+use crate::api::annotation::{Annotation, Boost, Declared, EnvelopeChange, Refresh, Resized};
 use crate::model::node::Room;
 use crate::model::shape::Shape;
 use crate::patch::describe;
 use crate::reason::{Note, Reason};
-use crate::resources::Resource;
+use crate::resources::{Amounts, Resource};
 
 pub struct Order {
     pub after: Shape,
@@ -54,12 +54,15 @@ impl Order {
             pod.status.containers.iter().filter(|own| own.deaths > 0).map(|own| (own.name.to_string(), own.deaths));
 
         let (refresh, rescue) = (refresh.map(Box::new), rescued::holding(pod, pass.now).cloned().map(Box::new));
+        let envelopes = pod.actual_shape().and_then(|actual| actual.envelope).zip(after.envelope);
+        let envelope = envelopes.map(|(from, to)| Box::new(EnvelopeChange { from, to }));
         let resized = Resized {
             at: pass.now,
             was_ready: pod.status.is_ready,
             deaths: deaths.collect(),
             added,
             refresh,
+            envelope,
             nudged,
             rescue,
         };
@@ -83,6 +86,7 @@ impl Order {
             needs_annotations: pod.declared.is_none() || reason == Reason::Resized,
             disrupts,
             stuck,
+            node_resizes_envelopes: pod.status.allocated != Amounts::default(),
             change: pass.change_started(),
         })));
     }

@@ -17,6 +17,9 @@ pub fn outlook(pass: &Pass<'_>, namespace: &str, has_record: bool, blocked_by: O
         (_, Phase::Reverting, _) => "The size that hurt is being taken back from the pods".into(),
         (Some(Reason::Paused | Reason::Skipped), ..) => "Nothing, until it is resumed".into(),
         (Some(_), ..) => "podfit goes on by itself once that has cleared".into(),
+        (_, _, Some(waiting)) if waiting.reason == Reason::PodNotReady.to_string() => {
+            format!("podfit is waiting: {}", waiting.message)
+        }
         (_, Phase::Canary, _) => "The canary is being resized. The other pods follow once it has run well".into(),
         (_, _, Some(waiting)) => capitalised(&waiting.message),
         _ if status.mode == Mode::Recommend && pass.subject.ceiling == Mode::Recommend => {

@@ -10,7 +10,7 @@ use crate::model::pod::Pod;
 use crate::model::shape::Shape;
 use crate::reason::{Note, Reason};
 use crate::resources::{Pair, Resource};
-use crate::schedule::Time;
+use crate::schedule::{Span, Time};
 
 const LONGEST_HISTORY: usize = 12;
 
@@ -97,6 +97,11 @@ impl<'a> Pass<'a> {
 
     pub fn change_started(&self) -> Time {
         self.status.change.as_ref().map(|change| change.started_at).unwrap_or_default()
+    }
+
+    /// How long a pod gets to find a node, or to start and become Ready, before podfit stops counting on it.
+    pub fn time_to_start(&self) -> Span {
+        self.subject.settings.observe.clamp(Span::seconds(30), Span::minutes(10))
     }
 
     pub fn is_on_trial(&self) -> bool {

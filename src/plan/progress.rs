@@ -1,5 +1,7 @@
 //! Takes a change through its stages: canary, observation, promotion, and settling.
 
+use foldhash::HashSet;
+
 use super::gates::Allow;
 use super::live::{Fleet, Member};
 use super::pass::{Pass, has_moved, is_decrease};
@@ -72,9 +74,18 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
     let is_resizing = subject.resizes_in_place();
     let (exposed, others): (Vec<&Member<'_>>, Vec<_>) =
         fleet.members.iter().partition(|member| is_exposed(pass, member));
+    // A pod that does not come up can show nothing about the size, so new pods wait for it only so long.
+    let ready_by = change.started_at + pass.time_to_start();
+    let is_overdue = !change.passed
+        && fleet.members.iter().any(|member| is_down_regardless(member, &change))
+        && pass.has_come(ready_by);
+    let stalled = fleet.members.iter().filter(|member| is_overdue && is_down_regardless(member, &change));
+    let stalled: HashSet<&Uid> = stalled.map(|member| &member.pod.uid).collect();
+    let is_stalled = |member: &Member<'_>| stalled.contains(&member.pod.uid);
     let mut candidates: Vec<&Member<'_>> = others
         .into_iter()
         .filter(|member| is_resizing && member.needs_resize() && member.is_scheduled() && !member.is_boosted())
+        .filter(|member| !(member.is_starting() && is_stalled(member)))
         .collect();
     let has_canary = pass.is_on_trial()
         && subject.settings.canary_percent < 100
@@ -86,12 +97,16 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
     // Once the observation has begun, no canary is added: pods that come and go would keep restarting it.
     let wanted =
         if has_canary && change.observed_since.is_some() { 0 } else { canary_count(pass, fleet.members.len()) };
-    let to_add = wanted.saturating_sub(exposed.len()).min(candidates.len());
+    // A stalled canary gives its place to a Ready pod, and never to another that is down.
+    let ready_candidates = candidates.iter().filter(|member| member.pod.status.is_ready).count();
+    let replaced = exposed.iter().filter(|member| is_stalled(member)).count().min(ready_candidates);
+    let to_add = wanted.saturating_sub(exposed.len() - replaced).min(candidates.len());
     if pass.gates.retarget > Allow::Undo {
         let was_resized =
             |member: &&Member<'_>| member.pod.resized.as_ref().is_some_and(|resized| resized.at >= change.started_at);
-        change.in_place = has_canary
-            && (exposed.iter().any(was_resized) || candidates.iter().any(|member| is_surely_resizable(pass, member)));
+        let resizable = candidates.iter().copied().filter(|member| is_surely_resizable(pass, member));
+        let mut canaries = exposed.iter().copied().filter(was_resized).chain(resizable);
+        change.in_place = has_canary && canaries.any(|member| !is_stalled(member));
     }
     let is_confirmed = to_add == 0 && exposed.iter().all(|member| member.pending.is_none());
     let has_witness = exposed.iter().any(|member| member.pod.status.is_ready) || has_completed_run(pass, fleet);
@@ -104,14 +119,14 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
 
     start_watches(pass, &mut change);
 
-    let is_rolling = fleet
-        .members
-        .iter()
-        .any(|member| member.pod.is_resizing() || (is_resizing && member.needs_resize() && !member.is_boosted()));
+    let awaits_canary = has_canary && !change.passed;
+    let is_next = |member: &Member<'_>| {
+        is_resizing && !awaits_canary && member.needs_resize() && !member.is_boosted() && !member.is_starting()
+    };
+    let is_rolling = fleet.members.iter().any(|member| member.pod.is_resizing() || is_next(member));
     if change.passed && !is_rolling {
         change.settled_at.get_or_insert(pass.now);
     }
-    let awaits_canary = has_canary && !change.passed;
     pass.status.phase = match change.observed_since {
         Some(_) if !change.passed => Phase::Observing,
         None if awaits_canary && (change.in_place || to_add > 0) => Phase::Canary,
@@ -121,6 +136,12 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
     if pass.status.phase == Phase::Settled && !change.passed {
         pass.waiting =
             Some(Reason::AwaitingNewPod.because("no pod has been Ready at the new size yet; new pods get it"));
+    }
+    if pass.status.phase == Phase::Canary
+        && to_add == 0
+        && let Some(canary) = exposed.iter().find(|member| !member.pod.status.is_ready && member.pending.is_none())
+    {
+        pass.waiting = Some(Reason::PodNotReady.because(format!("the canary {} is not Ready", canary.pod.name)));
     }
     pass.status.change = Some(change);
     forget_old_moves(pass);
@@ -145,9 +166,16 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
         })
     };
     // An earlier trial's canary goes on as the canary, so that no more pods are put at risk.
-    candidates
-        .sort_by_key(|member| (member.pod.resized.is_none() || is_untouched(member), !member.pod.status.is_ready));
+    candidates.sort_by_key(|member| {
+        (is_stalled(member), member.pod.resized.is_none() || is_untouched(member), !member.pod.status.is_ready)
+    });
     Canaries::Only(exposed.iter().chain(candidates.iter().take(to_add)).map(|member| member.pod.uid.clone()).collect())
+}
+
+/// Whether the pod is not Ready, and was not Ready either when this change reached it.
+fn is_down_regardless(member: &Member<'_>, change: &Change) -> bool {
+    let resized = member.pod.resized.as_ref().filter(|resized| resized.at >= change.started_at);
+    !member.pod.status.is_ready && !resized.is_some_and(|resized| resized.was_ready)
 }
 
 /// Where only a dry run can tell, new pods are not held back for a canary that may never exist.

@@ -9,7 +9,7 @@ use super::Resize;
 use crate::model::limit_range::LimitRange;
 use crate::model::meta::Uid;
 use crate::reason::{Note, Reason};
-use crate::resources::{PerResource, Resource};
+use crate::resources::{PerResource, Resource, Side};
 use crate::schedule::{Span, Time};
 
 const LONGEST_BACKOFF: Span = Span::hours(6);
@@ -104,11 +104,13 @@ pub struct PodRefusals {
     /// The change that was refused. A later one may fare better.
     change: Time,
     failures: u32,
-    /// Memory is held only because it was part of a refused request.
-    is_memory_suspected: bool,
+    /// A resize is all or nothing. Once one of both CPU and memory has failed, each is tried alone.
+    pub one_resource_at_a_time: bool,
+    /// The kubelet has failed a new request and limit together, so the request is tried without the limit.
+    pub fixed_limits: PerResource<Option<Hold>>,
     pub frozen: PerResource<Option<Hold>>,
-    /// The kubelet has found no room that the ledger sees, so requests must not grow.
-    pub node_full: Option<Hold>,
+    /// The kubelet has found no room where the ledger sees some, so the request must not grow.
+    pub node_full: PerResource<Option<Hold>>,
     pub fixed_envelope_until: Time,
     /// Holds back patches that freezing a resource would not stop: taking a resize back, and annotations alone.
     pub no_tidying_until: Time,
@@ -147,23 +149,18 @@ impl Refusals {
         let entry = self.entry(resize);
         // A node that cannot change envelopes may say so only by calling the resize infeasible.
         if note.reason == Reason::ResizeInfeasible
+            && !resize.node_resizes_envelopes
             && resize.before.envelope != resize.after.envelope
             && entry.fixed_envelope_until <= now
         {
             entry.fixed_envelope_until = now + LONGEST_BACKOFF;
             return;
         }
-        match note.reason {
-            Reason::ResizeInfeasible => entry.node_full = Some(entry.hold(note, Span::hours(1), now)),
-            Reason::ResizeDeferred => entry.node_full = Some(entry.hold(note, Span::minutes(10), now)),
-            _ => entry.freeze(resize.resources(), note, Span::minutes(10), now),
+        if entry.begins_to_take_turns(resize) {
+            return;
         }
-        // The static CPU and memory managers call every change infeasible, decreases included.
-        let grew = Resource::ALL
-            .iter()
-            .any(|resource| resize.before.requests()[*resource] > resize.after.requests()[*resource]);
-        if note.reason != Reason::ResizeError && !grew {
-            entry.freeze(resize.resources(), note, Span::minutes(30), now);
+        for resource in Resource::ALL.into_iter().filter(|resource| resize.resources()[*resource]) {
+            entry.hold_stuck(resize, resource, note, now);
         }
     }
 
@@ -182,18 +179,10 @@ impl Refusals {
                 self.entry(resize).freeze(resize.resources(), &note, Span::hours(1), now);
             }
             Refusal::ThisPod(note, base) => {
-                // A request is all or nothing, so one refused resource must not hold back the other. CPU is tried
-                // alone first; if that is refused too, memory gets its turn.
-                let (entry, changed) = (self.entry(resize), resize.resources());
-                if std::mem::replace(&mut entry.is_memory_suspected, changed.cpu && changed.memory) {
-                    entry.frozen.memory = None;
+                let entry = self.entry(resize);
+                if !entry.begins_to_take_turns(resize) {
+                    entry.freeze(resize.resources(), &note, base, now);
                 }
-                entry.freeze(
-                    PerResource { cpu: changed.cpu && !changed.memory, memory: changed.memory },
-                    &note,
-                    base,
-                    now,
-                );
             }
         }
     }
@@ -209,7 +198,48 @@ impl Refusals {
     }
 }
 
+impl Hold {
+    pub fn note_at(hold: Option<&Self>, now: Time) -> Option<&Note> {
+        hold.filter(|hold| now < hold.until).map(|hold| &hold.note)
+    }
+}
+
 impl PodRefusals {
+    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
+        let all = [&self.fixed_limits, &self.frozen, &self.node_full];
+        all.into_iter().flat_map(|holds| [&holds.cpu, &holds.memory]).flatten()
+    }
+
+    /// A failed resize of both resources does not tell which of them was at fault, so it holds back neither.
+    fn begins_to_take_turns(&mut self, failed: &Resize) -> bool {
+        let changed = failed.resources();
+        let begins = changed.cpu && changed.memory && !self.one_resource_at_a_time;
+        self.one_resource_at_a_time |= begins;
+        begins
+    }
+
+    /// Holds back the least that explains a stuck resize of `resource`, which `undo` has just taken back.
+    fn hold_stuck(&mut self, undo: &Resize, resource: Resource, note: &Note, now: Time) {
+        let had_grown = undo.before.requests()[resource] > undo.after.requests()[resource];
+        let has_request_and_limit = Side::ALL.iter().all(|side| undo.before.differs_at(&undo.after, (resource, *side)));
+        let was_limit_fixed = Hold::note_at(self.fixed_limits[resource].as_ref(), now).is_some();
+        match note.reason {
+            Reason::ResizeInfeasible if had_grown => {
+                self.node_full[resource] = Some(self.hold(note, Span::hours(1), now))
+            }
+            Reason::ResizeDeferred if had_grown => {
+                self.node_full[resource] = Some(self.hold(note, Span::minutes(10), now))
+            }
+            // The kubelet sets no memory limit below what is in use, and counts page cache as used.
+            _ if has_request_and_limit && !was_limit_fixed => {
+                self.fixed_limits[resource] = Some(self.hold(note, Span::minutes(30), now));
+            }
+            Reason::ResizeError => self.frozen[resource] = Some(self.hold(note, Span::minutes(10), now)),
+            // Swap and the static CPU and memory managers make decreases infeasible too.
+            _ => self.frozen[resource] = Some(self.hold(note, Span::minutes(30), now)),
+        }
+    }
+
     fn hold(&mut self, note: &Note, base: Span, now: Time) -> Hold {
         self.failures = self.failures.saturating_add(1);
         Hold { note: note.clone(), until: now + base.backoff(self.failures, LONGEST_BACKOFF) }

@@ -132,11 +132,16 @@ fn blocked(pass: &Pass<'_>, fleet: &Fleet<'_>) -> (bool, Note) {
     if let Some(cause) = causes.into_iter().flatten().next() {
         return (true, cause.clone());
     }
-    let is_moving = members().any(|member| member.needs_resize() || member.pod.is_resizing());
+    let is_moving =
+        members().any(|member| (member.needs_resize() && !member.is_starting()) || member.pod.is_resizing());
+    let starting = members().find(|member| member.needs_resize() && member.is_starting());
     let idle = match pass.subject.settings.mode {
         Mode::Auto if !is_resizing => Reason::ResizeUnchanged.because("each run is sized as it starts"),
         Mode::Auto if is_moving => Reason::ResizeInProgress.because("pods are being resized"),
-        Mode::Auto => Reason::ResizeUnchanged.because("no running pod needs a resize"),
+        Mode::Auto => match starting {
+            Some(member) => Reason::PodNotReady.because(format!("{} is resized once it has started", member.pod.name)),
+            None => Reason::ResizeUnchanged.because("no running pod needs a resize"),
+        },
         mode => Reason::ResizeUnchanged.because(format!("mode {mode:?} does not resize running pods")),
     };
     (false, pass.waiting.clone().unwrap_or(idle))

@@ -4,10 +4,11 @@
 use super::baseline::{declared_pod, kept_size};
 use super::gates::{Allow, Gates};
 use super::refusal::unsupported;
+use super::rescued;
 use super::room::{Room, Standing};
 use super::subject::{Subject, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
-use crate::api::annotation::Declared;
+use crate::api::annotation::{Declared, Rescue, Resized};
 use crate::api::policy::{Change, LimitMode, Mode, RescueMode};
 use crate::api::size::Aim;
 use crate::model::meta::ObjectId;
@@ -54,6 +55,9 @@ pub struct Raise {
     pub after: Shape,
     /// For a pod that does not yet say so. It is written after the resize, which cannot wait for it.
     pub declared: Option<Declared>,
+    /// For a container under the envelope's limit alone. A resize of that leaves no mark in `managedFields`, so this
+    /// goes on the pod first, with `declared`.
+    pub mark: Option<Resized>,
     pub why: Note,
 }
 
@@ -105,7 +109,7 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
         return Err(gate);
     }
     let before = pod.shape.as_deref().map_err(Clone::clone)?;
-    let limit_in = |shape: &Shape| shape.container(container).and_then(|own| own.resources.limits.memory);
+    let limit_in = |shape: &Shape| shape.enforced_memory_limit(container);
     let Some(limit) = limit_in(before) else { return Ok(Decision::NotWanted(Reason::Skipped)) };
     check_cluster(subject, before)?;
 
@@ -140,7 +144,8 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
     let request = base.container(container).and_then(|own| own.resources.requests.memory).unwrap_or_default();
     // Under Proportional the limit may be far below the declared one, and must not jump back to it.
     let raise_only = subject.settings.rules(container, Memory).limits != LimitMode::Proportional;
-    let aim = Aim { request, least_limit: Some(wanted.max(limit)), held: false, raise_only };
+    let aim =
+        Aim { request, least_limit: Some(base.memory_within(container, wanted.max(limit))), held: false, raise_only };
     let aims = [(container, Memory, aim)].into_iter().collect();
     let sized = size(&Job {
         pod: &base,
@@ -156,6 +161,10 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
             workload: subject.id.clone(),
             declared: (pod.declared.is_none() || is_edited)
                 .then(|| Declared { size: kept_size(subject, &declared), ..Declared::default() }),
+            mark: before
+                .container(container)
+                .filter(|own| own.resources.limits.memory.is_none())
+                .map(|_| marked(emergency, now)),
             why: Reason::Rescued.because(format!("{}: {}", plight(emergency), describe(before, &sized.shape))),
             before: before.clone(),
             after: sized.shape,
@@ -167,6 +176,16 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
     }
     // Notes are in the order of reasons, where a bound that would only have been met later comes first.
     sized.notes.last().cloned().or(obstacle).map_or(Ok(Decision::UnderWay), Err)
+}
+
+/// The pod's note on its latest resize, with this rescue added.
+fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resized {
+    let mut containers = rescued::holding(pod, now).map(|earlier| earlier.containers.clone()).unwrap_or_default();
+    if !containers.iter().any(|name| name == container) {
+        containers.push((*container).into());
+    }
+    let never_resized = Resized { at: pod.created, was_ready: pod.status.is_ready, ..Resized::default() };
+    Resized { rescue: Some(Box::new(Rescue { containers, at: now })), ..pod.resized.clone().unwrap_or(never_resized) }
 }
 
 /// What the resizer learns from a dry run, for which there is no time here.
@@ -217,6 +236,15 @@ fn without_pending_requests(pod: &Pod, spec: &Shape) -> Shape {
             own.resources.requests.memory = own.resources.requests.memory.min(granted(Memory));
         }
     }
+    if let Some(envelope) = &mut base.envelope {
+        for resource in [Cpu, Memory] {
+            let granted = pod.allocated_to_envelope(spec, resource);
+            if granted.is_some() {
+                envelope.requests[resource] = envelope.requests[resource].min(granted);
+            }
+        }
+        base.widen_envelope(false);
+    }
     if base.qos() == spec.qos() { base } else { spec.clone() }
 }
 
@@ -230,6 +258,9 @@ pub fn as_before_rescue(subject: &Subject<'_>, pod: &Pod, mut declared: Shape) -
         if let Some(original) = template.container(&own.name) {
             own.resources.set_pair(Memory, original.resources.pair(Memory));
         }
+    }
+    if let (Some(own), Some(original)) = (&mut declared.envelope, template.envelope) {
+        own.set_pair(Memory, original.pair(Memory));
     }
     declared
 }

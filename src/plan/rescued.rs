@@ -96,5 +96,6 @@ fn at_target(pass: &Pass<'_>, pod: &Pod, shape: &Shape, name: &str) -> Pair {
     let constraints = Constraints { features: pass.subject.world.features, ..Constraints::default() };
     let settings = &pass.subject.settings;
     let sized = size(&Job { pod: &declared, declared: &declared, aims: &aims, settings, constraints: &constraints });
-    sized.shape.container(name).map(|own| own.resources.pair(Memory)).unwrap_or_default()
+    let request = sized.shape.container(name).and_then(|own| own.resources.requests.memory);
+    Pair { request, limit: sized.shape.enforced_memory_limit(name).map(|limit| sized.shape.memory_within(name, limit)) }
 }

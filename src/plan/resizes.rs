@@ -62,7 +62,7 @@ pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budge
         if is_canary && !member.needs_resize() {
             continue;
         }
-        let after = fleet.resize(pass, member, aims, budget).shape;
+        let after = fleet.next_step(pass, member, aims, budget);
         if after == *member.shape || is_too_soon_to_lower(pass, member, &after) {
             continue;
         }

@@ -170,7 +170,7 @@ fn within_reach(world: &World, pod: &Pod, present: &Shape, declared: &Shape) -> 
         let is_edited = pod.edits.iter().any(|edit| edit.container.as_deref() == name && edit.resource == resource);
         let obstacle = if is_edited {
             Some(Reason::RaisedByUser.because("someone has resized it by hand since"))
-        } else if !world.features.may_resize() || pod.is_windows {
+        } else if !world.features.may_resize() || world.nodes.runs_on_windows(pod) {
             Some(Reason::ResizeUnsupported.because("this pod cannot be resized in place here"))
         } else if Side::ALL.iter().any(is_removed) {
             Some(Reason::ResizeUnsupported.because("Kubernetes cannot remove a request from a running pod"))

@@ -3,7 +3,7 @@
 use super::baseline::raised_envelope;
 use super::subject::Subject;
 use crate::model::claims::{Claims, Outlook};
-use crate::model::node::Placement;
+use crate::model::placement::Placement;
 use crate::model::quota::{Quota, QuotaTraits};
 use crate::model::shape::{Qos, Shape};
 use crate::quantity::Quantity;

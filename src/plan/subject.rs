@@ -164,7 +164,7 @@ impl<'a> Subject<'a> {
 
     /// A template as the API server would complete it.
     pub fn defaulted(&self, template: &Shape) -> Shape {
-        with_defaults(template, self.inventory.limit_ranges.values())
+        with_defaults(template, self.inventory.limit_ranges.values(), self.world.features)
     }
 
     /// The same for this workload's template, with the values of `size`.

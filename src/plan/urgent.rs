@@ -56,7 +56,7 @@ pub fn attend(pass: &mut Pass<'_>, fleet: &Fleet<'_>, member: &Member<'_>, budge
     ];
     let needed = urgent.into_iter().filter(|(_, aims)| !aims.is_empty()).find_map(|(reason, aims)| {
         let aims = aims.filter_map(|_, resource, aim| (resource == Resource::Memory || !is_boosting).then_some(*aim));
-        let after = Some(fleet.resize(pass, member, &aims, budget).shape).filter(|after| after != member.shape)?;
+        let after = Some(fleet.next_step(pass, member, &aims, budget)).filter(|after| after != member.shape)?;
         let unhindered = without_pending_decreases(member, aims).map(|aims| fleet.resize(pass, member, &aims, budget));
         Some((reason, unhindered.map_or(after, |sized| sized.shape)))
     });

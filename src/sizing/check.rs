@@ -3,7 +3,7 @@
 use super::{Job, NodeBound, QuotaEntry, QuotaShare};
 use crate::model::limit_range::LimitRange;
 use crate::model::node::{Room, covers};
-use crate::model::shape::{Qos, Role, Shape};
+use crate::model::shape::{Qos, Shape};
 use crate::model::world::Features;
 use crate::quantity::Quantity;
 use crate::reason::{Note, Reason};
@@ -45,8 +45,7 @@ pub fn check_validity(pod: &Shape, resource: Resource, features: Features) -> Re
             Reason::EnvelopeFull.because(format!("the envelope's {resource} request cannot rise above {request}"))
         );
     }
-    let regular = pod.containers.iter().filter(|container| container.role == Role::Regular);
-    let needed = regular.filter_map(|container| container.resources.limits[resource]).chain(request).max();
+    let needed = pod.largest_container_limit(resource).max(request);
     match envelope.limit.filter(|limit| needed > Some(*limit)) {
         Some(limit) => {
             Err(Reason::EnvelopeFull.because(format!("the envelope's {resource} limit cannot rise above {limit}")))

@@ -3,7 +3,7 @@
 use super::Job;
 use super::stanza::Stanza;
 use crate::api::policy::EnvelopeMode;
-use crate::model::shape::{Qos, Role, Shape};
+use crate::model::shape::{Qos, Shape};
 use crate::quantity::Quantity;
 use crate::resources::{Resource, Side};
 
@@ -40,8 +40,7 @@ pub fn follow(job: &Job<'_>, stanza: &Stanza<'_>, pod: &mut Shape, headroom: Qua
     let least = job.constraints.least_envelope.pair(resource);
     let wanted = aggregate.max(stanza.declared.request_or_zero() - given_up).max(least.request_or_zero());
 
-    let regular = pod.containers.iter().filter(|container| container.role == Role::Regular);
-    let largest_limit = regular.filter_map(|container| container.resources.limits[resource]).max();
+    let largest_limit = pod.largest_container_limit(resource);
     let least_limit = largest_limit.max(least.limit).max((headroom > Quantity::ZERO).then_some(aggregate + headroom));
     let (mut pair, _) = stanza.pair_for(wanted, least_limit);
 

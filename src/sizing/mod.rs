@@ -51,6 +51,8 @@ pub struct Live {
     pub may_restart: bool,
     /// Resources that must not change now, and why.
     pub frozen: PerResource<Option<Note>>,
+    /// Resources whose requests may change now but not their limits, and why.
+    pub fixed_limits: PerResource<Option<Note>>,
 }
 
 /// The most of one quota that this pod may take.

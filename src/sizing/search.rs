@@ -85,7 +85,8 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> Shape {
 
 impl<'a> Axis<'a> {
     fn new(job: &'a Job<'a>, resource: Resource, notes: &mut Vec<Note>) -> Self {
-        let envelope = envelope::stanza(job, resource);
+        let mut envelope = envelope::stanza(job, resource);
+        let fixed_limits = job.constraints.live.as_ref().and_then(|live| live.fixed_limits[resource].as_ref());
         let mut slots = Vec::new();
         for (position, container) in job.pod.containers.iter().enumerate() {
             let Some(mut aim) = job.aims.get(&container.name, resource).copied() else { continue };
@@ -102,12 +103,22 @@ impl<'a> Axis<'a> {
                     stanza.declared.limit.or(job.declared.envelope.and_then(|envelope| envelope.limits.memory));
                 aim.least_limit = aim.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
             }
-            let (ideal, shortfall) = stanza.pair_for(aim.request, aim.least_limit);
+            let (mut ideal, shortfall) = stanza.pair_for(aim.request, aim.least_limit);
             notes.extend(shortfall);
+            if let Some(why) = fixed_limits {
+                if ideal.limit != stanza.current.limit || (ideal.limit.is_none() && envelope.is_some()) {
+                    notes.push(why.clone());
+                }
+                stanza.rules.limits = LimitMode::Keep;
+                ideal = stanza.pair_for(aim.request, aim.least_limit).0;
+            }
             match frozen(job, container, resource, ideal) {
                 Some(note) => notes.extend((ideal != stanza.current).then_some(note)),
                 None => slots.push(Slot { position, stanza, aim, ideal }),
             }
+        }
+        if let Some(envelope) = envelope.as_mut().filter(|_| fixed_limits.is_some()) {
+            envelope.rules.limits = LimitMode::Keep;
         }
         Self { job, resource, slots, envelope }
     }

@@ -20,7 +20,7 @@ use crate::plan::memory::Memory;
 use crate::plan::{Arrival, admit};
 use crate::quantity::Quantity;
 use crate::reason::{Note, Reason};
-use crate::resources::{PerResource, Resource};
+use crate::resources::{Amounts, PerResource, Resource};
 use crate::schedule::{Span, Time};
 
 pub const NAMESPACE: &str = "shop";
@@ -41,8 +41,8 @@ pub struct Cluster {
     pub record: Option<Status>,
     /// What the kubelet says to every resize instead of making it.
     pub kubelet_answer: Option<Reason>,
-    /// The kubelet fails every resize that lowers a memory limit, as it can for a container that has restarted.
-    pub kubelet_keeps_limits: bool,
+    /// What it says to some, given the pod as it runs and as its spec has it.
+    pub kubelet_rule: fn(&Shape, &Shape) -> Option<Reason>,
     /// The controller has stopped, so nothing observes a new generation.
     pub is_controller_down: bool,
     pub rollouts: usize,
@@ -65,9 +65,17 @@ impl Cluster {
         Self::with_spec(spec(template), replicas)
     }
 
+    pub fn on_version(minor: u32, template: &str, replicas: usize) -> Self {
+        Self::start(minor, spec(template), replicas)
+    }
+
     pub fn with_spec(pod_spec: Value, replicas: usize) -> Self {
+        Self::start(34, pod_spec, replicas)
+    }
+
+    fn start(minor: u32, pod_spec: Value, replicas: usize) -> Self {
         let (mut world, now) = (
-            World { features: Features { minor: 34, has_resize_subresource: true }, ..World::default() },
+            World { features: Features { minor, has_resize_subresource: true }, ..World::default() },
             Time(1_800_000_000),
         );
         world.health.extend(Feed::standard().map(|feed| (feed, Health::Synced)));
@@ -83,7 +91,7 @@ impl Cluster {
             pods: Vec::new(),
             record: None,
             kubelet_answer: None,
-            kubelet_keeps_limits: false,
+            kubelet_rule: |_, _| None,
             is_controller_down: false,
             rollouts: 0,
             serial: 0,
@@ -209,7 +217,10 @@ impl Cluster {
             self.now,
         )
         .ok();
-        let shape = admitted.as_ref().map_or(blueprint.shape, |admitted| admitted.shape.clone());
+        let mut shape = admitted.as_ref().map_or(blueprint.shape, |admitted| admitted.shape.clone());
+        if self.world.features.defaults_envelopes_last() {
+            shape.envelope = shape.envelope_with_default_limits();
+        }
         let status = |own: &crate::model::shape::Container| ContainerStatus {
             name: own.name.clone(),
             id: 0,
@@ -227,6 +238,7 @@ impl Cluster {
             owner: Some(ObjectId::deserialize(&owner).unwrap()),
             created: self.now,
             node: Some("node".into()),
+            scheduling: None,
             revision: None,
             is_terminating: false,
             is_skipped: false,
@@ -247,6 +259,9 @@ impl Cluster {
             edits: Vec::new(),
             rescue: None,
         };
+        if self.world.features.resizes_envelopes() {
+            report_envelope(&mut pod);
+        }
         annotate(&mut pod, &admitted.map(|admitted| admitted.annotations).unwrap_or_default());
         pod
     }
@@ -314,13 +329,10 @@ impl Cluster {
             let (wanted, actual) = (pod.shape.clone().unwrap(), pod.actual_shape().unwrap());
             let grows =
                 Resource::ALL.iter().any(|resource| wanted.requests()[*resource] > actual.requests()[*resource]);
-            let mut pairs = wanted.containers.iter().zip(&actual.containers);
-            let lowers = pairs.any(|(new, old)| new.resources.limits.memory < old.resources.limits.memory);
-            let answer: Option<Note> = (self.kubelet_keeps_limits && lowers)
-                .then_some(Reason::ResizeError)
-                .or(self.kubelet_answer)
-                .filter(|answer| *wanted != actual && (grows || *answer == Reason::ResizeError))
-                .map(|answer| answer.because("said the kubelet"));
+            let to_all =
+                self.kubelet_answer.filter(|answer| *wanted != actual && (grows || *answer == Reason::ResizeError));
+            let answer: Option<Note> =
+                (self.kubelet_rule)(&actual, &wanted).or(to_all).map(|answer| answer.because("said the kubelet"));
             if pod.status.resize == answer && (answer.is_some() || *wanted == actual) {
                 continue;
             }
@@ -335,6 +347,9 @@ impl Cluster {
                         (status.deaths, status.kill) = (status.deaths + 1, Some(Kill { is_oom: false, at: Some(now) }));
                     }
                     (status.actual, status.allocated) = (Some(own.resources), own.resources.requests);
+                }
+                if answer.is_none() && pod.status.allocated != Amounts::default() {
+                    report_envelope(pod);
                 }
                 pod.status.resize = answer;
             });
@@ -366,6 +381,19 @@ impl Cluster {
     pub fn assert_next_pod(&self, text: &str) {
         assert_eq!(self.next_pod().shape.unwrap().size(), shape(text).size(), "{:#?}", self.record);
     }
+}
+
+/// The kubelet fails a resize that lowers a memory limit, as it does under page cache, or after a container's restart.
+pub fn keeps_memory_limits(actual: &Shape, wanted: &Shape) -> Option<Reason> {
+    let is_lowered = |name: &str| wanted.enforced_memory_limit(name) < actual.enforced_memory_limit(name);
+    wanted.containers.iter().any(|own| is_lowered(&own.name)).then_some(Reason::ResizeError)
+}
+
+/// What a 1.36 kubelet says of the pod as a whole, once it has the size in its spec.
+fn report_envelope(pod: &mut Pod) {
+    let spec = pod.shape.clone().unwrap();
+    pod.status.allocated = Amounts::from_fn(|resource| Some(spec.requests()[resource]));
+    pod.status.pod_memory_limit = spec.envelope.and_then(|envelope| envelope.limits.memory);
 }
 
 pub fn annotate(pod: &mut Pod, annotations: &[(&str, Option<String>)]) {

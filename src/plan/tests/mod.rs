@@ -2,8 +2,10 @@
 
 mod cluster;
 mod driver;
+mod envelopes;
 mod fleet;
 mod measured;
+mod nodes;
 mod nudges;
 mod pacing;
 mod persisting;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, keeps_memory_limits};
 use super::{fixed, persisted};
 use crate::api::record::Phase;
 use crate::fixtures::shape;
@@ -11,7 +11,7 @@ use crate::schedule::Span;
 /// One pod that has died twice, got a step while it was down, and runs again.
 fn recovered(template: &str, policy: Value) -> Cluster {
     let mut web = Cluster::new(template, 1);
-    web.kubelet_keeps_limits = true;
+    web.kubelet_rule = keeps_memory_limits;
     web.set_policy(policy);
     for _ in 0..2 {
         web.wait(Span::seconds(3));
@@ -74,7 +74,7 @@ fn later_resizes_leave_a_nudge_in_place_until_the_limit_has_to_move() {
     }
 
     // A small decrease that is no nudge is made.
-    web.kubelet_keeps_limits = false;
+    web.kubelet_rule = |_, _| None;
     web.set_policy(fixed("app 50m 194Mi", json!({})));
     web.wait(Span::minutes(2));
     web.assert_pods("app 50m 194Mi/194Mi");

@@ -23,7 +23,8 @@ fn up_to_2gi(more: Value) -> Value {
 impl Cluster {
     fn decision(&self, used: u64, growth: u64, node_available: Option<u64>) -> Decision {
         let pod = &self.pods[0];
-        let limit = pod.actual_shape().unwrap().containers[0].resources.limits.memory.unwrap();
+        let own_limit = pod.actual_shape().unwrap().containers[0].resources.limits.memory;
+        let limit = own_limit.or(pod.status.pod_memory_limit).unwrap();
         let alarm = Alarm {
             container: ContainerRef::default(),
             used_bytes: used << 20,
@@ -43,6 +44,11 @@ impl Cluster {
         self.edit_pod(0, |pod| {
             pod.shape = Ok(raise.after.into());
             pod.rescue = Some(Box::new(Rescue { containers: vec!["app".into()], at }));
+            if raise.mark.is_some() {
+                pod.rescue = raise.mark.as_ref().and_then(|mark| mark.rescue.clone());
+                pod.declared = raise.declared.map(Into::into).or(pod.declared.take());
+                pod.resized = raise.mark;
+            }
         });
     }
 
@@ -338,4 +344,33 @@ fn a_limit_that_a_person_had_raised_is_noted_as_declared() {
     web.kubelet();
     let Decision::Raise(raise) = web.decision(390, 0, None) else { panic!("it is not rescued") };
     assert_eq!(raise.declared.unwrap().size, shape("app 100m 128Mi/400Mi").size());
+}
+
+#[test]
+fn on_1_36_a_rescue_raises_the_envelope_and_new_pods_follow_the_peak() {
+    for (declared, rescued, next) in [
+        (
+            "app 100m 128Mi/256Mi; pod 100m 128Mi/256Mi",
+            "app 100m 128Mi/384Mi; pod 100m 128Mi/384Mi",
+            "app 100m 300Mi/375Mi; pod 100m 300Mi/375Mi",
+        ),
+        (
+            "app 100m 128Mi; proxy 10m 32Mi; pod 110m 160Mi/256Mi",
+            "app 100m 128Mi; proxy 10m 32Mi; pod 110m 160Mi/384Mi",
+            "app 100m 300Mi; proxy 10m 32Mi; pod 110m 332Mi/407Mi",
+        ),
+    ] {
+        let mut web = Cluster::on_version(36, declared, 2);
+        web.set_policy(up_to_2gi(json!({})));
+        web.settle();
+        web.rescue(230, 0);
+        assert_eq!(web.decision(230, 0, None), Decision::UnderWay);
+        web.wait(Span::seconds(20));
+        web.assert_first_pod(rescued);
+        web.report_peak(300);
+        web.wait(Span::minutes(10));
+        web.assert_next_pod(next);
+        web.wait(Span::hours(2));
+        web.assert_pods(next);
+    }
 }

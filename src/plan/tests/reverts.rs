@@ -158,23 +158,6 @@ fn an_eviction_above_the_lowered_request_is_reverted_even_if_the_pod_is_gone_bef
 }
 
 #[test]
-fn a_pod_that_no_node_takes_after_an_increase_has_it_reverted() {
-    let mut web = Cluster::new("app 500m", 1);
-    web.set_policy(fixed("app 2", json!({})));
-    web.wait(Span::minutes(10));
-    web.scale(2);
-    web.reconcile();
-    let now = web.now;
-    web.edit_pod(1, |pod| {
-        (pod.node, pod.status.phase, pod.status.unschedulable.cpu) = (None, Phase::Pending, Some(now))
-    });
-    web.wait(Span::minutes(4));
-    web.assert_pods("app 2");
-    web.wait(Span::minutes(1));
-    web.assert_pods("app 500m");
-}
-
-#[test]
 fn a_container_with_no_usage_at_all_grows_by_one_step_for_each_oom() {
     let mut web = Cluster::new("app - 64Mi/128Mi", 2);
     web.set_policy(json!({"memory": {"maxLimit": "1Gi"}}));

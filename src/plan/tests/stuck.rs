@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use super::cluster::Cluster;
-use super::{fixed, persisted};
+use super::cluster::{Cluster, keeps_memory_limits};
+use super::{fixed, persisted, proportional};
 use crate::fixtures::shape;
 use crate::model::feed::Feed;
 use crate::model::pod_status::PodStatus;
+use crate::model::shape::Shape;
 use crate::plan::refusal::{Denial, Refusal};
 use crate::reason::Reason;
-use crate::resources::Resource;
+use crate::resources::{Resource, Side};
 use crate::schedule::Span;
 
 fn denial(code: u16, message: &str) -> Denial {
@@ -90,6 +91,49 @@ fn one_refused_resource_does_not_hold_back_the_other() {
 }
 
 #[test]
+fn when_the_kubelet_refuses_half_of_a_resize_each_resource_is_tried_alone_and_then_the_request_without_the_limit() {
+    type Rule = fn(&Shape, &Shape) -> Option<Reason>;
+    let swap: Rule =
+        |old, new| old.differs_at(new, (Resource::Memory, Side::Request)).then_some(Reason::ResizeInfeasible);
+    let static_memory: Rule = |old, new| old.differs_in(new).memory.then_some(Reason::ResizeInfeasible);
+    let static_cpu: Rule = |old, new| old.differs_in(new).cpu.then_some(Reason::ResizeInfeasible);
+    let no_cpu_left: Rule = |old, new| (new.requests().cpu > old.requests().cpu).then_some(Reason::ResizeDeferred);
+    let page_cache: Rule = keeps_memory_limits;
+    let (burstable, guaranteed) = ("app 500m 512Mi/1Gi", "app 500m/500m 512Mi/512Mi");
+    for (rule, declared, wanted, expected, reason) in [
+        (page_cache, burstable, "app 100m 256Mi", "app 100m 256Mi/1Gi", "ResizeError"),
+        (page_cache, guaranteed, "app 100m 256Mi", "app 100m/100m 512Mi/512Mi", "ResizeError"),
+        (
+            page_cache,
+            "app 500m 512Mi; pod 500m 512Mi/1Gi",
+            "app 100m 256Mi",
+            "app 100m 256Mi; pod 100m 256Mi/1Gi",
+            "ResizeError",
+        ),
+        (swap, burstable, "app 100m 256Mi", "app 100m 512Mi/1Gi", "ResizeInfeasible"),
+        (swap, burstable, "app 900m 256Mi", "app 900m 512Mi/1Gi", "ResizeInfeasible"),
+        (swap, burstable, "app 900m 768Mi", "app 900m 512Mi/1Gi", "ResizeInfeasible"),
+        (static_memory, guaranteed, "app 900m 768Mi", "app 900m/900m 512Mi/512Mi", "ResizeInfeasible"),
+        (static_cpu, guaranteed, "app 900m 768Mi", "app 500m/500m 768Mi/768Mi", "ResizeInfeasible"),
+        (no_cpu_left, burstable, "app 900m 768Mi", "app 500m 768Mi/1536Mi", "ResizeDeferred"),
+    ] {
+        let mut web = Cluster::on_version(36, declared, 1);
+        web.kubelet_rule = rule;
+        web.set_policy(persisted(proportional(fixed(wanted, json!({"envelope": "Fit"})))));
+        web.wait(Span::minutes(12));
+        web.assert_pods(expected);
+        assert_eq!(web.condition("ResizeBlocked"), format!("True {reason}"), "{declared} to {wanted}");
+        web.wait(Span::days(1));
+        assert_eq!((web.pods[0].actual_shape(), web.template()), (Some(shape(expected)), shape(declared)));
+        assert!(web.resizes().count() <= 30, "{} resizes from {declared} to {wanted}", web.resizes().count());
+
+        web.kubelet_rule = |_, _| None;
+        web.wait(Span::hours(7));
+        assert_eq!(web.condition("Persisted"), "True Persisted", "{declared} to {wanted}");
+    }
+}
+
+#[test]
 fn part_of_an_increase_is_granted_and_the_rest_when_the_node_has_room() {
     let mut web = Cluster::new("app 500m", 2);
     web.set_node("2500m", "8Gi");
@@ -130,7 +174,7 @@ fn an_urgent_limit_does_not_wait_behind_a_deferred_request() {
 #[test]
 fn oom_recovery_does_not_wait_behind_a_limit_that_the_kubelet_will_not_lower() {
     let mut web = Cluster::new("app - 64Mi/128Mi; cache - 256Mi/512Mi", 1);
-    web.kubelet_keeps_limits = true;
+    web.kubelet_rule = keeps_memory_limits;
     web.set_policy(fixed("cache - 128Mi", json!({"memory": {"limits": "Proportional"}})));
     web.wait(Span::seconds(10));
     web.assert_pods("app - 64Mi/128Mi; cache - 128Mi/256Mi");

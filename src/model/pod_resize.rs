@@ -1,0 +1,164 @@
+//! Whether the kubelet has carried out a resize, and what a pod really has until then.
+//!
+//! The containers' statuses and `status.allocatedResources` are exact. The pod's own `status.resources` is not: its
+//! memory request keeps the value from before the resize, and its CPU is read back from the cgroup, rounded. So only
+//! its memory limit counts as evidence, and none of its values ever goes into a spec.
+
+use std::borrow::Cow;
+
+use super::node::Room;
+use super::pod::Pod;
+use super::shape::{Container, Qos, Shape};
+use crate::quantity::Quantity;
+use crate::reason::{Note, Reason};
+use crate::resources::{KEYS, Key, Resource, Resources, Side};
+
+/// A cgroup holds a memory limit in whole pages, of at most 64 KiB.
+const LARGEST_PAGE: Quantity = Quantity::from_millis(1000 << 16);
+
+impl Pod {
+    /// Whether podfit is waiting for the kubelet to confirm a resize.
+    pub fn is_resizing(&self) -> bool {
+        self.own_resize().is_some() && self.is_active() && self.unfinished_resize().is_some()
+    }
+
+    /// Why the pod does not yet have what its spec says. The kubelet sets its conditions late, so their absence proves
+    /// nothing: the sizes in the status must agree too.
+    pub fn unfinished_resize(&self) -> Option<Note> {
+        let spec = self.shape.as_deref().ok()?;
+        if self.status.resize.is_some() {
+            return self.status.resize.clone();
+        }
+        let is_behind = self.is_envelope_behind(spec) || spec.long_running().any(|own| self.is_container_behind(own));
+        is_behind.then(|| Reason::ResizeInProgress.because("the pod's status does not show the new size yet"))
+    }
+
+    fn is_container_behind(&self, container: &Container) -> bool {
+        let Some(actual) = self.status.container(&container.name).and_then(|status| status.actual) else {
+            return false;
+        };
+        KEYS.into_iter().any(|key| {
+            // A kubelet that sets no CPU quota (`cpuCFSQuota: false`, or pinned cores) goes on reporting the first CPU
+            // limit. All that shows a new one is that the kubelet has seen this spec, and has no condition about it.
+            if key == (Resource::Cpu, Side::Limit) && self.status.has_observed_spec {
+                return false;
+            }
+            // A container with no limit of its own may report the pod's, so only keys in the spec are compared.
+            let reported = as_enforced(actual[key].unwrap_or_default(), key);
+            container.resources[key].is_some_and(|wanted| as_enforced(wanted, key) != reported)
+        })
+    }
+
+    fn is_envelope_behind(&self, spec: &Shape) -> bool {
+        let Some(envelope) = spec.envelope else { return false };
+        let awaits_request = Resource::ALL.into_iter().any(|resource| {
+            let both = envelope.requests[resource].zip(self.allocated_to_envelope(spec, resource));
+            both.is_some_and(|(wanted, allocated)| wanted.distance(allocated) >= smallest_step(resource))
+        });
+        let limits = envelope.limits.memory.zip(self.status.pod_memory_limit);
+        let awaits_limit =
+            limits.is_some_and(|(wanted, enforced)| (wanted + spec.overhead.memory).distance(enforced) >= LARGEST_PAGE);
+        awaits_request || awaits_limit
+    }
+
+    /// The envelope's request that the kubelet has made room for. It reports that with the RuntimeClass's overhead.
+    pub fn allocated_to_envelope(&self, spec: &Shape, resource: Resource) -> Option<Quantity> {
+        Some(self.status.allocated[resource]? - spec.overhead[resource])
+    }
+
+    /// The pod as it really runs. It is a valid spec for the pod, so a stuck resize can be taken back to it.
+    pub fn actual_shape(&self) -> Option<Shape> {
+        let spec = self.shape.as_deref().ok()?;
+        let mut shape = spec.clone();
+        if self.unfinished_resize().is_none() {
+            return Some(shape);
+        }
+        let is_guaranteed = spec.qos() == Qos::Guaranteed;
+        for container in &mut shape.containers {
+            let Some(actual) = self.status.container(&container.name).and_then(|status| status.actual) else {
+                continue;
+            };
+            let own = &mut container.resources;
+            for key in KEYS {
+                own[key] = own[key].map(|wanted| actual[key].unwrap_or(wanted));
+            }
+            // Where no CPU quota is set, the reported limit can be older than the request.
+            if own.limits.cpu.is_some_and(|limit| Some(limit) < own.requests.cpu)
+                || (is_guaranteed && spec.envelope.is_none())
+            {
+                own.limits.cpu = own.requests.cpu;
+            }
+        }
+        shape.envelope = self.envelope_before_resize(spec);
+        shape.widen_envelope(is_guaranteed);
+        Some(shape)
+    }
+
+    /// podfit notes the envelope before each resize of its own. After any other, only the requests can be known.
+    fn envelope_before_resize(&self, spec: &Shape) -> Option<Resources> {
+        let mut envelope = spec.envelope?;
+        if let Some(resized) = self.own_resize()
+            && let Some(change) = &resized.envelope
+            && change.to == envelope
+            && self.rescue.as_ref().is_none_or(|rescue| rescue.at < resized.at)
+        {
+            return Some(change.from);
+        }
+        for resource in Resource::ALL {
+            if envelope.requests[resource].is_some() {
+                envelope.requests[resource] =
+                    self.allocated_to_envelope(spec, resource).or(envelope.requests[resource]);
+            }
+            if spec.qos() == Qos::Guaranteed {
+                envelope.limits[resource] = envelope.requests[resource];
+            }
+        }
+        Some(envelope)
+    }
+
+    /// What the pod holds on its node, if it holds anything. A resize shows here once the kubelet has confirmed it.
+    pub fn held_shape(&self) -> Option<Cow<'_, Shape>> {
+        let shape = self.shape.as_deref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
+        match self.unfinished_resize() {
+            Some(_) => self.actual_shape().map(Cow::Owned),
+            None => Some(Cow::Borrowed(shape)),
+        }
+    }
+
+    /// The room that the pod takes on its node. During a resize that is the largest of what its spec asks for, what
+    /// the kubelet has allocated, and what its containers have.
+    pub fn footprint(&self) -> Room {
+        let (Ok(spec), Some(mut largest)) = (&self.shape, self.actual_shape()) else { return Room::default() };
+        for resource in Resource::ALL {
+            for (container, own) in largest.containers.iter_mut().zip(&spec.containers) {
+                let allocated = self.status.container(&own.name).and_then(|status| status.allocated[resource]);
+                let request = &mut container.resources.requests[resource];
+                *request = (*request).max(own.resources.requests[resource]).max(allocated);
+            }
+            if let (Some(envelope), Some(own)) = (&mut largest.envelope, spec.envelope) {
+                envelope.requests[resource] = envelope.requests[resource].max(own.requests[resource]);
+            }
+        }
+        largest.requests()
+    }
+}
+
+/// The smallest difference that a node can tell: a millicore, or a byte.
+fn smallest_step(resource: Resource) -> Quantity {
+    match resource {
+        Resource::Cpu => Quantity::MILLI,
+        Resource::Memory => Quantity::ONE,
+    }
+}
+
+/// The nearest value that a cgroup can hold, which is what some kubelets report back.
+fn as_enforced(amount: Quantity, key: Key) -> Quantity {
+    match key {
+        (Resource::Memory, _) => amount.round_up(Quantity::ONE),
+        (Resource::Cpu, Side::Request) => amount.max(Quantity::from_millis(2)),
+        (Resource::Cpu, Side::Limit) => amount.max(Quantity::from_millis(10)),
+    }
+}
+
+#[cfg(test)]
+mod tests;
