@@ -1,18 +1,23 @@
 # `make test` and `make demo` install what they need. docs/development.md has the details.
 
 CLUSTER := tests/lab/cluster
+# For tests that an emulated node is too slow for. Where it is the only kind, they are skipped and named.
+FAST_CLUSTER := NODE_KINDS="native kvm" $(CLUSTER)
+NATIVE_CLUSTER := NODE_KINDS=native $(CLUSTER)
 TEST_BINARY := cargo test --locked --offline --test cluster --
 CLUSTER_TESTS := $(TEST_BINARY) --test-threads 8 --skip install::
 BOTH_GATES := InPlacePodVerticalScaling=true,PodLevelResources=true
 VERSION_TESTS := test-1.31 test-1.32 test-1.33 test-gate-off
+MAIN_JOB_MODULES := envelopes:: resize:: versions::
 SLOW_MODULES := gates:: persist:: prometheus:: usage::
 COMMAND_MODULES := cli:: usage_events::
 SHELL_SCRIPTS := .ci/run $(shell grep -rlE '^#(!/usr/bin/env bash| shellcheck shell)' certs image manifests tests)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PODFIT := $(TARGET)/debug/podfit
+SKIPPED := $(abspath $(TARGET))/skipped-tests
 IMAGE ?= localhost/podfit
 
-.PHONY: build image demo test test-unit test-lab test-cluster test-pressure test-versions test-install simulate
+.PHONY: build image demo test test-all test-unit test-lab test-cluster test-pressure test-versions test-install simulate
 .PHONY: bench prerequisites lint generate check-generated
 
 build:
@@ -24,16 +29,36 @@ image:
 prerequisites:
 	tests/lab/prerequisites
 
+# CONTEXT counts only on the command line, so that a variable of that name in a shell cannot point this at a cluster.
+ifeq ($(origin CONTEXT),command line)
+demo: build
+	tests/demo/run '$(CONTEXT)'
+else
 demo: prerequisites build
 	$(CLUSTER) with tests/demo/run
+endif
+
+test test-all: export PODFIT_SKIPPED_TESTS := $(SKIPPED)
+LIST_SKIPPED = @test ! -s $(SKIPPED) || { echo; echo "These tests were skipped:"; sort -u $(SKIPPED); }; rm -f $(SKIPPED)
 
 # Cluster tests mostly wait, so once all is built they run side by side on clusters of their own, the longest first.
 # The safety tests race a container's death, and so get a kubelet that is not short of CPU.
-test: prerequisites test-unit test-lab installables
+test: prerequisites test-unit
+	rm -f $(SKIPPED)
 	tests/lab/prometheus
-	$(MAKE) --jobs 3 --output-sync test-shard-slow test-shard-rest test-shard-commands
+	$(CLUSTER) install
+	cargo test --locked --test cluster --no-run
+	$(MAKE) --jobs 3 --output-sync test-shard-slow test-shard-rest test-shard-commands test-shard-main-job
 	$(MAKE) test-shard-safety
-	$(MAKE) --jobs 5 --output-sync test-inside test-agent $(VERSION_TESTS) test-outside test-pressure test-monitoring
+	$(LIST_SKIPPED)
+
+# An emulated node takes both cores of a small machine, so the suites that have one run alone.
+test-all: test installables
+	$(MAKE) --jobs 4 --output-sync test-inside test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
+		test-kubelet-settings test-monitoring
+	$(MAKE) test-nodes
+	$(MAKE) test-lab
+	$(LIST_SKIPPED)
 
 test-unit:
 	cargo test --locked
@@ -45,7 +70,7 @@ simulate:
 bench:
 	cargo build --locked --release --example scale
 	ulimit -Sn 4096 && PODFIT=$$(image/binary release) && export PODFIT && \
-		NODE=0 CONTROLLERS=serviceaccount,root-ca-cert-publisher $(CLUSTER) with $(TARGET)/release/examples/scale
+		NODES=0 CONTROLLERS=serviceaccount,root-ca-cert-publisher $(CLUSTER) with $(TARGET)/release/examples/scale
 
 test-lab:
 	tests/lab/selftest
@@ -56,23 +81,43 @@ test-cluster:
 	cargo test --locked --test cluster --no-run
 	$(CLUSTER) with $(CLUSTER_TESTS) $(T)
 
-.PHONY: test-shard-safety test-shard-slow test-shard-commands test-shard-rest
+.PHONY: test-shard-main-job test-shard-safety test-shard-slow test-shard-commands test-shard-rest
+
+test-shard-main-job:
+	$(CLUSTER) with $(CLUSTER_TESTS) $(MAIN_JOB_MODULES)
 
 test-shard-safety:
-	$(CLUSTER) with $(CLUSTER_TESTS) safety::
+	$(FAST_CLUSTER) with $(CLUSTER_TESTS) safety::
 
 test-shard-slow:
-	$(CLUSTER) with $(CLUSTER_TESTS) $(SLOW_MODULES)
+	$(FAST_CLUSTER) with $(CLUSTER_TESTS) $(SLOW_MODULES)
 
 test-shard-commands:
-	$(CLUSTER) with $(CLUSTER_TESTS) $(COMMAND_MODULES)
+	$(FAST_CLUSTER) with $(CLUSTER_TESTS) $(COMMAND_MODULES)
 
 test-shard-rest:
-	$(CLUSTER) with $(CLUSTER_TESTS) $(addprefix --skip ,safety:: $(SLOW_MODULES) $(COMMAND_MODULES))
+	$(FAST_CLUSTER) with $(CLUSTER_TESTS) \
+		$(addprefix --skip ,safety:: $(MAIN_JOB_MODULES) $(SLOW_MODULES) $(COMMAND_MODULES))
 
 test-pressure:
 	cargo test --locked --test cluster --no-run
-	$(CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
+	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
+
+.PHONY: test-kubelet-settings test-nodes test-demo
+
+test-kubelet-settings:
+	cargo test --locked --test cluster --no-run
+	KUBELET_FLAGS="--cpu-cfs-quota=false --cpu-manager-policy=static --reserved-cpus=0" \
+		$(CLUSTER) with $(TEST_BINARY) --ignored kubelet_settings::
+
+# These two need `make installables` first. The rescue installs podfit in the cluster, in place of the one beside it.
+test-nodes:
+	NODES=2 $(CLUSTER) with sh -c '$(TEST_BINARY) --ignored --test-threads 5 nodes:: && \
+		kubectl delete mutatingwebhookconfiguration/podfit namespace/podfit-system && \
+		$(TEST_BINARY) --ignored install::inside::agent::cgroup_v2::'
+
+test-demo: build
+	$(FAST_CLUSTER) with tests/demo/selftest
 
 # These mostly wait on the kubelet, so they run side by side.
 test-versions:
@@ -82,17 +127,17 @@ test-versions:
 .PHONY: $(VERSION_TESTS)
 
 test-1.31:
-	KUBE_VERSION=1.31.4 FEATURE_GATES=InPlacePodVerticalScaling=true $(CLUSTER) with $(CLUSTER_TESTS) versions::
+	KUBE_VERSION=1.31.4 FEATURE_GATES=InPlacePodVerticalScaling=true $(FAST_CLUSTER) with $(CLUSTER_TESTS) versions::
 
 test-1.32:
-	KUBE_VERSION=1.32.3 FEATURE_GATES=$(BOTH_GATES) $(CLUSTER) with $(CLUSTER_TESTS) versions::
+	KUBE_VERSION=1.32.3 FEATURE_GATES=$(BOTH_GATES) $(FAST_CLUSTER) with $(CLUSTER_TESTS) versions::
 
 test-1.33:
-	KUBE_VERSION=1.33.4 $(CLUSTER) with $(CLUSTER_TESTS) versions::
+	KUBE_VERSION=1.33.4 $(FAST_CLUSTER) with $(CLUSTER_TESTS) versions::
 
 test-gate-off:
-	KUBE_VERSION=1.31.4 PODFIT_LAB_RESIZE=0 $(CLUSTER) with $(CLUSTER_TESTS) versions::
-	KUBE_VERSION=1.32.3 PODFIT_LAB_RESIZE=0 $(CLUSTER) with $(CLUSTER_TESTS) versions::
+	KUBE_VERSION=1.31.4 PODFIT_LAB_RESIZE=0 $(FAST_CLUSTER) with $(CLUSTER_TESTS) versions::
+	KUBE_VERSION=1.32.3 PODFIT_LAB_RESIZE=0 $(FAST_CLUSTER) with $(CLUSTER_TESTS) versions::
 
 .PHONY: installables test-inside test-outside test-monitoring
 
@@ -106,16 +151,16 @@ installables:
 	cargo test --locked --test cluster --no-run
 
 test-inside:
-	HELM=$$(tests/lab/helm) && export HELM && $(CLUSTER) with $(TEST_BINARY) --test-threads 1 --nocapture install::inside::$(T)
+	HELM=$$(tests/lab/helm) && export HELM && $(NATIVE_CLUSTER) with $(TEST_BINARY) --test-threads 1 --nocapture install::inside::$(T)
 
 test-outside:
-	$(CLUSTER) with $(TEST_BINARY) --test-threads 1 install::outside::$(T)
+	$(FAST_CLUSTER) with $(TEST_BINARY) --test-threads 1 install::outside::$(T)
 
 .PHONY: test-agent test-cgroup2 bench-rescue
 
 # It needs `make installables` first.
 test-agent:
-	$(CLUSTER) with $(TEST_BINARY) --ignored install::inside::agent::the_agent
+	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored install::inside::agent::the_agent
 
 test-cgroup2:
 	tests/cgroup2/run
@@ -124,7 +169,7 @@ test-cgroup2:
 bench-rescue:
 	tests/package/image release
 	cargo test --locked --test cluster --no-run
-	$(CLUSTER) with $(TEST_BINARY) --ignored --nocapture --test-threads 1 install::inside::agent::bench::$(T)
+	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored --nocapture --test-threads 1 install::inside::agent::bench::$(T)
 
 test-monitoring:
 	tests/monitoring/run

@@ -68,7 +68,7 @@ impl Api {
         let file = Kubeconfig::read_from(kubeconfig()?)?;
         let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
         (config.proxy_url, config.default_retry) = (None, false);
-        ensure!(config.cluster_url.host() == Some("127.0.0.1"), "the benchmark needs a test cluster with NODE=0");
+        ensure!(config.cluster_url.host() == Some("127.0.0.1"), "the benchmark needs a test cluster with NODES=0");
         let port = config.cluster_url.port_u16().context("the API server's address has no port")?;
         Ok(Self { client: Client::try_from(config)?, port })
     }

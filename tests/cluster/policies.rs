@@ -1,5 +1,7 @@
 //! What the schema refuses, how policies combine, and what their status says.
 
+use std::collections::BTreeSet;
+
 use crate::support::podfit::{PACE, Turn};
 use crate::support::prelude::*;
 
@@ -218,12 +220,13 @@ fn an_edit_that_reaches_many_workloads_is_paced_and_news_of_one_goes_first() {
         ns.list("WorkloadSize").iter().filter(is_reached).count()
     };
 
-    let started = std::time::Instant::now();
     ns.apply(policy("SizingPolicy", "all", fixed("20m -")));
     until("the edit has begun to take effect", || reached() > 0);
     single.policy(fixed("30m -"));
     single.await_next_pod("30m -");
     assert!(reached() < COUNT, "the single workload waited for all the others");
     until_eq(reached, COUNT);
-    assert!(started.elapsed().as_secs() >= 10, "{COUNT} workloads were written in {:?}", started.elapsed());
+    // At two writes a second, and a save and an Event for each, only the first few can share a second.
+    let seconds: BTreeSet<String> = all.iter().map(|web| web.status()["change"]["startedAt"].to_string()).collect();
+    assert!(seconds.len() >= COUNT / 2, "{seconds:?}");
 }

@@ -1,83 +1,12 @@
-//! Live resizes that a server refuses, adds to, or accepts only on newer versions.
+//! Live resizes that a server adds to, or that podfit must not make.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::support::envelopes::{self, Support};
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 use crate::support::proxy::{Proxy, forward};
-
-/// Two containers at 20m and 40m, in an envelope with 10m to spare.
-fn enveloped_pair(ns: &Namespace) -> Workload {
-    let pair = running_with(&[container("app", "20m 32Mi"), container("cache", "40m 32Mi")]);
-    ns.start(deployment("web", 1, enveloped("70m/200m 64Mi/256Mi", pair)))
-}
-
-#[test]
-fn a_pod_whose_envelope_the_server_cannot_resize_is_sized_at_its_next_create() {
-    if lab::lacks_node() {
-        return;
-    }
-    let ns = Namespace::auto();
-    let web = enveloped_pair(&ns);
-    let before = web.pod();
-    web.policy(fixed("80m 64Mi"));
-    if envelopes::real_support(&before) == Support::None {
-        web.await_blocked("EnvelopeNotResizable");
-        assert_eq!(web.pod()["spec"], before["spec"]);
-    }
-    web.await_next_pod("80m 64Mi");
-
-    Object::of(&before).delete();
-    web.await_resized("80m 64Mi");
-    assert_eq!(envelope(&web.pod()), "120m/200m 96Mi/256Mi");
-}
-
-/// Runs `story` on a cluster with that support: the real one if it has it, else the stand-in.
-/// The story gets a reader of the sizes of `app`, `cache` and the envelope, as the kubelet has them.
-fn with_envelope_support(support: Support, story: impl FnOnce(&Workload, &dyn Fn() -> [String; 3])) {
-    let stand_in = envelopes::stand_in(support);
-    let ns = Turn::take().start_with(&stand_in.kubeconfig).namespace(Some("auto"));
-    let web = enveloped_pair(&ns);
-    if envelopes::real_support(&web.pod()) == support {
-        ns.podfit.kill();
-        ns.podfit.start_again(&lab::kubeconfig());
-    }
-    let before = identities(&web.pods());
-    story(&web, &|| {
-        let mut pod = web.pod();
-        envelopes::overlay(&mut pod);
-        [actual_size(&pod, "app"), actual_size(&pod, "cache"), envelope(&pod)]
-    });
-    assert_eq!(identities(&web.pods()), before);
-}
-
-#[test]
-fn a_live_resize_raises_the_envelope_where_the_cluster_allows_it() {
-    if lab::lacks_node() {
-        return;
-    }
-    with_envelope_support(Support::Full, |web, sizes| {
-        web.policy(fixed_for(&[("app", "80m 64Mi"), ("cache", "50m 32Mi")]));
-        until_eq(sizes, ["80m 64Mi", "50m 32Mi", "130m/200m 96Mi/256Mi"]);
-        web.await_phase("Settled");
-        web.await_condition("ResizeBlocked", "False", "ResizeUnchanged");
-    });
-}
-
-#[test]
-fn a_node_that_accepts_only_container_changes_gets_decreases_and_the_increases_that_fit() {
-    if lab::lacks_node() {
-        return;
-    }
-    with_envelope_support(Support::ContainersOnly, |web, sizes| {
-        web.policy(fixed_for(&[("app", "80m 32Mi"), ("cache", "10m 32Mi")]));
-        until_eq(sizes, ["60m 32Mi", "10m 32Mi", "70m/200m 64Mi/256Mi"]);
-        assert_eq!(envelope(&web.await_next_pod("80m 32Mi")), "90m/200m 64Mi/256Mi");
-    });
-}
 
 #[test]
 fn the_defaults_of_a_newer_limit_range_are_never_injected() {
@@ -94,6 +23,18 @@ fn the_defaults_of_a_newer_limit_range_are_never_injected() {
 
     range.delete();
     web.await_pods("200m 64Mi");
+}
+
+#[test]
+fn a_pod_that_asks_for_a_windows_node_is_sized_at_create_only() {
+    let ns = Namespace::auto();
+    let on_windows = with(pending("100m 64Mi"), json!({"nodeSelector": {"kubernetes.io/os": "windows"}}));
+    let web = ns.start(deployment("web", 1, on_windows));
+    web.policy(fixed("200m -"));
+    web.await_blocked("ResizeUnsupported");
+    web.await_next_pod("200m 64Mi");
+    ns.podfit.catch_up();
+    assert_eq!(size(&web.pod(), "app"), "100m 64Mi");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # gateway is set by node.sh
 # etcd, kube-apiserver and kube-controller-manager. The working folder is the cluster's.
 
 gates=--feature-gates=${FEATURE_GATES:-}
@@ -20,7 +20,7 @@ write_credentials() {
   local token
   token=$(random_id)
   openssl genrsa -out sa.key 2048 2>openssl.log
-  openssl req -x509 -key sa.key -subj /O=system:masters/CN=apiserver -out kubelet-client.crt
+  openssl req -x509 -key sa.key -subj /O=system:masters/CN=apiserver -out client.crt
   echo "$token,admin,1,system:masters" >tokens.csv
   cat >kubeconfig <<YAML
 apiVersion: v1
@@ -32,25 +32,23 @@ current-context: lab
 YAML
 }
 
-# start_control_plane ADDRESS
+# start_control_plane ADDRESS: sets `api_port`.
 start_control_plane() {
-  local port client peer reconciler=lease
-  port=$(free_ports)
-  client=http://127.0.0.1:$((port + 1)) peer=http://127.0.0.1:$((port + 2))
-  # The endpoints of the `kubernetes` Service may not be loopback addresses.
-  [[ $1 != 127.0.0.1 ]] || reconciler=none
-  write_credentials "https://$1:$port"
+  local client peer
+  api_port=$(free_ports)
+  client=http://127.0.0.1:$((api_port + 1)) peer=http://127.0.0.1:$((api_port + 2))
+  write_credentials "https://$1:$api_port"
   start etcd --data-dir=etcd --unsafe-no-fsync \
     --listen-client-urls="$client" --advertise-client-urls="$client" \
     --listen-peer-urls="$peer" --initial-advertise-peer-urls="$peer" --initial-cluster="default=$peer"
   # No --enable-aggregator-routing: with it, an APIService cannot use an ExternalName Service.
   start kube-apiserver "$gates" --etcd-servers="$client" --cert-dir=pki \
-    --bind-address="$1" --advertise-address="$1" --secure-port="$port" \
-    --endpoint-reconciler-type=$reconciler --service-cluster-ip-range=$service_network \
-    --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged \
+    --bind-address="$1" --advertise-address="$gateway" --secure-port="$api_port" \
+    --service-cluster-ip-range=$service_network \
+    --token-auth-file=tokens.csv --client-ca-file=client.crt --authorization-mode=RBAC --allow-privileged \
     --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
     --service-account-issuer=https://kubernetes.default.svc \
-    --kubelet-client-certificate=kubelet-client.crt --kubelet-client-key=sa.key \
+    --kubelet-client-certificate=client.crt --kubelet-client-key=sa.key \
     --kubelet-preferred-address-types=InternalIP
   await kube-apiserver kubectl get --raw /readyz
   start kube-controller-manager "$gates" --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 \

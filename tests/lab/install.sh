@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # Finding and installing the programs.
 
-pinned_versions=(1.34.3 1.33.4 1.32.3 1.31.4)
+default_version=1.34.3
+conda_versions=(1.34.3 1.33.4 1.32.3 1.31.4)
+pinned_versions=(1.36.2 1.35.0 "${conda_versions[@]}")
 conda_etcd=3.4.16
 official_etcd=3.5.21 # the 3.4 releases refuse to start on arm64
 control_plane_programs=(etcd kube-apiserver kube-controller-manager kubectl)
@@ -12,7 +14,7 @@ declare -A programs=()
 
 # Fills `programs` with a path for each name. Sets `no_node` if the node's cannot be had.
 find_programs() {
-  local version=${KUBE_VERSION:-${pinned_versions[0]}}
+  local version=${KUBE_VERSION:-$default_version}
   [[ $version =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "KUBE_VERSION is '$version'; try one of ${pinned_versions[*]}"
   if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     use_assets
@@ -73,9 +75,11 @@ install_version() (
   trap 'rm -rf "$stage"' EXIT
   rm -rf "$stage" "$target" && mkdir -p "$stage/bin" && cd "$stage" || exit
   conda=$(type -P micromamba || type -P mamba || type -P conda)
-  case ${LAB_SOURCE:-${conda:+conda}} in
+  source=official
+  if [[ -n $conda && " ${conda_versions[*]} " == *" $1 "* ]]; then source=conda; fi
+  case ${LAB_SOURCE:-$source} in
     conda) fetch_conda "${conda:-conda}" "$1" ;;
-    official | '') fetch_official "$1" ;;
+    official) fetch_official "$1" ;;
     *) die "LAB_SOURCE is '$LAB_SOURCE'; it must be conda or official" ;;
   esac || exit
   chmod 755 bin/* && fingerprint bin >bin/fingerprint && mv -T bin "$target"
@@ -123,14 +127,9 @@ verify() {
   [[ -n $2 && $actual == "$2" ]] || die "wrong checksum for ${1##*/}: it is $actual, and should be ${2:-listed}"
 }
 
-# If this fails, node_obstacle names what is still missing.
-install_node_packages() (
-  [[ -n $(missing_node_packages) ]] && have apt-get || exit 0
-  mkdir -p "$cache" && exec 9>"$cache/lock" && flock 9
-  read -ra packages <<<"$(missing_node_packages)"
-  ((${#packages[@]})) || exit 0
-  say "installing ${packages[*]} with apt"
-  # --no-remove: Debian's containerd and runc conflict with Docker's own packages.
-  { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-remove \
-    --no-install-recommends -o DPkg::Lock::Timeout=120 "${packages[@]}"; } >&2 9>&- || true
-)
+# private_apt get|cache ARGUMENT...: apt with lists and downloads in the working folder, so that it needs no root.
+private_apt() {
+  mkdir -p lists/partial apt/archives/partial
+  "apt-$1" -q -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/apt" -o Debug::NoLocking=1 \
+    -o "APT::Sandbox::User=$(id -un)" "${@:2}"
+}

@@ -18,8 +18,11 @@ alive() { grep -qs '^State:[[:space:]]*[^ZX[:space:]]' "/proc/$1/status"; }
 declare -A components=()
 
 # start PROGRAM ARGUMENT...
-start() {
-  "$@" >"$1.log" 2>&1 &
+start() { start_as "$1" "$@"; }
+
+# start_as NAME COMMAND...
+start_as() {
+  "${@:2}" >"$1.log" 2>&1 &
   components[$1]=$!
 }
 
@@ -30,12 +33,13 @@ check_components() {
   done
 }
 
-# await WHAT COMMAND...: repeats the command until it succeeds, a component dies or time is up.
+# await WHAT COMMAND...: repeats the command until it succeeds, a component dies or time is up. Only a
+# start that has failed waits that long, so it can allow for an emulated machine.
 await() {
-  local deadline=$((SECONDS + 120)) output
-  until output=$(timeout 10 "${@:2}" 2>&1); do
+  local deadline=$((SECONDS + 600)) output
+  until output=$(timeout 60 "${@:2}" 2>&1); do
     check_components
-    ((SECONDS < deadline)) || die "waited 120 s for $1: $output"
+    ((SECONDS < deadline)) || die "waited 10 minutes for $1: $output"
     sleep 0.2
   done
 }

@@ -75,7 +75,7 @@ fn a_week_in_prometheus_gives_sizes_costs_and_what_holds_them_back() {
 
 #[test]
 fn prometheus_is_found_with_no_flags_no_crds_and_an_account_that_only_reads() {
-    if lab::lacks_node() {
+    if lab::lacks_native_node() {
         return;
     }
     let ns = Podfit::shared().namespace(None);

@@ -13,8 +13,7 @@ fn usage_and_throttling_come_from_a_prometheus_that_scrapes_the_kubelet() {
     if lab::lacks_node() {
         return;
     }
-    let node = &api::list("/api/v1/nodes")[0];
-    let kubelet = format!("{}:10250", text(&node["status"]["addresses"][0]["address"]));
+    let kubelet = lab::kubelet_address(&api::list("/api/v1/nodes")[0]);
     let token = lab::kubectl(&["config", "view", "--raw", "--output=jsonpath={.users[0].user.token}"]);
     // The kubelet reports usage on both paths, and many clusters scrape both.
     let jobs = ["cadvisor", "resource"].map(|path| {

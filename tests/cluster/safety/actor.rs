@@ -17,7 +17,7 @@ done"#;
 
 /// Shared with the pods, as /cues.
 fn cues() -> PathBuf {
-    lab::dir().join("cues")
+    lab::shared_dir().join("cues")
 }
 
 /// The spec of a pod whose container `app` takes cues.

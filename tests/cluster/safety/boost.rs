@@ -60,7 +60,7 @@ fn the_boost_of_a_pod_that_is_never_ready_ends_at_its_deadline_across_a_restart_
 
     web.await_pods(STEADY);
     let deadline = time(&pod["metadata"]["creationTimestamp"]) + Duration::from_secs(10);
-    assert!(jiff::Timestamp::now() >= deadline, "it ended before {deadline}");
+    assert!(resized_at(&web.pod()) >= deadline, "it ended before {deadline}");
     web.await_resized(STEADY);
     assert!(!is_ready(&web.pod()));
     assert_eq!(identities(&web.pods()), identities(&[pod]));

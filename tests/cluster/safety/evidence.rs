@@ -64,6 +64,11 @@ pub fn await_setback(web: &Workload, resource: &str, reason: &str) {
     assert_eq!((text(&setback["reason"]), &setback["count"]), (reason, &json!(1)), "{setback}");
 }
 
+/// When podfit last resized the pod, by its own note.
+pub fn resized_at(pod: &Value) -> jiff::Timestamp {
+    time(&resized(pod)["at"])
+}
+
 /// What podfit has noted on the pod about its latest resize, or null.
 fn resized(pod: &Value) -> Value {
     annotation(pod, "podfit.dev/resized").map_or(Value::Null, |resized| serde_json::from_str(&resized).unwrap())

@@ -1,6 +1,6 @@
 //! What makes `auto` safe to leave alone, on a real kubelet: canaries, reverts, OOM recovery, boosts and disruptions.
 
-mod actor;
+pub mod actor;
 mod boost;
 mod canary;
 mod disruption;

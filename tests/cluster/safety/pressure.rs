@@ -1,26 +1,24 @@
 //! A real node-pressure eviction. The node stays tainted for minutes afterwards, so this needs a cluster of its own.
 
 use std::fs;
-use std::path::Path;
 
 use super::actor::{actor, hold};
 use super::evidence::*;
 use super::observed;
 use super::trace::Trace;
+use crate::support::cgroups;
 use crate::support::prelude::*;
 
 /// Limits the cgroup that holds all of the test cluster's pods. The kubelet evicts when less than 100Mi of that is
 /// left, so the pressure never reaches the machine.
 fn confine_pods_to(mebibytes: u64) {
-    let cgroups = fs::read_to_string(lab::dir().join("cgroups")).unwrap();
-    let own = cgroups.lines().find(|path| path.starts_with("/sys/fs/cgroup/memory/")).unwrap();
-    fs::write(Path::new(own).join("kubepods/memory.limit_in_bytes"), (mebibytes << 20).to_string()).unwrap();
+    fs::write(cgroups::memory_limit_file(&cgroups::of_all_pods("memory")), (mebibytes << 20).to_string()).unwrap();
 }
 
 #[test]
 #[ignore = "needs a cluster of its own: make test-pressure"]
 fn an_eviction_for_node_pressure_above_a_lowered_request_reverts() {
-    if lab::lacks_node() {
+    if lab::lacks_native_node() {
         return;
     }
     let (old, lowered) = ("10m 384Mi", "10m 64Mi");

@@ -1,6 +1,6 @@
 //! A size that hurts is taken back, and one that does not is kept.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::actor::{actor, crash, cue, hold, probed_actor, set_ready, spike};
 use super::allocatable;
@@ -100,6 +100,23 @@ fn an_unexplained_exit_137_reverts_even_a_paused_workload() {
 }
 
 #[test]
+fn a_restart_of_all_containers_by_a_restart_rule_reverts_nothing() {
+    if lab::lacks_version(36) || lab::lacks_node() {
+        return;
+    }
+    let ns = Namespace::auto();
+    let rule = json!({"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [42]}});
+    let mut spec = actor("10m 32Mi");
+    let trigger = json!({"name": "trigger", "restartPolicy": "Always", "restartPolicyRules": [rule]});
+    spec["containers"] = json!([container("app", OLD), with(spec["containers"][0].take(), trigger)]);
+    let web = ns.start(deployment("web", 1, spec));
+    lower(&web);
+    crash(&web.pod(), "exit 42");
+    assert_eq!(last_death(&web.pod())["exitCode"], 137);
+    assert_not_reverted(&ns, &web, LOWERED);
+}
+
+#[test]
 fn one_restart_is_tolerated_and_a_second_reverts() {
     if lab::lacks_node() {
         return;
@@ -130,11 +147,10 @@ fn a_readiness_blip_is_tolerated_and_a_lasting_loss_reverts() {
     set_ready(&pod, true);
     assert_not_reverted(&ns, &web, LOWERED);
 
-    let lost = Instant::now();
     set_ready(&pod, false);
-    await_setback(&web, "cpu", "ReadinessLost");
-    assert!(lost.elapsed() > Duration::from_secs(29), "the blip counted: reverted after {:?}", lost.elapsed());
+    let lost_at = time(&condition(&web.pod()["status"], "Ready")["lastTransitionTime"]);
     await_revert(&ns, &web, "cpu", "ReadinessLost", OLD);
+    assert!(resized_at(&web.pod()) >= lost_at + Duration::from_secs(30), "the blip counted");
 }
 
 #[test]

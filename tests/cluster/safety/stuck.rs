@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::actor::{actor, hold};
+use super::actor::{actor, await_survival, cue, hold};
 use super::allocatable;
 use super::evidence::*;
 use super::trace::Trace;
@@ -19,6 +19,20 @@ fn disguise_node(node: &mut Value) {
         node["status"]["allocatable"]["cpu"] = "100000".into();
         node["status"]["addresses"] = json!([]);
     }
+}
+
+/// The kubelet checks a lower limit against its latest sample, which can be 20 s old.
+#[track_caller]
+fn await_measured(pod: &Value, mebibytes: u64) {
+    let node = api::get(&format!("/api/v1/nodes/{}", text(&pod["spec"]["nodeName"]))).unwrap();
+    let server = format!("--server=https://{}", lab::kubelet_address(&node));
+    let measured = || {
+        let summary = lab::kubectl(&[&server, "--insecure-skip-tls-verify", "get", "--raw", "/stats/summary"]);
+        let summary: Value = serde_json::from_str(&summary).unwrap();
+        let own = items(&summary["pods"]).iter().find(|own| own["podRef"]["uid"] == pod["metadata"]["uid"])?;
+        own["containers"][0]["memory"]["usageBytes"].as_u64()
+    };
+    until_it("the kubelet has measured the memory", measured, |bytes| *bytes >= Some(mebibytes << 20));
 }
 
 #[test]
@@ -40,6 +54,7 @@ fn deferred_infeasible_and_failed_resizes_are_told_apart_taken_back_and_never_pe
     let pods = workloads.each_ref().map(Workload::pod);
     // The kubelet does not set a memory limit below what is in use.
     hold(&pods[2], 64);
+    await_measured(&pods[2], 64);
     let trace = Trace::start(&ns);
     for (web, (.., wanted)) in workloads.iter().zip(&cases) {
         web.policy(persisted_in_place(proportional(fixed(wanted))));
@@ -49,12 +64,15 @@ fn deferred_infeasible_and_failed_resizes_are_told_apart_taken_back_and_never_pe
         let says_so = |state: &Value| name(state) == name(pod) && condition(&state["status"], kind)["reason"] == word;
         let (_, stuck) = trace.first(&format!("the kubelet says {word}"), says_so);
         await_event(web, &format!("Resize{word}"), name(pod));
-        web.await_pods(OLD);
+        // A limit that the kubelet will not lower does not hold back its request.
+        let request_alone = (word == "Error").then_some("20m 32Mi/128Mi");
+        let last = request_alone.unwrap_or(OLD);
+        web.await_pods(last);
+        web.await_resized(last);
         until_eq(|| condition(&web.pod()["status"], kind), Value::Null);
         web.await_blocked(&format!("Resize{word}"));
         ns.podfit.catch_up();
-        assert_eq!(trace.sizes_of(pod), [OLD, &size(&stuck, "app"), OLD]);
-        assert_eq!(actual_size(&web.pod(), "app"), OLD);
+        assert_eq!(trace.sizes_of(pod), [&[OLD, &size(&stuck, "app"), OLD], request_alone.as_slice()].concat());
         assert_eq!(identities(&web.pods()), identities(std::slice::from_ref(pod)));
         assert_eq!(condition(&web.status(), "Persisted")["status"], "False");
         assert_eq!(size(&web.template(), "app"), OLD);
@@ -66,6 +84,29 @@ fn deferred_infeasible_and_failed_resizes_are_told_apart_taken_back_and_never_pe
         web.await_resized("30m 96Mi/96Mi");
         until_eq(|| size(&web.template(), "app"), "30m 96Mi/96Mi");
     }
+}
+
+#[test]
+fn page_cache_above_the_new_memory_limit_holds_back_that_limit_and_nothing_else() {
+    if lab::lacks_node() {
+        return;
+    }
+    let proxy = Proxy::rewriting(forward, disguise_node);
+    let ns = Turn::take().start_with_flags(&proxy.kubeconfig, &["--resize-deadline", "10s"]).namespace(Some("auto"));
+    let web = ns.start(deployment("web", 1, actor("40m 128Mi/256Mi")));
+    let pod = web.pod();
+    // Some kernels drop cache that nobody reads.
+    let keep_reading = "for _ in $(seq 300); do cat /tmp/file >/dev/null; sleep 1; done &";
+    cue(&pod, &format!("dd if=/dev/zero of=/tmp/file bs=1M count=128 conv=fsync; {keep_reading}"));
+    await_survival(&pod);
+    await_measured(&pod, 100);
+    let trace = Trace::start(&ns);
+    web.policy(proportional(fixed("20m 32Mi")));
+    web.await_resized("20m 32Mi/256Mi");
+    web.await_blocked("ResizeError");
+    let sizes = trace.sizes_of(&pod);
+    assert_eq!(sizes[1..5], ["20m 32Mi/64Mi", "40m 128Mi/256Mi", "20m 128Mi/256Mi", "20m 32Mi/64Mi"]);
+    assert_eq!(identities(&web.pods()), identities(&[pod]));
 }
 
 #[test]

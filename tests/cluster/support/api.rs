@@ -131,6 +131,7 @@ pub fn describe(kind: &str) -> (&'static str, String, bool) {
         "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io/v1", false),
         "Role" | "RoleBinding" => ("rbac.authorization.k8s.io/v1", true),
         "CustomResourceDefinition" => ("apiextensions.k8s.io/v1", false),
+        "RuntimeClass" => ("node.k8s.io/v1", false),
         "APIService" => ("apiregistration.k8s.io/v1", false),
         "MutatingWebhookConfiguration" | "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
             ("admissionregistration.k8s.io/v1", false)
@@ -138,7 +139,7 @@ pub fn describe(kind: &str) -> (&'static str, String, bool) {
         _ => panic!("unknown kind {kind:?}"),
     };
     let plural = kind.to_lowercase() + "s";
-    (api_version, plural.replace("policys", "policies"), namespaced)
+    (api_version, plural.replace("policys", "policies").replace("classs", "classes"), namespaced)
 }
 
 /// The path of a kind's objects in a namespace, or everywhere if that is empty.

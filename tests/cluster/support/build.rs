@@ -61,6 +61,10 @@ pub fn pending(size: &str) -> Value {
     pending_with(&[container("app", size)])
 }
 
+pub fn on_node(name: &str, pod_spec: Value) -> Value {
+    with(pod_spec, json!({"nodeSelector": {"kubernetes.io/hostname": name}}))
+}
+
 pub fn enveloped(size: &str, pod_spec: Value) -> Value {
     with(pod_spec, json!({"resources": resources(size)}))
 }

@@ -1,11 +1,12 @@
-//! A stand-in for a server that can resize pods with envelopes (1.36, or 1.35 with its gate on).
+//! A stand-in for a cluster that can resize pods with envelopes (1.36, or 1.35 with its gate on).
 //!
-//! It answers `pods/resize` for those pods by that server's rules, keeps what it accepted in an
-//! annotation on the real pod, and shows it in the spec and status of every pod that it passes on.
+//! It answers `pods/resize` for those pods by that server's rules, and keeps what it accepted in an annotation on the
+//! real pod. It shows every pod with the status that a real 1.36.2 kubelet on cgroup v2 gave those in tests/recorded.
 
+use http::Request;
 use serde_json::{Value, json};
 
-use super::api::{self, Object, Reply};
+use super::api::{self, Reply};
 use super::build::with;
 use super::proxy::{Proxy, forward};
 use super::read::{annotation, containers, items, text, thousandths};
@@ -23,17 +24,12 @@ pub enum Support {
     Full,
 }
 
-/// Asks the real server, with a dry run that raises the envelope of a running pod.
-pub fn real_support(pod: &Value) -> Support {
-    let raised = thousandths(&pod["spec"]["resources"]["requests"]["cpu"]) + 1;
-    let patch = json!({"spec": {"resources": {"requests": {"cpu": format!("{raised}m")}}}});
-    let path = format!("{}/resize?dryRun=All", Object::of(pod).path);
-    match api::patch(&path, api::STRATEGIC, &patch) {
-        Ok(_) => Support::Full,
-        Err(refusal) if refusal.body.contains(LACKS_FEATURE) => Support::ContainersOnly,
-        Err(refusal) if refusal.body.contains("pods with pod-level resources") => Support::None,
-        Err(refusal) => panic!("unexpected answer to a resize: {refusal:?}"),
-    }
+/// What the test cluster has, going by its version and its gates.
+pub fn real_support() -> Support {
+    let metrics = api::exchange(&api::ADMIN, Request::get("/metrics").body(Vec::new()).unwrap()).body;
+    let gate = r#"kubernetes_feature_enabled{name="InPlacePodLevelResourcesVerticalScaling""#;
+    let is_on = metrics.lines().any(|line| line.starts_with(gate) && line.ends_with(" 1"));
+    if is_on { Support::Full } else { Support::None }
 }
 
 pub fn stand_in(support: Support) -> Proxy {
@@ -45,20 +41,33 @@ pub fn stand_in(support: Support) -> Proxy {
         }
         None => forward(call),
     };
-    Proxy::rewriting(handler, overlay)
+    Proxy::rewriting(handler, if support == Support::Full { from_new_kubelet } else { from_old_kubelet })
 }
 
-/// Shows a real pod as the stand-in does. A pod that it never resized stays as it is.
+fn from_new_kubelet(pod: &mut Value) {
+    if pod["status"]["containerStatuses"].is_array() {
+        let first_memory_request = pod_request(pod, "memory") / 1000;
+        overlay(pod);
+        report_whole_pod(pod, first_memory_request);
+    } else {
+        overlay(pod);
+    }
+}
+
+fn from_old_kubelet(pod: &mut Value) {
+    overlay(pod);
+    if pod["status"]["containerStatuses"].is_array() {
+        json_patch::merge(pod, &json!({"status": {"resources": null, "allocatedResources": null}}));
+    }
+}
+
+/// Gives a real pod's spec and container statuses the sizes that the stand-in has accepted for it, if any.
 pub fn overlay(pod: &mut Value) {
     let Some(accepted) = annotation(pod, ACCEPTED) else {
         return;
     };
     let accepted: Value = serde_json::from_str(accepted).unwrap();
-    for (part, envelope) in [("spec", "envelope"), ("status", "reportedEnvelope")] {
-        if let (Some(part), Some(envelope)) = (pod.get_mut(part), accepted.get(envelope)) {
-            part["resources"] = envelope.clone();
-        }
-    }
+    pod["spec"]["resources"] = accepted["envelope"].clone();
     for list in
         ["/spec/containers", "/spec/initContainers", "/status/containerStatuses", "/status/initContainerStatuses"]
     {
@@ -72,6 +81,37 @@ pub fn overlay(pod: &mut Value) {
     }
 }
 
+/// Adds what the kubelet says about the pod as a whole, envelope or not. `allocatedResources` is exact. In `resources`
+/// the memory request stays what it was at the start, and the CPU request comes back from `cpu.weight`.
+pub fn report_whole_pod(pod: &mut Value, first_memory_request: i64) {
+    let millicores = |amount: i64| format!("{amount}m");
+    let bytes = |amount: i64| if amount % (1 << 20) == 0 { format!("{}Mi", amount >> 20) } else { amount.to_string() };
+    let cpu = pod_request(pod, "cpu");
+    let shares = (cpu * 1024 / 1000).max(2);
+    let weight = 1 + (shares - 2) * 9999 / 262_142;
+    let shares_read_back = 2 + (weight - 1) * 262_142 / 9999;
+    let mut resources = json!({"requests": {"cpu": millicores((shares_read_back * 1000 + 1023) / 1024), "memory": bytes(first_memory_request)}});
+    if let Some(limit) = pod_limit(pod, "cpu") {
+        resources["limits"]["cpu"] = millicores(limit).into();
+    }
+    if let Some(limit) = pod_limit(pod, "memory") {
+        resources["limits"]["memory"] = bytes(limit / 1000).into();
+    }
+    pod["status"]["allocatedResources"] =
+        json!({"cpu": millicores(cpu), "memory": bytes(pod_request(pod, "memory") / 1000)});
+    pod["status"]["resources"] = resources;
+}
+
+fn pod_request(pod: &Value, resource: &str) -> i64 {
+    pod["spec"]["resources"]["requests"].get(resource).map_or_else(|| aggregate(pod, resource), thousandths)
+}
+
+/// The limit on the pod's cgroup: the envelope's, or else the containers' sum if each has one.
+fn pod_limit(pod: &Value, resource: &str) -> Option<i64> {
+    let limit = |part: &Value| part["resources"]["limits"].get(resource).map(thousandths);
+    limit(&pod["spec"]).or_else(|| containers(pod).map(limit).sum())
+}
+
 fn invalid(message: &str) -> Reply {
     Reply::status(422, "Invalid", &format!("Pod is invalid: {message}"))
 }
@@ -80,6 +120,9 @@ fn resize(path: &str, call: &Call, support: Support) -> Result<Value, Reply> {
     let mut old = api::get(path)?;
     if old["spec"]["resources"].is_null() {
         return forward(call).json();
+    }
+    if support == Support::None {
+        return Err(invalid("pods with pod-level resources cannot be resized"));
     }
     overlay(&mut old);
     if call.head.headers["content-type"] != api::STRATEGIC {
@@ -101,10 +144,6 @@ fn resize(path: &str, call: &Call, support: Support) -> Result<Value, Reply> {
         return Err(Reply::status(403, "Forbidden", &message));
     }
     let mut accepted = json!({"envelope": new["spec"]["resources"]});
-    // Only a node that has the feature reports an envelope.
-    if support == Support::Full {
-        accepted["reportedEnvelope"] = accepted["envelope"].clone();
-    }
     for container in containers(&new) {
         accepted["containers"][text(&container["name"])] = container["resources"].clone();
     }

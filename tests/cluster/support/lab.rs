@@ -1,5 +1,6 @@
 //! The cluster that the harness started: what it can do, and what is installed in it once.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,6 +27,11 @@ pub fn dir() -> PathBuf {
     setting("PODFIT_LAB_DIR").into()
 }
 
+/// A folder that every node sees at the same path.
+pub fn shared_dir() -> PathBuf {
+    dir().join("shared")
+}
+
 /// A busybox image whose default command sleeps.
 pub fn image() -> String {
     env::var("PODFIT_LAB_IMAGE").unwrap_or_else(|_| "lab.local/busybox:1".into())
@@ -46,16 +52,49 @@ pub fn minor() -> u32 {
 /// Whether the calling test must be skipped for lack of a node. In CI that is a failure.
 pub fn lacks_node() -> bool {
     kubeconfig();
-    if setting("PODFIT_LAB_NODE") == "1" {
-        return false;
+    let is_lacking = setting("PODFIT_LAB_NODE") == "none";
+    if is_lacking {
+        skip_outside_ci(&format!("a node: {}", setting("PODFIT_LAB_NO_NODE")));
     }
-    let why = env::var("PODFIT_LAB_NO_NODE").unwrap_or_else(|_| "none was started".into());
-    let message = format!("{} needs a node: {why}", test_name());
-    assert!(env::var("CI").as_deref() != Ok("true"), "{message}");
-    // Unlike `eprintln!`, this is not captured.
-    let line = format!("\n*** SKIPPED {message}\n");
-    io::stderr().write_all(line.as_bytes()).unwrap();
-    true
+    is_lacking
+}
+
+/// The same, for a test that reaches into its node's cgroups, processes or pod network.
+pub fn lacks_native_node() -> bool {
+    let is_lacking = setting("PODFIT_LAB_NODE") != "native";
+    if is_lacking {
+        skip_outside_ci("a native node, which takes root");
+    }
+    is_lacking
+}
+
+/// Whether the calling test must be skipped because Kubernetes is older than 1.`least`.
+pub fn lacks_version(least: u32) -> bool {
+    let is_lacking = minor() < least;
+    if is_lacking {
+        skip(&format!("Kubernetes 1.{least}"));
+    }
+    is_lacking
+}
+
+fn skip_outside_ci(need: &str) {
+    assert!(env::var("CI").as_deref() != Ok("true"), "{} needs {need}", test_name());
+    skip(need);
+}
+
+/// `make test` gathers these in a file, to list them at its end.
+fn skip(need: &str) {
+    let line = format!("{} needs {need}\n", test_name());
+    match env::var("PODFIT_SKIPPED_TESTS") {
+        Ok(list) => File::options().create(true).append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap(),
+        // Unlike `eprintln!`, this is not captured.
+        Err(_) => io::stderr().write_all(format!("\n*** SKIPPED {line}").as_bytes()).unwrap(),
+    }
+}
+
+/// Whether any node runs under qemu with no KVM, and so is many times slower.
+pub fn has_emulated_node() -> bool {
+    env::var("PODFIT_LAB_EMULATED").as_deref() == Ok("1")
 }
 
 pub fn test_name() -> String {
@@ -85,6 +124,12 @@ pub fn kubectl(args: &[&str]) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "kubectl {args:?}: {errors}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// The host and port at which the tests reach a node's kubelet.
+pub fn kubelet_address(node: &Value) -> String {
+    let port = &node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"];
+    format!("{}:{port}", text(&node["status"]["addresses"][0]["address"]))
 }
 
 /// Installs the CRDs, once, and returns a copy of the binary that no later build can replace.

@@ -3,6 +3,7 @@
 
 pub mod api;
 pub mod build;
+pub mod cgroups;
 pub mod cli;
 pub mod envelopes;
 pub mod injector;

@@ -59,9 +59,19 @@ impl Turn {
     }
 
     pub fn start_binary(self, binary: &Path, kubeconfig: &Path, flags: &[&str]) -> Podfit {
+        self.launch(binary, kubeconfig, flags, false)
+    }
+
+    /// It is told its ports alone, as in the manifests, and is reached at `[::1]`.
+    pub fn start_over_ipv6(self) -> Podfit {
+        self.launch(lab::prepare(), &lab::kubeconfig(), &[], true)
+    }
+
+    fn launch(self, binary: &Path, kubeconfig: &Path, flags: &[&str], is_over_ipv6: bool) -> Podfit {
         let podfit = Podfit(Arc::new(Inner {
             binary: binary.to_owned(),
             flags: flags.iter().map(|flag| (*flag).to_owned()).collect(),
+            is_over_ipv6,
             log: lab::dir().join(lab::unique("podfit") + ".log"),
             process: Mutex::new(None),
             _turn: self,
@@ -85,6 +95,7 @@ pub struct Podfit(Arc<Inner>);
 struct Inner {
     binary: PathBuf,
     flags: Vec<String>,
+    is_over_ipv6: bool,
     log: PathBuf,
     // Fields drop in order: the process is gone before the turn passes on.
     process: Mutex<Option<Process>>,
@@ -127,7 +138,8 @@ impl Podfit {
 
     /// The same, from the Lease as the last process left it.
     pub fn take_over(&self, kubeconfig: &Path) {
-        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let any_port = if self.0.is_over_ipv6 { "[::1]:0" } else { "127.0.0.1:0" };
+        let ports = [(); 2].map(|()| TcpListener::bind(any_port).unwrap());
         let addresses = ports.map(|port| port.local_addr().unwrap().to_string());
         *self.0.process.lock() = Some(Process::spawn(&self.0, kubeconfig, addresses));
         let ready = || {
@@ -252,7 +264,12 @@ impl Process {
         let child = Command::new(binary)
             .current_dir(lab::dir())
             .args(["serve", "--webhook-url", &format!("https://{webhook}")])
-            .args(["--listen", webhook, "--metrics-listen", metrics])
+            .args([
+                "--listen",
+                webhook.trim_start_matches("[::1]"),
+                "--metrics-listen",
+                metrics.trim_start_matches("[::1]"),
+            ])
             .args(["--kubelet-insecure-tls", "--usage-interval", "2s"])
             // Rollouts of Pending pods never end, and must not hold up other tests.
             .args(["--max-rollouts", "100"])

@@ -4,12 +4,16 @@ use std::fmt::Debug;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use super::lab;
+
 /// Only a failing test waits this long, so it can be generous to a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(120);
+const EMULATION_SLOWDOWN: u32 = 3;
 
 /// Polls until `look` gives `Ok`. Its `Err` says what it saw instead.
 #[track_caller]
 pub fn within<T>(limit: Duration, what: &str, mut look: impl FnMut() -> Result<T, String>) -> T {
+    let limit = if lab::has_emulated_node() { limit * EMULATION_SLOWDOWN } else { limit };
     let start = Instant::now();
     loop {
         match look() {

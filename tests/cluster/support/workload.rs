@@ -155,11 +155,14 @@ impl Workload {
         let done = |object: &Value| {
             let (spec, status) = (&object["spec"], &object["status"]);
             let (wanted, [all, updated, ready]) = match self.kind.as_str() {
-                "DaemonSet" => (1, ["currentNumberScheduled", "updatedNumberScheduled", "numberReady"]),
+                "DaemonSet" => (
+                    status["desiredNumberScheduled"].as_u64().unwrap_or(0).max(1),
+                    ["currentNumberScheduled", "updatedNumberScheduled", "numberReady"],
+                ),
                 _ => (spec["replicas"].as_u64().unwrap(), ["replicas", "updatedReplicas", "readyReplicas"]),
             };
             let full = |field: &str| status[field].as_u64().unwrap_or(0) == wanted;
-            let pending = spec["template"]["spec"]["nodeSelector"].is_object();
+            let pending = spec["template"]["spec"]["nodeSelector"]["pool"] == "none";
             status["observedGeneration"] == object["metadata"]["generation"]
                 && full(all)
                 && full(updated)

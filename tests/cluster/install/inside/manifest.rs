@@ -39,7 +39,7 @@ fn it_does_the_main_job_and_an_uninstall_leaves_nothing_in_the_way() {
 
 #[test]
 fn the_image_has_both_tags_and_nothing_but_the_binary_and_root_certificates() {
-    if lab::lacks_node() {
+    if lab::lacks_native_node() {
         return;
     }
     let unpacked = tempfile::tempdir().unwrap();

@@ -29,10 +29,10 @@ fn kubectl_on_manifest(args: &[&str]) -> String {
 }
 
 impl Install {
-    /// `None` if there is no node to run the image.
+    /// `None` if there is no native node to run the image.
     fn prepare(namespace: &'static str) -> Option<Self> {
         static IMPORT: Once = Once::new();
-        if lab::lacks_node() {
+        if lab::lacks_native_node() {
             return None;
         }
         let archive = own("target/podfit-test-image.tar");

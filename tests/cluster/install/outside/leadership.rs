@@ -1,8 +1,8 @@
 //! What a leader writes as it loses the Lease, seen on the wire.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use http::Method;
 use parking_lot::Mutex;
@@ -13,52 +13,63 @@ use crate::support::podfit::{LEASE, Turn};
 use crate::support::prelude::*;
 use crate::support::proxy::{Proxy, forward};
 
+const LEASE_DURATION: Duration = Duration::from_secs(15);
+
 #[derive(Default)]
 struct Wire {
     is_lease_refused: AtomicBool,
-    renewed: Mutex<Option<Instant>>,
-    /// How long after the last renewal each write arrived, and how long the server was given for it.
-    writes: Mutex<Vec<(Duration, Duration)>>,
+    refusals: AtomicUsize,
+    /// How long the server was given for each write.
+    writes: Mutex<Vec<Duration>>,
 }
 
 fn holder() -> String {
     text(&api::get(LEASE).unwrap()["spec"]["holderIdentity"]).to_owned()
 }
 
+/// The unit tests of `cluster::tenure` have the exact moment at which writes stop.
 #[test]
-fn a_leader_that_cannot_renew_starts_no_write_after_10_s_and_none_that_could_outlast_its_lease() {
+fn a_leader_that_cannot_renew_stops_writing_and_starts_no_write_that_could_outlast_its_lease() {
     let wire = Arc::new(Wire::default());
     let seen = wire.clone();
     let proxy = Proxy::start(move |call| {
-        if call.path().contains("/leases") && seen.is_lease_refused.load(Relaxed) {
+        let is_about_lease = call.path().contains("/leases");
+        if is_about_lease && seen.is_lease_refused.load(Relaxed) {
+            seen.refusals.fetch_add(1, Relaxed);
             return Reply::status(503, "ServiceUnavailable", "the Lease is out of reach");
         }
-        if call.head.method != Method::GET && call.path().contains("/leases") {
-            *seen.renewed.lock() = Some(Instant::now());
-        } else if call.head.method != Method::GET {
+        if call.head.method != Method::GET && !is_about_lease {
             let timeout = call.head.uri.query().unwrap().split('&').find_map(|pair| pair.strip_prefix("timeout="));
-            let timeout = Duration::from_millis(timeout.unwrap().trim_end_matches("ms").parse().unwrap());
-            seen.writes.lock().push((seen.renewed.lock().map_or(Duration::ZERO, |at| at.elapsed()), timeout));
+            seen.writes.lock().push(Duration::from_millis(timeout.unwrap().trim_end_matches("ms").parse().unwrap()));
         }
         forward(call)
     });
     let ns = Turn::take().start_with(&proxy.kubeconfig).namespace(Some("auto"));
     let web = ns.start(deployment("web", 1, pending(DECLARED_SIZE)));
-
-    wire.is_lease_refused.store(true, Relaxed);
     let mut millicores = 100;
-    until("the Lease has run out, with work to do all the while", || {
-        millicores += 1;
-        web.policy(fixed(&format!("{millicores}m -")));
-        wire.renewed.lock().unwrap().elapsed() > Duration::from_secs(15)
+    let mut keep_busy_until = |what: &str, holds: &dyn Fn() -> bool| {
+        until(what, || {
+            millicores += 1;
+            web.policy(fixed(&format!("{millicores}m -")));
+            holds()
+        });
+    };
+
+    let longest = *wire.writes.lock().iter().max().unwrap();
+    assert!(longest < LEASE_DURATION, "{longest:?}");
+    wire.is_lease_refused.store(true, Relaxed);
+    keep_busy_until("it has stood down", &|| metric(&ns.podfit.get("/metrics").body, "podfit_leader ") == 0.0);
+    let shortest = *wire.writes.lock().iter().min().unwrap();
+    assert!(shortest < longest, "its last writes were given as long as its first: {shortest:?}");
+
+    // A write that began before that may still be on its way during the first round.
+    let [_, later_writes] = [(); 2].map(|()| {
+        wire.writes.lock().clear();
+        let before = wire.refusals.load(Relaxed);
+        keep_busy_until("it has tried twice more to lead", &|| wire.refusals.load(Relaxed) >= before + 2);
+        wire.writes.lock().len()
     });
-    let writes = std::mem::take(&mut *wire.writes.lock());
-    let last = writes.iter().map(|(start, _)| *start).max().unwrap();
-    assert!(last > Duration::from_secs(5), "the leader was idle, so this shows nothing: {last:?}");
-    // The proxy sees a write a moment after it has started. The unit tests have the exact bound.
-    assert!(last < Duration::from_millis(10_500), "{last:?}");
-    assert!(writes.iter().all(|(start, timeout)| *start + *timeout < Duration::from_secs(15)), "{writes:?}");
-    assert_eq!(metric(&ns.podfit.get("/metrics").body, "podfit_leader "), 0.0);
+    assert_eq!(later_writes, 0);
 
     wire.is_lease_refused.store(false, Relaxed);
     web.policy(fixed(WANTED));

@@ -7,8 +7,9 @@ use std::{fs, thread};
 use parking_lot::Mutex;
 
 use super::super::Install;
-use super::grower::{END, Grower, LIMIT, START, cgroup_of, number_in};
+use super::grower::{END, Grower, LIMIT, START};
 use super::{agent_on, disabled, up_to_2gi};
+use crate::support::cgroups;
 use crate::support::prelude::*;
 
 const RUNS: usize = 20;
@@ -126,18 +127,18 @@ fn weight() {
     });
 
     let agent = agent_on("node1");
-    let nanoseconds = || number_in(&cgroup_of(&agent, "cpuacct").join("cpuacct.usage")).unwrap();
+    let nanoseconds = || cgroups::cpu_nanoseconds(&agent);
     let (before, started) = (nanoseconds(), Instant::now());
     thread::sleep(QUIET_TIME);
     let percent = (nanoseconds() - before) / started.elapsed().as_nanos() as f64 * 100.0;
-    let memory = cgroup_of(&agent, "memory");
+    let memory = cgroups::of_container(&agent, "memory");
     let process = fs::read_to_string(memory.join("cgroup.procs")).unwrap();
     let status = fs::read_to_string(format!("/proc/{}/status", process.trim())).unwrap();
     let mebibytes = |field: &str| {
         let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim_end_matches("kB");
         kibibytes.trim().parse::<f64>().unwrap() / 1024.0
     };
-    let charged = number_in(&memory.join("memory.usage_in_bytes")).unwrap() / f64::from(1 << 20);
+    let charged = cgroups::number_in(&cgroups::memory_usage_file(&memory)).unwrap() / f64::from(1 << 20);
     println!(
         "\nwith {QUIET_PODS} quiet containers: {percent:.2}% of a core; {:.1} MiB resident at most, {:.1} MiB of it \
          anonymous; {charged:.1} MiB charged to its cgroup",

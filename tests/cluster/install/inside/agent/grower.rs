@@ -5,12 +5,13 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::super::{Install, run};
+use crate::support::cgroups;
 use crate::support::prelude::*;
 
 pub const DECLARED: &str = "10m 128Mi/256Mi";
@@ -34,18 +35,6 @@ pub struct Grower {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Killed;
 
-/// The folder of a pod's first container, in one cgroup v1 hierarchy of the test's own host.
-pub fn cgroup_of(pod: &Value, hierarchy: &str) -> PathBuf {
-    let roots = fs::read_to_string(lab::dir().join("cgroups")).unwrap();
-    let root = roots.lines().find(|root| root.starts_with(&format!("/sys/fs/cgroup/{hierarchy}/"))).unwrap();
-    let id = text(&pod["status"]["containerStatuses"][0]["containerID"]).rsplit('/').next().unwrap();
-    Path::new(root).join(format!("kubepods/burstable/pod{}/{id}", text(&pod["metadata"]["uid"])))
-}
-
-pub fn number_in(file: &Path) -> Option<f64> {
-    fs::read_to_string(file).ok()?.trim().parse().ok()
-}
-
 /// A Deployment of one pod, whose container runs `script` with a folder of the node's disk at /own.
 pub fn scripted(install: &Install, name: &str, script: &str, policy: Value) -> Workload {
     let app = json!({"command": ["sh", "-c", script], "volumeMounts": [{"name": "own", "mountPath": "/own"}]});
@@ -67,7 +56,8 @@ impl Grower {
         let workload =
             scripted(install, &name, "exec dd if=/own/pipe of=/dev/null bs=3G count=1 iflag=fullblock", policy);
         let (pod, pipe) = (workload.pod(), File::options().write(true).open(pipe).unwrap());
-        let mut grower = Self { workload, pod: Object::of(&pod), cgroup: cgroup_of(&pod, "memory"), pipe, held: 0.0 };
+        let mut grower =
+            Self { workload, pod: Object::of(&pod), cgroup: cgroups::of_container(&pod, "memory"), pipe, held: 0.0 };
         // Small steps, so that it never catches up on lost time with a burst.
         while grower.held < START {
             grower.grow(grower.held + 2.0, GENTLE, |_| {}).unwrap();
@@ -78,7 +68,7 @@ impl Grower {
 
     /// The limit in the cgroup, while there is one.
     pub fn limit(&self) -> Option<f64> {
-        Some(number_in(&self.cgroup.join("memory.limit_in_bytes"))? / MIB)
+        Some(cgroups::number_in(&cgroups::memory_limit_file(&self.cgroup))? / MIB)
     }
 
     /// Grows at `rate` Mi a second, and calls `watch` every few milliseconds.

@@ -1,6 +1,7 @@
 //! manifests/agent.yaml on a real kubelet. `make test-agent` runs the test, and `make bench-rescue` the benchmarks.
 
 mod bench;
+mod cgroup_v2;
 mod forgery;
 mod grower;
 
@@ -8,6 +9,7 @@ use std::{fs, thread};
 
 use super::{Install, metric, metrics_of, own};
 use crate::safety::evidence::await_event;
+use crate::support::cgroups;
 use crate::support::prelude::*;
 use grower::{DECLARED, END, Grower, Killed, scripted};
 
@@ -104,7 +106,7 @@ fn page_cache_is_left_alone_and_a_killed_child_is_answered(install: &Install) {
     let spike = "until [ -e /own/go ]; do sleep 0.2; done; dd if=/dev/zero of=/dev/null bs=300M count=1; sleep 600";
     let parent = scripted(install, "parent", spike, disabled());
     until("the cache is full", || lab::dir().join("cache/full").exists());
-    let peak = grower::number_in(&grower::cgroup_of(&cache.pod(), "memory").join("memory.max_usage_in_bytes"));
+    let peak = cgroups::number_in(&cgroups::memory_peak_file(&cgroups::of_container(&cache.pod(), "memory")));
     assert!(peak > Some(f64::from(250 << 20)), "{peak:?}");
 
     let before = identities(&parent.pods());
