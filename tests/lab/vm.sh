@@ -70,7 +70,7 @@ build_disk() {
   write_node_config "$1" "$root$dir"
   cp --parents image.tar client.crt pki/apiserver.crt "$root$dir"
   sed "s#https://127.0.0.1:#https://$gateway:#" kubeconfig >"$root$dir/kubeconfig"
-  touch "$root/etc/hosts"
+  touch "$root"/etc/{hosts,resolv.conf}
   echo root:x:0:0::/:/bin/sh >"$root/etc/passwd"
   random_id >"$root/etc/machine-id"
   printf '%s=%q\n' name "vm$1" address "$(node_address "$1")/${network#*/}" gateway "$gateway" dir "$dir" \

@@ -27,6 +27,9 @@ fn a_container_on_cgroup_v2_is_rescued() {
     lab::kubectl(&["uncordon", "vm1"]);
     until_eq(|| agent_on("vm1")["status"]["phase"].clone(), "Running");
 
+    let unpaced = policy("SizingPolicy", "unpaced", json!({}));
+    api::apply(with(unpaced, json!({"metadata": {"namespace": install.shop}}))).unwrap();
+
     let grower = |size: &str| running_with(&[with(container("app", size), json!({"command": ["sh", "-c", GROW]}))]);
     let mut cases = vec![("plain", grower("100m 64Mi/128Mi"), "app memory limit 128Mi ->")];
     if lab::minor() >= 36 {
