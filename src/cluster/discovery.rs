@@ -9,9 +9,9 @@ use super::{Cluster, Error, path};
 use crate::index::Index;
 use crate::model::autoscaler::items;
 use crate::model::controller::Controller;
+use crate::model::features::Features;
 use crate::model::feed::Feed;
 use crate::model::meta::{Meta, ObjectId};
-use crate::model::world::Features;
 
 /// A cluster can be upgraded under a running podfit.
 const REFRESH: Duration = Duration::from_secs(300);

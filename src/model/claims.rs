@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::controller::Controller;
+use super::features::Features;
 use super::inventory::Inventory;
 use super::limit_range::with_defaults;
 use super::meta::{BuiltIn, Uid};
 use super::pod::Pod;
 use super::quota::Quota;
 use super::shape::{Qos, Shape};
-use super::world::Features;
 use crate::quantity::Quantity;
 use crate::resources::{KEYS, Resources};
 

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::features::Features;
 use super::meta::Meta;
 use super::shape::Shape;
-use super::world::Features;
 use crate::quantity::Quantity;
 use crate::resources::{Amounts, KEYS, Key, Pair, PerResource, Resource, Resources, Side};
 

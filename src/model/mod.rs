@@ -3,6 +3,7 @@
 pub mod autoscaler;
 pub mod claims;
 pub mod controller;
+pub mod features;
 pub mod feed;
 pub mod heap;
 pub mod inventory;

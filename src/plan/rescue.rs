@@ -4,7 +4,6 @@
 use super::baseline::{declared_pod, kept_size};
 use super::gates::{Allow, Gates};
 use super::refusal::unsupported;
-use super::rescued;
 use super::room::{Room, Standing};
 use super::subject::{Subject, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
@@ -180,7 +179,7 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
 
 /// The pod's note on its latest resize, with this rescue added.
 fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resized {
-    let mut containers = rescued::holding(pod, now).map(|earlier| earlier.containers.clone()).unwrap_or_default();
+    let mut containers = pod.rescue.as_ref().map(|earlier| earlier.containers.clone()).unwrap_or_default();
     if !containers.iter().any(|name| name == container) {
         containers.push((*container).into());
     }

@@ -1,10 +1,10 @@
 //! Would the cluster take this pod? The API server's validation and admission, and the scheduler's need for room.
 
 use super::{Job, NodeBound, QuotaEntry, QuotaShare};
+use crate::model::features::Features;
 use crate::model::limit_range::LimitRange;
 use crate::model::node::{Room, covers};
 use crate::model::shape::{Qos, Shape};
-use crate::model::world::Features;
 use crate::quantity::Quantity;
 use crate::reason::{Note, Reason};
 use crate::resources::{KEYS, Pair, Resource, Side};

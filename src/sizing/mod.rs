@@ -12,11 +12,11 @@ mod stanza;
 mod tests;
 
 use crate::api::size::Aims;
+use crate::model::features::Features;
 use crate::model::limit_range::LimitRange;
 use crate::model::node::Room;
 use crate::model::settings::Settings;
 use crate::model::shape::Shape;
-use crate::model::world::Features;
 use crate::reason::Note;
 use crate::resources::{PerResource, Resources};
 

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{decide, review};
 use crate::index::{Index, Origin};
+use crate::model::features::Features;
 use crate::model::feed::{Feed, Health};
 use crate::model::meta::BuiltIn;
-use crate::model::world::{Features, World};
+use crate::model::world::World;
 use crate::schedule::Time;
 
 /// The owner of the pod in tests/cluster/reviews/deployment.json, with a fixed size, a boost and constraints.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::cli::output::program;
 use crate::cluster::{Cluster, Error, Write};
-use crate::model::world::Features;
+use crate::model::features::Features;
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]

@@ -12,10 +12,11 @@ use super::names::Workload;
 use crate::api::record::Status;
 use crate::cli::output::{notice, progress};
 use crate::cluster::{Error, path};
+use crate::model::features::Features;
 use crate::model::feed::{Feed, Health};
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::record::record_name;
-use crate::model::world::{Features, World};
+use crate::model::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::cli::reach::{Scope, Snapshot, Workload};
 use crate::cli::survey::{Source, Survey};
+use crate::model::features::Features;
 use crate::model::feed::Feed;
 use crate::model::meta::{BuiltIn, Uid};
-use crate::model::world::Features;
 use crate::recommend::{LONGEST_HISTORY, Learned, Observation};
 use crate::resources::Resource;
 use crate::schedule::{Span, Time};
