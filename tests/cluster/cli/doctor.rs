@@ -1,17 +1,31 @@
 //! `doctor`, with podfit outside the cluster. The install and version tests run it too.
 
 use crate::support::api::Reply;
+use crate::support::cgroups;
 use crate::support::cli::{Ran, assert_snapshot, command, run};
+use crate::support::envelopes::{self, Support};
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 use crate::support::proxy::{Proxy, forward};
 
 /// Without the lines that depend on the machine, or on what other tests have left in the cluster.
+/// Those that depend on the cluster's version are checked here.
 fn steady_lines(ran: &Ran) -> String {
+    let about_envelopes = match envelopes::real_support() {
+        Support::Full => "PASS   pod-level-resize   pods with pod-level resources can be resized\n",
+        _ => {
+            "WARN   pod-level-resize   pods with pod-level resources are sized at creation only\n                          \
+             fix: if you have such pods, upgrade to 1.36, or turn on InPlacePodLevelResourcesVerticalScaling in 1.35\n"
+        }
+    };
+    assert!(ran.stdout.starts_with(&format!("PASS   version            Kubernetes 1.{}\n", lab::minor())), "{ran:#?}");
+    assert!(ran.stdout.contains(about_envelopes), "{ran:#?}");
+
+    let varying = ["version", "pod-level-resize", "cgroup", "usage", "namespaces"];
     let mut is_kept = true;
     let lines = ran.stdout.lines().filter(|line| {
         let check = line.split_whitespace().nth(1).filter(|_| !line.starts_with(' '));
-        is_kept = check.map_or(is_kept, |check| !["cgroup", "usage", "namespaces"].contains(&check));
+        is_kept = check.map_or(is_kept, |check| !varying.contains(&check));
         is_kept
     });
     lines.map(|line| format!("{line}\n")).collect()
@@ -30,7 +44,13 @@ fn it_passes_a_working_podfit_and_fails_one_that_is_dead() {
     let alive = until_it("no check fails", || ns.run("doctor"), |ran| ran.code == 0);
     assert!(alive.stdout.contains("PASS   usage              podfit reads the kubelets\n"), "{alive:#?}");
     assert!(alive.stdout.contains(&format!("the label podfit.dev/mode=Auto on namespace {}", typo.name)), "{alive:#?}");
-    assert!(alive.stdout.contains("has cgroup v1"), "{alive:#?}");
+    let about_cgroups = match (lab::has_native_node(), cgroups::is_v2()) {
+        (true, true) => "the nodes have cgroup v2",
+        (true, false) => "has cgroup v1",
+        // The API server does not proxy to a kubelet on loopback.
+        (false, _) => "the nodes' cgroup version is unknown",
+    };
+    assert!(alive.stdout.contains(about_cgroups), "{alive:#?}");
     let holder = ns.run("doctor -o json").json()["items"][8]["message"].take();
     ns.assert_snapshot(
         "doctor",

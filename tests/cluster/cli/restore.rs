@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::support::api::Reply;
 use crate::support::cli::{command, run};
+use crate::support::envelopes::{self, Support};
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 use crate::support::proxy::{Proxy, forward};
@@ -112,13 +113,17 @@ fn what_cannot_be_undone_in_place_is_listed_with_its_reason() {
     assert_eq!(first.code, 1, "{first:#?}");
     assert_eq!(identities(&rolled.pods()), before);
     let listed = |stdout: &str| stdout.split_once("Not restored:\n").unwrap().1.to_owned();
-    ns.assert_snapshot("restore-leftovers", &(listed(&first.stdout) + &first.stderr));
+    let (snapshot, unrestorable_pods) = match envelopes::real_support() {
+        Support::Full => ("restore-leftovers-resizable-envelope", 2),
+        _ => ("restore-leftovers", 3),
+    };
+    ns.assert_snapshot(snapshot, &(listed(&first.stdout) + &first.stderr));
     let label =
         api::get(&format!("/api/v1/namespaces/{}", ns.name)).unwrap()["metadata"]["labels"]["podfit.dev/mode"].take();
     assert_eq!(label, Value::Null);
 
     let second = ns.run("restore --all --rate 50 --allow-rollout");
-    assert_eq!(listed(&second.stdout).lines().count(), 3, "{second:#?}");
+    assert_eq!(listed(&second.stdout).lines().count(), unrestorable_pods, "{second:#?}");
     rolled.await_rollout();
     assert_as_declared(&rolled);
 }

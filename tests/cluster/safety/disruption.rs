@@ -77,7 +77,11 @@ fn resizes_that_restart_containers_need_the_policy_and_the_budget_and_go_one_at_
     // The container ignores SIGTERM, so each restart ends in exit code 137, which must not pass for an OOM kill.
     assert_not_reverted(&ns, &web, new);
     for (pod, earlier) in web.pods().iter().zip(&before) {
-        assert_eq!((name(pod), restarts(pod), &last_death(pod)["exitCode"]), (name(earlier), 1, &json!(137)));
+        assert_eq!((name(pod), restarts(pod)), (name(earlier), 1));
+        // The kubelet of 1.36 does not always keep how a container ended that it restarted itself.
+        if lab::minor() < 36 || !last_death(pod).is_null() {
+            assert_eq!(last_death(pod)["exitCode"], 137);
+        }
     }
     assert_eq!(trace.most_at_once(|pod| !is_ready(pod) || size(pod, "app") != actual_size(pod, "app")), 1);
 }

@@ -62,17 +62,24 @@ fn deferred_infeasible_and_failed_resizes_are_told_apart_taken_back_and_never_pe
 
     for ((web, pod), (word, kind, _)) in workloads.iter().zip(&pods).zip(cases) {
         let says_so = |state: &Value| name(state) == name(pod) && condition(&state["status"], kind)["reason"] == word;
-        let (_, stuck) = trace.first(&format!("the kubelet says {word}"), says_so);
-        await_event(web, &format!("Resize{word}"), name(pod));
+        let mut sizes = vec![OLD.to_owned()];
+        // From 1.36 the API server itself refuses what is beyond the node's size.
+        if word != "Infeasible" || lab::minor() < 36 {
+            let (_, stuck) = trace.first(&format!("the kubelet says {word}"), says_so);
+            await_event(web, &format!("Resize{word}"), name(pod));
+            sizes.extend([size(&stuck, "app"), OLD.into()]);
+        }
         // A limit that the kubelet will not lower does not hold back its request.
-        let request_alone = (word == "Error").then_some("20m 32Mi/128Mi");
-        let last = request_alone.unwrap_or(OLD);
+        if word == "Error" {
+            sizes.push("20m 32Mi/128Mi".into());
+        }
+        let last = sizes.last().unwrap();
         web.await_pods(last);
         web.await_resized(last);
         until_eq(|| condition(&web.pod()["status"], kind), Value::Null);
         web.await_blocked(&format!("Resize{word}"));
         ns.podfit.catch_up();
-        assert_eq!(trace.sizes_of(pod), [&[OLD, &size(&stuck, "app"), OLD], request_alone.as_slice()].concat());
+        assert_eq!(trace.sizes_of(pod), sizes);
         assert_eq!(identities(&web.pods()), identities(std::slice::from_ref(pod)));
         assert_eq!(condition(&web.status(), "Persisted")["status"], "False");
         assert_eq!(size(&web.template(), "app"), OLD);

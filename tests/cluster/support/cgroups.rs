@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::lab;
 use super::read::text;
 
-fn is_v2() -> bool {
+pub fn is_v2() -> bool {
     Path::new("/sys/fs/cgroup/cgroup.controllers").exists()
 }
 

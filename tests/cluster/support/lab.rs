@@ -61,7 +61,7 @@ pub fn lacks_node() -> bool {
 
 /// The same, for a test that reaches into its node's cgroups, processes or pod network.
 pub fn lacks_native_node() -> bool {
-    let is_lacking = setting("PODFIT_LAB_NODE") != "native";
+    let is_lacking = !has_native_node();
     if is_lacking {
         skip_outside_ci("a native node, which takes root");
     }
@@ -90,6 +90,10 @@ fn skip(need: &str) {
         // Unlike `eprintln!`, this is not captured.
         Err(_) => io::stderr().write_all(format!("\n*** SKIPPED {line}").as_bytes()).unwrap(),
     }
+}
+
+pub fn has_native_node() -> bool {
+    setting("PODFIT_LAB_NODE") == "native"
 }
 
 /// Whether any node runs under qemu with no KVM, and so is many times slower.

@@ -121,7 +121,8 @@ fn its_account_can_change_resources_and_nothing_else_in_a_pod_or_a_template() {
 #[test]
 fn a_feature_that_lacks_its_permission_says_so() {
     let Some(install) = Install::from_manifest() else { return };
-    let web = install.add(deployment("web", 1, enveloped("100m 128Mi", running(DECLARED_SIZE))));
+    // No version can give a running BestEffort pod a request.
+    let web = install.add(deployment("web", 1, running("-")));
     web.policy(with(fixed("40m -"), json!({"disruption": "Evict"})));
     web.await_blocked("EvictionRefused");
 

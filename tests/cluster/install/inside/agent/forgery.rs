@@ -40,6 +40,9 @@ fn report_about(pod: &Value) -> Value {
 pub fn only_a_nodes_own_agent_is_believed(install: &Install) {
     // No kubelet runs this node, so the test writes its pod's status.
     let node = api::apply(object("Node", "node2", json!({"unschedulable": true}))).unwrap();
+    // From 1.36 the API server refuses a resize beyond this.
+    let room = json!({"status": {"allocatable": {"cpu": "1", "memory": "1Gi"}}});
+    api::patch(&format!("{}/status", node.path), api::MERGE, &room).unwrap();
     let its_agent = with(pending("-"), json!({"nodeName": "node2", "serviceAccountName": "podfit-agent"}));
     api::post(&api::collection("Pod", AGENT_NAMESPACE), &pod(its_agent)).unwrap();
     let spec = with(pending(DECLARED), json!({"nodeName": "node2"}));
