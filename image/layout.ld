@@ -9,7 +9,7 @@ SECTIONS {
   /* The agent does not run these. */
   .text.server : {
     *(.text.*podfit*model* .text.*podfit*plan* .text.*podfit*recommend* .text.*podfit*sizing* .text.*podfit*patch*)
-    *(.text.*podfit*index* .text.*podfit*usage* .text.*podfit*resizer* .text.*podfit*webhook* .text.*podfit*intake*)
+    *(.text.*podfit*index* .text.*podfit*usage* .text.*podfit*controller* .text.*podfit*webhook* .text.*podfit*agent_api*)
     *(.text.*podfit*serve* .text.*podfit*cluster* .text.*podfit*chargeback* .text.*podfit3tls* .text.*podfit..tls*)
     *(.text.*podfit*by_name* .text.*podfit*resources* .text.*podfit*reason* .text.*podfit*quantity*)
     *(.text.*podfit3api[0-9]* .text.*podfit..api..* .text.*podfit*metrics* .text.*podfit*census*)

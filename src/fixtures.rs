@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::base::quantity::Quantity;
 use crate::model::meta::Meta;
+use crate::model::pod_resources::PodResources;
 use crate::model::policy::Policy;
-use crate::model::shape::Shape;
 use crate::model::spec::PodSpec;
-use crate::quantity::Quantity;
 
 pub fn quantity(text: &str) -> Quantity {
     text.parse().unwrap()
@@ -41,12 +41,12 @@ pub fn spec(text: &str) -> Value {
     spec
 }
 
-pub fn shape(text: &str) -> Shape {
-    shape_of(&spec(text))
+pub fn pod_resources(text: &str) -> PodResources {
+    resources_of(&spec(text))
 }
 
-pub fn shape_of(spec: &Value) -> Shape {
-    PodSpec::deserialize(spec).unwrap().shape().unwrap()
+pub fn resources_of(spec: &Value) -> PodResources {
+    PodSpec::deserialize(spec).unwrap().pod_resources().unwrap()
 }
 
 /// A name that starts with `cluster-` makes a ClusterSizingPolicy.

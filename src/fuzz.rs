@@ -2,7 +2,7 @@
 //! Only a fuzzing build exports them.
 
 use crate::api::agent::Report;
-use crate::quantity::Quantity;
+use crate::base::quantity::Quantity;
 
 pub use crate::cli::fuzz_csv as csv;
 pub use crate::usage::prometheus::fuzz_reply as prometheus;

@@ -2,35 +2,29 @@
 //!
 //! Each group of modules imports only from the groups above it. docs/architecture.md has the map.
 
-// Vocabulary.
-mod by_name;
-mod pace;
-mod quantity;
-mod reason;
-mod resources;
-mod schedule;
-
-// Decisions: no I/O, no clock and no logging.
+// Pure: no I/O, no clock and no logging.
 mod api;
+mod base;
 mod model;
 mod patch;
 mod plan;
 mod recommend;
 mod sizing;
 
-// Adapters: I/O, and no decisions.
+// I/O, and no decisions.
 mod clock;
-mod cluster;
+mod http_server;
 mod index;
+mod k8s;
 mod telemetry;
 mod tls;
 mod usage;
 
 // Drivers, which never import each other.
 mod agent;
+mod agent_api;
 mod chargeback;
-mod intake;
-mod resizer;
+mod controller;
 mod webhook;
 
 // Wiring.

@@ -14,11 +14,11 @@ mod scale_rows;
 mod seed;
 mod table;
 
-#[path = "../../src/webhook/bodies.rs"]
+#[path = "../../src/http_server/bodies.rs"]
 mod bodies;
-#[path = "../../src/webhook/connections.rs"]
+#[path = "../../src/http_server/connections.rs"]
 mod connections;
-#[path = "../../src/webhook/server.rs"]
+#[path = "../../src/http_server/server.rs"]
 mod server;
 
 use std::env;

@@ -15,7 +15,7 @@ use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode, Ur
 use serde_json::Value;
 
 use crate::api::agent::{LARGEST_MESSAGE, PATH, Reply, Report, Versions};
-use crate::cluster::path;
+use crate::k8s::path;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// An alarm is worth little after this, and another replica may answer.

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::resources::is_default;
+use crate::base::resources::is_default;
 
 pub const PATH: &str = "/agent";
 /// The audience of the agent's token, which makes it worthless at the API server.

@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::size::Size;
-use crate::quantity::Quantity;
-use crate::resources::{PerResource, Resources, is_default};
-use crate::schedule::{Span, Time};
+use super::size::PodSize;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resources, is_default};
+use crate::base::schedule::{Span, Time};
 
 const VERSION: u32 = 1;
 
@@ -40,14 +40,14 @@ pub trait Annotation: Serialize + DeserializeOwned {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declared {
     #[serde(flatten)]
-    pub size: Size,
+    pub size: PodSize,
     /// On a pod, its controller's UID. It tells podfit's own note from one pasted into a template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     /// What podfit wrote to the template, where that differs from the declared size. On a pod, the size that it was
     /// submitted with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub persisted: Option<Size>,
+    pub persisted: Option<PodSize>,
 }
 
 /// On a pod: how things stood at podfit's latest resize, so that later harm can be told from earlier.

@@ -4,8 +4,8 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::policy::{ClusterSizingPolicy, SizingPolicy};
-use super::record::WorkloadSize;
-use crate::resources::Resource;
+use super::workload_size::WorkloadSize;
+use crate::base::resources::Resource;
 
 /// Up to 1.33 the server prices a rule on a quantity as if it were megabytes long, so no list can afford one for every
 /// item. The first few get rules of their own, and podfit checks the rest when it reads the policy.
@@ -29,15 +29,15 @@ pub fn render(quantity_rules: bool) -> Result<String, impl std::error::Error + S
         column("Pods", "string", ".status.summary.pods"),
         column("Reason", "string", ".status.summary.reason"),
     ];
-    let mut record = definition(json!(WorkloadSize::crd()), &record_columns, quantity_rules);
+    let mut workload_size = definition(json!(WorkloadSize::crd()), &record_columns, quantity_rules);
     // podfit is a record's only writer. With no status subresource one call creates it whole, and backups keep it.
-    if let Some(version) = record["spec"]["versions"][0].as_object_mut() {
+    if let Some(version) = workload_size["spec"]["versions"][0].as_object_mut() {
         version.remove("subresources");
     }
     [
         definition(json!(SizingPolicy::crd()), &policy_columns, quantity_rules),
         definition(json!(ClusterSizingPolicy::crd()), &policy_columns, quantity_rules),
-        record,
+        workload_size,
     ]
     .iter()
     .map(|definition| serde_saphyr::to_string(definition).map(|yaml| format!("---\n{yaml}")))

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::resources::{PerResource, Resource, is_default};
-use crate::schedule::{Span, Time};
+use crate::base::resources::{PerResource, Resource, is_default};
+use crate::base::schedule::{Span, Time};
 
 pub const DAYS_KEPT: i64 = 35;
 

@@ -7,9 +7,9 @@ pub mod crds;
 pub mod ledger;
 pub mod lines;
 pub mod policy;
-pub mod record;
 pub mod selector;
 pub mod size;
+pub mod workload_size;
 
 pub const API_VERSION: &str = "podfit.dev/v1alpha1";
 

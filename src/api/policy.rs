@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::selector::Selector;
-use crate::quantity::Quantity;
-use crate::resources::Resource;
-use crate::schedule::{Span, Window};
+use crate::base::quantity::Quantity;
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Window};
 
 /// Tunes how podfit sizes the workloads of one namespace. Every field is optional.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::by_name::ByName;
+use crate::base::by_name::ByName;
 
 pub type Labels = ByName<SmolStr>;
 

@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::by_name::ByName;
-use crate::quantity::Quantity;
-use crate::resources::{PerResource, Resource, Resources, is_default};
+use crate::base::by_name::ByName;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource, Resources, is_default};
 
 /// The requests and limits of a pod or a template.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Size {
+pub struct PodSize {
     /// By container name, init containers included.
     #[serde(default, skip_serializing_if = "ByName::is_empty")]
     pub containers: ByName<Resources>,
@@ -21,7 +21,7 @@ pub struct Size {
 /// What podfit wants for one resource of one container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Aim {
+pub struct ResourceTarget {
     /// The request, before constraints trim it.
     pub request: Quantity,
     /// The limit does not go below this, where the policy lets podfit move it.
@@ -35,7 +35,7 @@ pub struct Aim {
     pub raise_only: bool,
 }
 
-impl Aim {
+impl ResourceTarget {
     pub fn at(request: Quantity) -> Self {
         Self { request, least_limit: None, held: false, raise_only: false }
     }
@@ -47,7 +47,7 @@ impl Aim {
 #[schemars(bound = "T: JsonSchema + Serialize + PartialEq")]
 pub struct ByContainer<T>(ByName<PerResource<Option<T>>>);
 
-pub type Aims = ByContainer<Aim>;
+pub type Targets = ByContainer<ResourceTarget>;
 
 impl<T> Default for ByContainer<T> {
     fn default() -> Self {

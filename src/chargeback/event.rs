@@ -4,8 +4,8 @@ use hyper::body::Bytes;
 use serde_json::{Value, json};
 
 use super::meter::{Tally, Window};
-use crate::model::record::short_hash;
-use crate::resources::{PerResource, Resource};
+use crate::base::resources::{PerResource, Resource};
+use crate::model::workload_size::short_hash;
 
 pub const MEDIA_TYPE: &str = "application/cloudevents-batch+json";
 const TYPE: &str = "dev.podfit.usage.v1";

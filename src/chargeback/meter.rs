@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::tenant::{Payer, Tenant};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::index::Name;
 use crate::model::meta::Uid;
-use crate::quantity::Quantity;
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
 
 /// Looks that are further apart than this have missed something.
 const LONGEST_BLINK: Span = Span::minutes(1);

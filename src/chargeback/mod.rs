@@ -16,11 +16,11 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 use crate::clock;
-use crate::cluster::tenure::Tenure;
 use crate::index::Index;
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
+use crate::k8s::write_fence::WriteFence;
 use crate::telemetry::Delivery;
 use crate::usage::{self, Measure, Reading};
 use meter::{Meter, Timing};
@@ -64,9 +64,9 @@ impl Chargeback {
     }
 
     /// `not_before` is the latest moment that an earlier leader can have counted.
-    pub fn begin(&self, index: Arc<Index>, tenure: Tenure, not_before: Time) -> Arc<Metering> {
+    pub fn begin(&self, index: Arc<Index>, write_fence: WriteFence, not_before: Time) -> Arc<Metering> {
         let meter = Mutex::new(Some(Meter::new(self.timing, not_before)));
-        Arc::new(Metering { chargeback: self.clone(), index, tenure, meter })
+        Arc::new(Metering { chargeback: self.clone(), index, write_fence, meter })
     }
 }
 
@@ -74,7 +74,7 @@ impl Chargeback {
 pub struct Metering {
     chargeback: Chargeback,
     index: Arc<Index>,
-    tenure: Tenure,
+    write_fence: WriteFence,
     /// `None` once it has ended.
     meter: Mutex<Option<Meter>>,
 }
@@ -115,7 +115,7 @@ impl Metering {
     fn look(&self, meter: &mut Meter) {
         // The time is read first, so that it is one at which this replica led.
         let now = clock::now();
-        let tenants = self.tenure.permit(Instant::now()).and_then(|_| tenant::tenants(&self.index.world()));
+        let tenants = self.write_fence.permit(Instant::now()).and_then(|_| tenant::tenants(&self.index.cluster()));
         let windows = match tenants {
             Some(tenants) => meter.look(now, tenants),
             None => meter.stop(),

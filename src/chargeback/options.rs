@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::schedule::Span;
+use crate::base::schedule::Span;
 
 #[derive(Clone, clap::Args)]
 #[group(id = "usage_events")]

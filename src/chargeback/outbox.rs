@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::event::Batch;
 use super::receiver::Receiver;
-use crate::schedule::Span;
+use crate::base::schedule::Span;
 use crate::telemetry::Delivery;
 
 const FIRST_RETRY: Span = Span::seconds(1);

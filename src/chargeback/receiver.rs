@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use super::Options;
 use super::event::{Batch, MEDIA_TYPE};
-use crate::cluster::describe;
+use crate::k8s::describe;
 use crate::tls::client_for;
 
 const DEADLINE: Duration = Duration::from_secs(15);

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::base::resources::PerResource;
+use crate::base::schedule::Time;
 use crate::index::Name;
+use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{ObjectId, Uid};
-use crate::model::world::World;
-use crate::resources::PerResource;
-use crate::schedule::Time;
 
 #[derive(Debug, PartialEq)]
 pub struct Payer {
@@ -27,21 +27,23 @@ pub struct Tenant {
 }
 
 /// `None` while pods cannot be seen.
-pub fn tenants(world: &World) -> Option<Vec<(Name, Tenant)>> {
+pub fn tenants(cluster: &ClusterState) -> Option<Vec<(Name, Tenant)>> {
     let mut tenants = Vec::new();
-    for (namespace, inventory) in world.sees_pods().then(|| world.opted_in())?.filter(|(_, own)| own.outlines == 0) {
+    for (namespace, namespace_state) in
+        cluster.sees_pods().then(|| cluster.opted_in())?.filter(|(_, own)| own.outlines == 0)
+    {
         let mut payers = HashMap::<&Uid, Arc<Payer>>::new();
-        for pod in inventory.pods() {
-            let (Some(owner), Some(held)) = (&pod.owner, pod.held_shape()) else { continue };
+        for pod in namespace_state.pods() {
+            let (Some(owner), Some(held)) = (&pod.owner, pod.reserved_resources()) else { continue };
             let payer = payers.entry(&owner.uid).or_insert_with(|| {
-                let link = inventory.controller(&owner.uid).filter(|link| link.stands_for_owner());
+                let link = namespace_state.controller(&owner.uid).filter(|link| link.stands_for_owner());
                 let id = link.and_then(|link| link.owner.as_ref()).unwrap_or(owner);
                 Arc::new(Payer { namespace: namespace.into(), id: id.clone() })
             });
             let requests = held.requests();
             let tenant = Tenant {
                 payer: payer.clone(),
-                is_orphan: inventory.controller(&owner.uid).is_none(),
+                is_orphan: namespace_state.controller(&owner.uid).is_none(),
                 requests: PerResource::from_fn(|resource| requests[resource].units()),
                 running: pod
                     .status

@@ -5,15 +5,15 @@ use std::fmt::Write;
 use anyhow::{anyhow, bail};
 use serde::Serialize;
 
+use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{BAD, Cell, HEADING, Output, Table, age, count, plain, program, sparkline, styled};
-use super::reach::{Depth, Scope, Workload};
-use crate::api::record::{HistoryEntry, UsageSource};
+use crate::api::workload_size::{HistoryEntry, UsageSource};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{RequestLimit, Resource};
+use crate::base::schedule::Span;
 use crate::clock;
 use crate::model::origins::DEFAULT;
 use crate::plan::explain::{Explanation, HpaTarget, Path, Usage, explain};
-use crate::quantity::Quantity;
-use crate::resources::{Pair, Resource};
-use crate::schedule::Span;
 use crate::usage::prometheus;
 
 const LATEST_CHANGES: usize = 3;
@@ -30,7 +30,7 @@ pub struct Options {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Document<'a> {
-    workload: &'a Workload,
+    workload: &'a NamedWorkload,
     #[serde(flatten)]
     explanation: Explanation,
     usage_source: Option<String>,
@@ -44,7 +44,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let [workload] = workloads.as_slice() else {
         bail!("that names {}; name one, as `{} status` lists them", count(workloads.len(), "workload"), program());
     };
-    let explanation = explain(&snapshot.world, &workload.key, clock::now());
+    let explanation = explain(&snapshot.cluster, &workload.key, clock::now());
     let mut explanation = explanation.map_err(|cause| anyhow!("cannot explain {workload}: {cause}"))?;
     let source = explanation.usage_source.take();
     let document = Document {
@@ -54,7 +54,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             .as_ref()
             .and_then(|source| Some(prometheus::query_text(source.query.as_ref()?, &workload.key.namespace))),
         usage_source: source.map(|UsageSource { name, .. }| name.into()),
-        history: snapshot.record(workload).and_then(Result::ok).map_or(&[], |status| &status.history),
+        history: snapshot.workload_size(workload).and_then(Result::ok).map_or(&[], |status| &status.history),
     };
     snapshot.mention_unreadable();
     options.output.print(&document, |is_wide| document.text(is_wide))
@@ -128,7 +128,7 @@ fn steps(path: &Path) -> Table {
     table
 }
 
-fn pair(Pair { request, limit }: Pair) -> String {
+fn pair(RequestLimit { request, limit }: RequestLimit) -> String {
     let request = request.map_or("no request".into(), |request| request.to_string());
     limit.map_or(request.clone(), |limit| format!("{request}, limit {limit}"))
 }

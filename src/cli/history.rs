@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
+use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{BAD, Cell, List, Output, Table, age, notice};
-use super::reach::{Depth, Scope, Workload};
-use crate::api::record::HistoryEntry;
+use crate::api::workload_size::HistoryEntry;
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
 use crate::clock;
-use crate::reason::Reason;
-use crate::schedule::Span;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,17 +22,17 @@ pub struct Options {
 
 #[derive(Serialize)]
 struct Item<'a> {
-    workload: &'a Workload,
+    workload: &'a NamedWorkload,
     #[serde(flatten)]
     entry: &'a HistoryEntry,
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let (_, snapshot, workloads) = options.scope.open(Depth::Records).await?;
+    let (_, snapshot, workloads) = options.scope.open(Depth::WorkloadSizes).await?;
     let now = clock::now();
     let mut items = Vec::new();
     for workload in &workloads {
-        match snapshot.record(workload) {
+        match snapshot.workload_size(workload) {
             Some(Ok(status)) => items.extend(status.history.iter().map(|entry| Item { workload, entry })),
             Some(Err(cause)) => notice(cause),
             None => {}

@@ -1,19 +1,19 @@
 //! The command line.
 
 mod backtest;
+mod connect;
 mod doctor;
 mod explain;
 mod export;
 mod history;
 mod output;
 mod prices;
-mod reach;
 mod report;
 mod restore;
 mod savings;
 mod status;
 mod steer;
-mod survey;
+mod usage;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

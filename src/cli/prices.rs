@@ -1,6 +1,6 @@
 //! What requests cost, for the commands that speak of money.
 
-use crate::resources::PerResource;
+use crate::base::resources::PerResource;
 
 /// The defaults are round figures for a general-purpose cloud machine, on demand, in US dollars.
 #[derive(clap::Args, Clone, Copy, Debug, PartialEq, serde::Serialize)]

@@ -7,17 +7,17 @@ use kube::api::{Api, ApiResource, DynamicObject};
 use kube::runtime::{WatchStreamExt, watcher};
 use serde::Serialize;
 
+use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{self, BAD, Cell, DOUBTFUL, Format, GOOD, List, Output, Table, age, notice, program};
-use super::reach::{Depth, Scope, Session, Snapshot, Workload};
 use crate::api::MODE_LABEL;
 use crate::api::condition::Condition;
 use crate::api::policy::Mode;
-use crate::api::record::{Phase, Summary, WorkloadSize};
+use crate::api::workload_size::{Phase, Summary, WorkloadSize};
+use crate::base::reason::Reason;
+use crate::base::schedule::Time;
 use crate::clock;
-use crate::cluster::describe;
-use crate::model::feed::Feed;
-use crate::reason::Reason;
-use crate::schedule::Time;
+use crate::k8s::describe;
+use crate::model::watched_kind::WatchedKind;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,7 +33,7 @@ pub struct Options {
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Item {
-    workload: Workload,
+    workload: NamedWorkload,
     mode: Mode,
     phase: Phase,
     #[serde(flatten)]
@@ -46,7 +46,7 @@ struct Item {
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let (session, snapshot, workloads) = options.scope.open(Depth::Records).await?;
+    let (session, snapshot, workloads) = options.scope.open(Depth::WorkloadSizes).await?;
     let items = items(options, &snapshot, &workloads);
     if items.is_empty() {
         notice(nothing_yet(&snapshot));
@@ -59,9 +59,9 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 }
 
 /// A workload with no record is listed only where one is expected, or if it was asked for.
-fn items(options: &Options, snapshot: &Snapshot, workloads: &[Workload]) -> Vec<Item> {
-    let item = |workload: &Workload| {
-        let ceiling = snapshot.world.ceiling(&workload.key.namespace);
+fn items(options: &Options, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> Vec<Item> {
+    let item = |workload: &NamedWorkload| {
+        let ceiling = snapshot.cluster.ceiling(&workload.key.namespace);
         let unrecorded = |phase, reason: Reason, message: &str| Item {
             workload: workload.clone(),
             mode: ceiling,
@@ -71,7 +71,7 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[Workload]) -> Vec<
             changed_at: None,
             conditions: Vec::new(),
         };
-        Some(match snapshot.record(workload) {
+        Some(match snapshot.workload_size(workload) {
             Some(Ok(status)) => {
                 let cause = status.conditions.iter().find(|condition| condition.reason == status.summary.reason);
                 Item {
@@ -98,7 +98,7 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[Workload]) -> Vec<
 
 fn nothing_yet(snapshot: &Snapshot) -> String {
     let name = snapshot.namespace.as_deref().unwrap_or("NAME");
-    match snapshot.world.opted_in().next() {
+    match snapshot.cluster.opted_in().next() {
         Some(_) => format!("No such workload is in {}.", snapshot.place()),
         None => format!(
             "podfit looks after nothing in {}. Opt in with: kubectl label namespace {name} {MODE_LABEL}=recommend",
@@ -136,12 +136,13 @@ fn table(options: &Options, items: &[Item]) -> Table {
 
 /// Follows the records alone, and reads the rest again only when a record names a workload that is new.
 async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, first: Vec<Item>) -> anyhow::Result<()> {
-    let (client, resource) = (session.cluster.client(), ApiResource::erase::<WorkloadSize>(&()));
-    let records: Api<DynamicObject> = match options.scope.namespace(session) {
+    let (client, resource) = (session.api_server.client(), ApiResource::erase::<WorkloadSize>(&()));
+    let workload_sizes: Api<DynamicObject> = match options.scope.namespace(session) {
         Some(namespace) => Api::namespaced_with(client, namespace, &resource),
         None => Api::all_with(client, &resource),
     };
-    let mut events = std::pin::pin!(watcher(records, watcher::Config::default()).default_backoff().applied_objects());
+    let mut events =
+        std::pin::pin!(watcher(workload_sizes, watcher::Config::default()).default_backoff().applied_objects());
     let mut workloads = options.scope.select(&snapshot)?;
     let (mut shown, mut widths) = (HashMap::new(), Vec::new());
     let mut news = first;
@@ -155,23 +156,25 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
             _ if news.is_empty() => {}
             _ => output::print_styled(&table(options, &news).continuing(&mut widths).to_string())?,
         }
-        let record = match events.next().await {
-            Some(Ok(record)) => serde_json::to_value(record)?,
+        let workload_size = match events.next().await {
+            Some(Ok(workload_size)) => serde_json::to_value(workload_size)?,
             Some(Err(error)) => {
                 notice(format!("The watch broke, and is tried again: {}", describe(&error)));
                 continue;
             }
             None => return Ok(()),
         };
-        let uid = record["spec"]["workload"]["uid"].as_str().unwrap_or_default();
-        if snapshot.world.namespaces.values().all(|inventory| inventory.controller(uid).is_none()) {
+        let uid = workload_size["spec"]["workload"]["uid"].as_str().unwrap_or_default();
+        if snapshot.cluster.namespaces.values().all(|namespace_state| namespace_state.controller(uid).is_none()) {
             snapshot =
-                Snapshot::take(session, options.scope.namespace(session), options.scope.depth(Depth::Records)).await?;
+                Snapshot::take(session, options.scope.namespace(session), options.scope.depth(Depth::WorkloadSizes))
+                    .await?;
             // A workload that was named may have gone since.
             workloads = options.scope.select(&snapshot).unwrap_or(workloads);
         }
-        snapshot.apply(&Feed::Records, &record);
-        let changed: Vec<Workload> = workloads.iter().filter(|workload| *workload.id.uid == *uid).cloned().collect();
+        snapshot.apply(&WatchedKind::WorkloadSizes, &workload_size);
+        let changed: Vec<NamedWorkload> =
+            workloads.iter().filter(|workload| *workload.id.uid == *uid).cloned().collect();
         news = items(options, &snapshot, &changed);
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
+use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{notice, print, program};
-use super::reach::{Depth, Scope, Session, Snapshot, Workload};
 use crate::api::policy::Mode;
-use crate::api::record::{MoveState, Status};
+use crate::api::workload_size::{MoveState, Status};
 use crate::api::{MODE_LABEL, PAUSED_ANNOTATION, PROMOTE_ANNOTATION, SKIP_ANNOTATION};
-use crate::cluster::{Write, path};
-use crate::model::feed::Feed;
+use crate::k8s::{Write, path};
+use crate::model::watched_kind::WatchedKind;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,10 +32,10 @@ pub enum Verb {
 pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
     let scope = &options.scope;
     ensure!(options.all || scope.is_narrowed(), "name a workload, such as deploy/web, or pass --all");
-    let (session, snapshot, mut workloads) = scope.open(Depth::Records).await?;
+    let (session, snapshot, mut workloads) = scope.open(Depth::WorkloadSizes).await?;
     let is_by_name = scope.names_each(&workloads);
     if !is_by_name {
-        workloads.retain(|workload| snapshot.record(workload).is_some());
+        workloads.retain(|workload| snapshot.workload_size(workload).is_some());
     }
     ensure!(
         !workloads.is_empty(),
@@ -67,7 +67,7 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
     }
     let namespaces: BTreeSet<&str> = workloads.iter().map(|workload| &*workload.key.namespace).collect();
     let is_off = |name: &&str| {
-        snapshot.world.ceiling(name) == Mode::Disabled && !snapshot.unreadable.contains(&Feed::Namespaces)
+        snapshot.cluster.ceiling(name) == Mode::Disabled && !snapshot.unreadable.contains(&WatchedKind::Namespaces)
     };
     for name in namespaces.into_iter().filter(is_off).filter(|_| verb == Verb::Resume) {
         notice(format!("podfit is off in {name} until you run: kubectl label namespace {name} {MODE_LABEL}=auto"));
@@ -77,9 +77,14 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
 }
 
 /// What to merge into the workload's annotations, or why nothing.
-fn annotations(verb: Verb, snapshot: &Snapshot, workload: &Workload, is_picked: bool) -> Result<Value, &'static str> {
+fn annotations(
+    verb: Verb,
+    snapshot: &Snapshot,
+    workload: &NamedWorkload,
+    is_picked: bool,
+) -> Result<Value, &'static str> {
     let controller =
-        snapshot.world.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.id.uid));
+        snapshot.cluster.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.id.uid));
     let detail = controller.and_then(|controller| controller.detail.as_deref());
     let is_on_trial = |status: &Status| status.moves.iter().any(|(_, _, moved)| moved.state == MoveState::Trial);
     match verb {
@@ -95,28 +100,30 @@ fn annotations(verb: Verb, snapshot: &Snapshot, workload: &Workload, is_picked: 
         Verb::Resume if detail.is_some_and(|detail| !detail.is_paused) => Err("is not paused"),
         Verb::Resume => Ok(json!({PAUSED_ANNOTATION: null})),
         // Any value but the one that the change began with promotes it.
-        Verb::Promote if snapshot.record(workload).is_some_and(|record| record.is_ok_and(is_on_trial)) => {
+        Verb::Promote
+            if snapshot.workload_size(workload).is_some_and(|workload_size| workload_size.is_ok_and(is_on_trial)) =>
+        {
             Ok(json!({PROMOTE_ANNOTATION: jiff::Timestamp::now()}))
         }
         Verb::Promote => Err("has no canary to promote"),
     }
 }
 
-fn is_paused_by_policy(snapshot: &Snapshot, workload: &Workload) -> bool {
-    crate::plan::settings_of(&snapshot.world, &workload.key, |settings| settings.is_paused).unwrap_or(false)
+fn is_paused_by_policy(snapshot: &Snapshot, workload: &NamedWorkload) -> bool {
+    crate::plan::settings_of(&snapshot.cluster, &workload.key, |settings| settings.is_paused).unwrap_or(false)
 }
 
 pub async fn annotate(
     session: &Session,
-    workload: &Workload,
+    workload: &NamedWorkload,
     annotations: &Value,
     is_dry_run: bool,
 ) -> anyhow::Result<Value> {
     let failed = |error| session.explain(&format!("annotate {workload}"), &error);
-    let feed = Feed::of_controller(&workload.id);
-    let plural = session.cluster.plural(&feed).await.map_err(failed)?;
+    let watched_kind = WatchedKind::of_controller(&workload.id);
+    let plural = session.api_server.plural(&watched_kind).await.map_err(failed)?;
     let plural = plural.with_context(|| format!("the cluster no longer has the kind {}", workload.id.kind))?;
-    let object = path(feed.kind().0, Some(&workload.key.namespace), &[&plural, &workload.id.name]);
+    let object = path(watched_kind.kind().0, Some(&workload.key.namespace), &[&plural, &workload.id.name]);
     let patch = json!({"metadata": {"uid": workload.id.uid, "annotations": annotations}});
     session.write(Write::MergePatch, &object, &patch, is_dry_run).await.map_err(failed)
 }

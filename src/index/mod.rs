@@ -12,11 +12,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
+use crate::model::cluster_state::{ClusterState, Touched};
 use crate::model::controller::Controller;
-use crate::model::feed::{Feed, Health};
 use crate::model::meta::{Meta, Uid};
-use crate::model::record::Record;
-use crate::model::world::{Touched, World};
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
+use crate::model::workload_size::StoredWorkloadSize;
 use store::Store;
 
 /// An object's namespace and name.
@@ -43,64 +43,64 @@ pub enum Origin {
 }
 
 impl Index {
-    pub fn new(world: World) -> Self {
-        let store = RwLock::new(Store::new(world, false));
+    pub fn new(cluster: ClusterState) -> Self {
+        let store = RwLock::new(Store::new(cluster, false));
         Self { store, touched: Mutex::default(), has_touched: Notify::new(), structure: watch::Sender::new(()) }
     }
 
     /// An index that keeps only outlines of the pods and controllers in namespaces that have not opted in.
-    pub fn sparing(world: World) -> Self {
-        Self { store: RwLock::new(Store::new(world, true)), ..Self::new(World::default()) }
+    pub fn sparing(cluster: ClusterState) -> Self {
+        Self { store: RwLock::new(Store::new(cluster, true)), ..Self::new(ClusterState::default()) }
     }
 
-    pub fn world(&self) -> MappedRwLockReadGuard<'_, World> {
-        RwLockReadGuard::map(self.store.read(), |store| &store.world)
+    pub fn cluster(&self) -> MappedRwLockReadGuard<'_, ClusterState> {
+        RwLockReadGuard::map(self.store.read(), |store| &store.cluster)
     }
 
     pub fn pod_uid(&self, (namespace, name): &Name) -> Option<Uid> {
-        self.store.read().uid(&Feed::Pods, namespace, name).cloned()
+        self.store.read().uid(&WatchedKind::Pods, namespace, name).cloned()
     }
 
     /// Stores an object, and returns its name.
-    pub fn apply(&self, feed: &Feed, object: &Value, origin: Origin) -> Option<Name> {
+    pub fn apply(&self, watched_kind: &WatchedKind, object: &Value, origin: Origin) -> Option<Name> {
         let meta = Meta::deserialize(&object["metadata"]).ok()?;
         // Each of podfit's own writes comes back twice, as a reply and by the watch.
-        let is_stale = self.store.read().is_stale(feed, &meta, origin);
+        let is_stale = self.store.read().is_stale(watched_kind, &meta, origin);
         if !is_stale {
-            let digest = feed.digest(&meta, Some(object));
-            let touched = self.store.write().apply(feed, &meta, digest, origin);
+            let digest = watched_kind.digest(&meta, Some(object));
+            let touched = self.store.write().apply(watched_kind, &meta, digest, origin);
             self.touch(touched);
         }
         Some((meta.namespace, meta.name))
     }
 
     /// Takes an object's last state, and then removes it.
-    pub fn delete(&self, feed: &Feed, object: &Value) {
-        let Some(name) = self.apply(feed, object, Origin::Watch) else { return };
-        self.remove(feed, &name, |uid| object["metadata"]["uid"] == uid);
+    pub fn delete(&self, watched_kind: &WatchedKind, object: &Value) {
+        let Some(name) = self.apply(watched_kind, object, Origin::Watch) else { return };
+        self.remove(watched_kind, &name, |uid| object["metadata"]["uid"] == uid);
     }
 
-    pub fn remove(&self, feed: &Feed, (namespace, name): &Name, is_meant: impl FnOnce(&str) -> bool) {
+    pub fn remove(&self, watched_kind: &WatchedKind, (namespace, name): &Name, is_meant: impl FnOnce(&str) -> bool) {
         let mut store = self.store.write();
-        if store.uid(feed, namespace, name).is_none_or(|uid| is_meant(uid)) {
-            let touched = store.remove(feed, namespace, name);
+        if store.uid(watched_kind, namespace, name).is_none_or(|uid| is_meant(uid)) {
+            let touched = store.remove(watched_kind, namespace, name);
             drop(store);
             self.touch(touched);
         }
     }
 
-    pub fn begin_list(&self, feed: &Feed) {
-        self.store.write().begin_list(feed);
+    pub fn begin_list(&self, watched_kind: &WatchedKind) {
+        self.store.write().begin_list(watched_kind);
     }
 
     /// Whatever the list did not include is gone.
-    pub fn end_list(&self, feed: &Feed) {
-        let gone = self.store.read().unlisted(feed);
-        gone.iter().for_each(|name| self.remove(feed, name, |_| true));
+    pub fn end_list(&self, watched_kind: &WatchedKind) {
+        let gone = self.store.read().unlisted(watched_kind);
+        gone.iter().for_each(|name| self.remove(watched_kind, name, |_| true));
     }
 
     /// The feeds to list, each in one namespace, because outlines there are no longer enough.
-    pub fn unfilled(&self) -> Vec<(Feed, String)> {
+    pub fn unfilled(&self) -> Vec<(WatchedKind, String)> {
         self.store.read().unfilled()
     }
 
@@ -114,7 +114,7 @@ impl Index {
     pub async fn controller(&self, namespace: &str, uid: &str) -> Controller {
         let mut changes = self.structure();
         loop {
-            if let Some(seen) = self.world().namespaces.get(namespace).and_then(|own| own.controller(uid).cloned()) {
+            if let Some(seen) = self.cluster().namespaces.get(namespace).and_then(|own| own.controller(uid).cloned()) {
                 return seen;
             }
             changes.changed().await.ok();
@@ -122,21 +122,23 @@ impl Index {
     }
 
     /// Changes a record in a way that bears on no plan.
-    pub fn adjust_record(&self, namespace: &str, name: &str, change: impl FnOnce(&mut Record)) {
+    pub fn adjust_record(&self, namespace: &str, name: &str, change: impl FnOnce(&mut StoredWorkloadSize)) {
         let mut store = self.store.write();
-        if let Some(record) = store.world.namespaces.get_mut(namespace).and_then(|own| own.records.get_mut(name)) {
-            change(record);
+        if let Some(workload_size) =
+            store.cluster.namespaces.get_mut(namespace).and_then(|own| own.workload_sizes.get_mut(name))
+        {
+            change(workload_size);
         }
     }
 
     /// Returns whether that is news.
-    pub fn set_health(&self, feed: &Feed, health: Health) -> bool {
-        self.update(|world| world.health.insert(feed.clone(), health.clone()) != Some(health))
+    pub fn set_health(&self, watched_kind: &WatchedKind, health: WatchHealth) -> bool {
+        self.update(|cluster| cluster.health.insert(watched_kind.clone(), health.clone()) != Some(health))
     }
 
     /// Makes a change that may bear on every workload. `change` returns whether it changed anything.
-    pub fn update(&self, change: impl FnOnce(&mut World) -> bool) -> bool {
-        let is_changed = change(&mut self.store.write().world);
+    pub fn update(&self, change: impl FnOnce(&mut ClusterState) -> bool) -> bool {
+        let is_changed = change(&mut self.store.write().cluster);
         if is_changed {
             self.touch(vec![Touched::Everything, Touched::Structure]);
         }
@@ -164,9 +166,9 @@ impl Index {
         self.structure.subscribe()
     }
 
-    pub async fn warm(&self) {
+    pub async fn synced(&self) {
         let mut changes = self.structure();
-        while !self.world().is_warm() && changes.changed().await.is_ok() {}
+        while !self.cluster().has_synced() && changes.changed().await.is_ok() {}
     }
 }
 

@@ -8,18 +8,18 @@ use foldhash::HashMap;
 
 use super::{Name, Origin};
 use crate::api::policy::Mode;
-use crate::model::feed::{Digest, Feed};
+use crate::model::cluster_state::{ClusterState, Touched};
 use crate::model::meta::{Meta, Uid};
 use crate::model::node::Tenancy;
-use crate::model::world::{Touched, World};
+use crate::model::watched_kind::{Digest, WatchedKind};
 
 type Shelf = HashMap<Box<str>, Known>;
 
 pub struct Store {
-    pub world: World,
+    pub cluster: ClusterState,
     is_sparing: bool,
     /// By feed, namespace and name.
-    known: HashMap<Feed, HashMap<Box<str>, Shelf>>,
+    known: HashMap<WatchedKind, HashMap<Box<str>, Shelf>>,
 }
 
 struct Known {
@@ -40,16 +40,16 @@ fn version_of(meta: &Meta) -> u64 {
 }
 
 impl Store {
-    pub fn new(world: World, is_sparing: bool) -> Self {
-        Self { world, is_sparing, known: HashMap::default() }
+    pub fn new(cluster: ClusterState, is_sparing: bool) -> Self {
+        Self { cluster, is_sparing, known: HashMap::default() }
     }
 
-    fn get(&self, feed: &Feed, namespace: &str, name: &str) -> Option<&Known> {
-        self.known.get(feed)?.get(namespace)?.get(name)
+    fn get(&self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> Option<&Known> {
+        self.known.get(watched_kind)?.get(namespace)?.get(name)
     }
 
-    pub fn uid(&self, feed: &Feed, namespace: &str, name: &str) -> Option<&Uid> {
-        match &self.get(feed, namespace, name)?.form {
+    pub fn uid(&self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> Option<&Uid> {
+        match &self.get(watched_kind, namespace, name)?.form {
             Form::Whole(uid) => Some(uid),
             Form::Outline(_) => None,
         }
@@ -57,79 +57,90 @@ impl Store {
 
     /// A namespace that has lost its label still has records, and work of podfit's that may need undoing.
     fn has_business_in(&self, namespace: &str) -> bool {
-        self.world.ceiling(namespace) != Mode::Disabled
-            || namespace == self.world.own_namespace
-            || self.world.namespaces.get(namespace).is_some_and(|inventory| !inventory.records.is_empty())
+        self.cluster.ceiling(namespace) != Mode::Disabled
+            || namespace == self.cluster.own_namespace
+            || self
+                .cluster
+                .namespaces
+                .get(namespace)
+                .is_some_and(|namespace_state| !namespace_state.workload_sizes.is_empty())
     }
 
     pub fn needs_filling(&self, namespace: &str) -> bool {
-        self.world.namespaces.get(namespace).is_some_and(|own| own.outlines > 0) && self.has_business_in(namespace)
+        self.cluster.namespaces.get(namespace).is_some_and(|own| own.outlines > 0) && self.has_business_in(namespace)
     }
 
     /// The lists that would fill in every outline that needs it.
-    pub fn unfilled(&self) -> Vec<(Feed, String)> {
+    pub fn unfilled(&self) -> Vec<(WatchedKind, String)> {
         let mut lists = Vec::new();
-        for namespace in self.world.namespaces.keys().filter(|namespace| self.needs_filling(namespace)) {
+        for namespace in self.cluster.namespaces.keys().filter(|namespace| self.needs_filling(namespace)) {
             let has_outline = |shelf: &Shelf| shelf.values().any(|known| matches!(known.form, Form::Outline(_)));
-            let feeds = self.known.iter().filter(|(_, shelves)| shelves.get(&**namespace).is_some_and(has_outline));
-            lists.extend(feeds.map(|(feed, _)| (feed.clone(), namespace.to_string())));
+            let watched_kinds =
+                self.known.iter().filter(|(_, shelves)| shelves.get(&**namespace).is_some_and(has_outline));
+            lists.extend(watched_kinds.map(|(watched_kind, _)| (watched_kind.clone(), namespace.to_string())));
         }
         lists
     }
 
-    pub fn is_stale(&self, feed: &Feed, meta: &Meta, origin: Origin) -> bool {
+    pub fn is_stale(&self, watched_kind: &WatchedKind, meta: &Meta, origin: Origin) -> bool {
         let version = version_of(meta);
-        match (origin, self.get(feed, &meta.namespace, &meta.name)) {
+        match (origin, self.get(watched_kind, &meta.namespace, &meta.name)) {
             (Origin::List, _) | (Origin::Watch, None) => false,
-            (Origin::Reply, None) => *feed != Feed::Records,
+            (Origin::Reply, None) => *watched_kind != WatchedKind::WorkloadSizes,
             // A new leader reads every record again, and needs the usage that an earlier tenure had been lent.
-            (Origin::Reply, Some(old)) if *feed == Feed::Records => version != 0 && version < old.version,
+            (Origin::Reply, Some(old)) if *watched_kind == WatchedKind::WorkloadSizes => {
+                version != 0 && version < old.version
+            }
             (Origin::Watch | Origin::Reply, Some(old)) => version != 0 && version <= old.version,
             (Origin::Filling, None | Some(Known { form: Form::Whole(_), .. })) => true,
             (Origin::Filling, Some(old)) => version < old.version,
         }
     }
 
-    pub fn apply(&mut self, feed: &Feed, meta: &Meta, digest: Digest, origin: Origin) -> Vec<Touched> {
-        if self.is_stale(feed, meta, origin) {
+    pub fn apply(&mut self, watched_kind: &WatchedKind, meta: &Meta, digest: Digest, origin: Origin) -> Vec<Touched> {
+        if self.is_stale(watched_kind, meta, origin) {
             return Vec::new();
         }
         let (namespace, version) = (meta.namespace.as_str(), version_of(meta));
-        let old = self.get(feed, namespace, &meta.name);
+        let old = self.get(watched_kind, namespace, &meta.name);
         let is_listed = origin == Origin::List || old.is_some_and(|old| old.is_listed);
-        let may_outline = self.is_sparing && matches!(feed, Feed::Pods | Feed::Controllers(_));
+        let may_outline = self.is_sparing && matches!(watched_kind, WatchedKind::Pods | WatchedKind::Controllers(_));
         let is_outline = may_outline && !self.has_business_in(namespace);
-        let kept = self.uid(feed, namespace, &meta.name).filter(|uid| !is_outline && **uid == meta.uid).cloned();
-        let mut touched = if kept.is_some() { Vec::new() } else { self.remove(feed, namespace, &meta.name) };
+        let kept =
+            self.uid(watched_kind, namespace, &meta.name).filter(|uid| !is_outline && **uid == meta.uid).cloned();
+        let mut touched = if kept.is_some() { Vec::new() } else { self.remove(watched_kind, namespace, &meta.name) };
         let form = if is_outline {
             let tenancy = if let Digest::Pod(Some(pod)) = &digest { Tenancy::of(pod) } else { None };
-            tenancy.iter().for_each(|tenancy| self.world.nodes.charge(tenancy));
-            self.world.namespaces.entry(namespace.into()).or_default().outlines += 1;
+            tenancy.iter().for_each(|tenancy| self.cluster.nodes.charge(tenancy));
+            self.cluster.namespaces.entry(namespace.into()).or_default().outlines += 1;
             Form::Outline(tenancy.map(Box::new))
         } else {
-            touched.extend(self.world.apply(meta, digest));
+            touched.extend(self.cluster.apply(meta, digest));
             Form::Whole(kept.unwrap_or_else(|| meta.uid.clone()))
         };
-        let shelf = self.known.entry(feed.clone()).or_default().entry(namespace.into()).or_default();
+        let shelf = self.known.entry(watched_kind.clone()).or_default().entry(namespace.into()).or_default();
         shelf.insert(meta.name.as_str().into(), Known { version, is_listed, form });
-        touched.extend((*feed == Feed::Records && self.needs_filling(namespace)).then_some(Touched::Structure));
+        touched.extend(
+            (*watched_kind == WatchedKind::WorkloadSizes && self.needs_filling(namespace))
+                .then_some(Touched::Structure),
+        );
         touched
     }
 
-    pub fn remove(&mut self, feed: &Feed, namespace: &str, name: &str) -> Vec<Touched> {
-        match self.take(feed, namespace, name) {
+    pub fn remove(&mut self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> Vec<Touched> {
+        match self.take(watched_kind, namespace, name) {
             None => Vec::new(),
             Some(Form::Whole(uid)) => {
                 let meta = Meta::naming(namespace, name, uid);
-                self.world.apply(&meta, feed.digest(&meta, None))
+                self.cluster.apply(&meta, watched_kind.digest(&meta, None))
             }
             Some(Form::Outline(tenancy)) => {
-                tenancy.iter().for_each(|tenancy| self.world.nodes.refund(tenancy));
-                let Some(inventory) = self.world.namespaces.get_mut(namespace) else { return Vec::new() };
-                inventory.outlines -= 1;
-                let was_last = inventory.outlines == 0;
-                if inventory.is_empty() {
-                    self.world.namespaces.remove(namespace);
+                tenancy.iter().for_each(|tenancy| self.cluster.nodes.refund(tenancy));
+                let Some(namespace_state) = self.cluster.namespaces.get_mut(namespace) else { return Vec::new() };
+                namespace_state.outlines -= 1;
+                let was_last = namespace_state.outlines == 0;
+                if namespace_state.is_empty() {
+                    self.cluster.namespaces.remove(namespace);
                 }
                 let is_filled = was_last && self.has_business_in(namespace);
                 if is_filled { vec![Touched::Namespace(namespace.into()), Touched::Structure] } else { Vec::new() }
@@ -137,8 +148,8 @@ impl Store {
         }
     }
 
-    fn take(&mut self, feed: &Feed, namespace: &str, name: &str) -> Option<Form> {
-        let shelves = self.known.get_mut(feed)?;
+    fn take(&mut self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> Option<Form> {
+        let shelves = self.known.get_mut(watched_kind)?;
         let shelf = shelves.get_mut(namespace)?;
         let known = shelf.remove(name)?;
         if shelf.is_empty() {
@@ -147,13 +158,13 @@ impl Store {
         Some(known.form)
     }
 
-    pub fn begin_list(&mut self, feed: &Feed) {
-        let shelves = self.known.get_mut(feed).into_iter().flat_map(HashMap::values_mut);
+    pub fn begin_list(&mut self, watched_kind: &WatchedKind) {
+        let shelves = self.known.get_mut(watched_kind).into_iter().flat_map(HashMap::values_mut);
         shelves.flat_map(Shelf::values_mut).for_each(|known| known.is_listed = false);
     }
 
-    pub fn unlisted(&self, feed: &Feed) -> Vec<Name> {
-        let shelves = self.known.get(feed).into_iter().flatten();
+    pub fn unlisted(&self, watched_kind: &WatchedKind) -> Vec<Name> {
+        let shelves = self.known.get(watched_kind).into_iter().flatten();
         let all = shelves.flat_map(|(namespace, shelf)| shelf.iter().map(move |entry| (namespace, entry)));
         let unlisted = all.filter(|(_, (_, known))| !known.is_listed);
         unlisted.map(|(namespace, (name, _))| (namespace.to_string(), name.to_string())).collect()

@@ -4,9 +4,9 @@ use super::*;
 use crate::fixtures::spec;
 
 fn index() -> Index {
-    let (index, allocatable) = (Index::sparing(World::default()), json!({"cpu": "10", "memory": "1Gi"}));
+    let (index, allocatable) = (Index::sparing(ClusterState::default()), json!({"cpu": "10", "memory": "1Gi"}));
     index.apply(
-        &Feed::Nodes,
+        &WatchedKind::Nodes,
         &json!({"metadata": {"name": "n"}, "status": {"allocatable": allocatable}}),
         Origin::List,
     );
@@ -22,40 +22,40 @@ fn pod(name: &str, version: u32, cpu: u32) -> Value {
 
 fn opt_in(index: &Index) {
     let namespace = json!({"metadata": {"name": "shop", "labels": {"podfit.dev/mode": "auto"}}});
-    index.apply(&Feed::Namespaces, &namespace, Origin::Watch);
+    index.apply(&WatchedKind::Namespaces, &namespace, Origin::Watch);
 }
 
 /// The pods that are whole, and the node's free cores.
 fn state(index: &Index) -> (usize, i64) {
-    let world = index.world();
-    let whole = world.namespaces.get("shop").map_or(0, |shop| shop.pods().count());
-    (whole, world.nodes.free("n").unwrap().cpu.millis() / 1000)
+    let cluster = index.cluster();
+    let whole = cluster.namespaces.get("shop").map_or(0, |shop| shop.pods().count());
+    (whole, cluster.nodes.free("n").unwrap().cpu.millis() / 1000)
 }
 
 #[test]
 fn a_pod_in_a_namespace_without_the_label_counts_only_on_its_node() {
     let index = index();
-    index.apply(&Feed::Pods, &pod("a", 1, 1), Origin::List);
-    index.apply(&Feed::Pods, &pod("a", 2, 3), Origin::Watch);
+    index.apply(&WatchedKind::Pods, &pod("a", 1, 1), Origin::List);
+    index.apply(&WatchedKind::Pods, &pod("a", 2, 3), Origin::Watch);
     assert_eq!((state(&index), index.unfilled()), ((0, 7), vec![]));
-    index.delete(&Feed::Pods, &pod("a", 3, 3));
+    index.delete(&WatchedKind::Pods, &pod("a", 3, 3));
     assert_eq!(state(&index), (0, 10));
-    assert!(index.world().namespaces.is_empty());
+    assert!(index.cluster().namespaces.is_empty());
 }
 
 #[test]
 fn a_namespace_that_opts_in_later_is_filled_in_and_no_deleted_pod_comes_back() {
     let index = index();
     for name in ["listed", "changed", "deleted"] {
-        index.apply(&Feed::Pods, &pod(name, 1, 1), Origin::List);
+        index.apply(&WatchedKind::Pods, &pod(name, 1, 1), Origin::List);
     }
     opt_in(&index);
-    assert_eq!(index.unfilled(), [(Feed::Pods, "shop".to_owned())]);
-    index.apply(&Feed::Pods, &pod("changed", 2, 4), Origin::Watch);
-    index.delete(&Feed::Pods, &pod("deleted", 3, 1));
+    assert_eq!(index.unfilled(), [(WatchedKind::Pods, "shop".to_owned())]);
+    index.apply(&WatchedKind::Pods, &pod("changed", 2, 4), Origin::Watch);
+    index.delete(&WatchedKind::Pods, &pod("deleted", 3, 1));
     let _touches = index.touches();
     for name in ["listed", "changed", "deleted"] {
-        index.apply(&Feed::Pods, &pod(name, 1, 1), Origin::Filling);
+        index.apply(&WatchedKind::Pods, &pod(name, 1, 1), Origin::Filling);
     }
     assert_eq!((state(&index), index.unfilled()), ((2, 5), vec![]));
     assert!(index.touched.lock().as_ref().unwrap().contains(&Touched::Namespace("shop".into())));
@@ -64,9 +64,9 @@ fn a_namespace_that_opts_in_later_is_filled_in_and_no_deleted_pod_comes_back() {
 #[test]
 fn a_record_is_business_even_without_the_label() {
     let index = index();
-    index.apply(&Feed::Pods, &pod("a", 1, 1), Origin::List);
+    index.apply(&WatchedKind::Pods, &pod("a", 1, 1), Origin::List);
     let structure = index.structure();
-    index.apply(&Feed::Records, &json!({"metadata": {"namespace": "shop", "name": "r"}}), Origin::Watch);
+    index.apply(&WatchedKind::WorkloadSizes, &json!({"metadata": {"namespace": "shop", "name": "r"}}), Origin::Watch);
     assert!(structure.has_changed().unwrap() && !index.unfilled().is_empty());
 }
 
@@ -75,11 +75,11 @@ fn a_list_removes_what_it_does_not_include_and_is_believed_after_a_restore() {
     for is_opted_in in [false, true] {
         let index = index();
         is_opted_in.then(|| opt_in(&index));
-        index.apply(&Feed::Pods, &pod("kept", 8, 1), Origin::List);
-        index.apply(&Feed::Pods, &pod("gone", 9, 1), Origin::List);
-        index.begin_list(&Feed::Pods);
-        index.apply(&Feed::Pods, &pod("kept", 2, 3), Origin::List);
-        index.end_list(&Feed::Pods);
+        index.apply(&WatchedKind::Pods, &pod("kept", 8, 1), Origin::List);
+        index.apply(&WatchedKind::Pods, &pod("gone", 9, 1), Origin::List);
+        index.begin_list(&WatchedKind::Pods);
+        index.apply(&WatchedKind::Pods, &pod("kept", 2, 3), Origin::List);
+        index.end_list(&WatchedKind::Pods);
         assert_eq!(state(&index), (is_opted_in.into(), 7));
     }
 }
@@ -87,11 +87,11 @@ fn a_list_removes_what_it_does_not_include_and_is_believed_after_a_restore() {
 #[test]
 fn reading_a_record_again_brings_back_the_usage_that_was_lent() {
     let metadata = json!({"namespace": "shop", "name": "r", "resourceVersion": "5"});
-    let (index, record) = (index(), json!({"metadata": metadata, "status": {"usage": "1:AAA"}}));
-    let has_usage = || index.world().namespaces["shop"].records["r"].has_usage();
-    index.apply(&Feed::Records, &record, Origin::List);
-    index.adjust_record("shop", "r", Record::lend_usage);
+    let (index, workload_size) = (index(), json!({"metadata": metadata, "status": {"usage": "1:AAA"}}));
+    let has_usage = || index.cluster().namespaces["shop"].workload_sizes["r"].has_usage();
+    index.apply(&WatchedKind::WorkloadSizes, &workload_size, Origin::List);
+    index.adjust_record("shop", "r", StoredWorkloadSize::lend_usage);
     assert!(!has_usage());
-    index.apply(&Feed::Records, &record, Origin::Reply);
+    index.apply(&WatchedKind::WorkloadSizes, &workload_size, Origin::Reply);
     assert!(has_usage());
 }

@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::meta::{Meta, ObjectId};
-use super::targeting::Targets;
+use super::targeting::HasTarget;
 use crate::api::size::ByContainer;
-use crate::quantity::Quantity;
-use crate::resources::Resource;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Resource;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hpa {
@@ -39,7 +39,7 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-impl Targets for Hpa {
+impl HasTarget for Hpa {
     fn name(&self) -> &str {
         &self.name
     }
@@ -77,7 +77,7 @@ impl Hpa {
     }
 }
 
-impl Targets for Vpa {
+impl HasTarget for Vpa {
     fn name(&self) -> &str {
         &self.name
     }

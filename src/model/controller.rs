@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::autoscaler::items;
 use super::meta::{BuiltIn, Meta, ObjectId};
-use super::spec::{Blueprint, PodSpec};
+use super::spec::{PodSpec, PodTemplate};
 use crate::api::annotation::Declared;
 use crate::api::selector::Labels;
 use crate::api::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION};
-use crate::reason::{Note, Reason};
-use crate::schedule::Time;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Controller {
@@ -32,7 +32,7 @@ pub struct Detail {
     pub git_ops: Option<&'static str>,
     pub declared: Option<Box<Declared>>,
     /// Absent for a custom kind.
-    pub template: Option<Blueprint>,
+    pub template: Option<PodTemplate>,
     /// Why podfit cannot work with this object.
     pub fault: Option<Note>,
     /// The number of pods that it wants, if its kind says.
@@ -114,9 +114,11 @@ impl Detail {
     }
 }
 
-pub fn template_of(kind: BuiltIn, object: &Value) -> Result<Blueprint, Note> {
+pub fn template_of(kind: BuiltIn, object: &Value) -> Result<PodTemplate, Note> {
     let template = object.pointer(kind.template_pointer()).unwrap_or(&Value::Null);
-    PodSpec::deserialize(&template["spec"]).map_err(|error| Reason::InvalidPod.because(error.to_string()))?.blueprint()
+    PodSpec::deserialize(&template["spec"])
+        .map_err(|error| Reason::InvalidPod.because(error.to_string()))?
+        .pod_template()
 }
 
 fn replicas_of(kind: BuiltIn, object: &Value) -> u32 {

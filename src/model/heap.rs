@@ -2,7 +2,7 @@
 //!
 //! Such a runtime grows to that size whatever it has used so far, so usage says nothing about the limit that it needs.
 
-use crate::quantity::Quantity;
+use crate::base::quantity::Quantity;
 
 /// The largest heap that any of these words sets, for the JVM, Node.js or Go.
 pub fn promised<'a>(words: impl Iterator<Item = &'a str>, go_limit: Option<&str>) -> Option<Quantity> {

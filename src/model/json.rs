@@ -8,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::resources::null_as_default;
+use crate::base::resources::null_as_default;
 
 /// A string that is copied only if it has escapes.
 #[derive(Default, Deserialize)]

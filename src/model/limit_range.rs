@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::features::Features;
 use super::meta::Meta;
-use super::shape::Shape;
-use crate::quantity::Quantity;
-use crate::resources::{Amounts, KEYS, Key, Pair, PerResource, Resource, Resources, Side};
+use super::pod_resources::PodResources;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{Amounts, KEYS, Key, PerResource, RequestLimit, Resource, Resources, Side};
 
 pub const DEFAULTS_ANNOTATION: &str = "kubernetes.io/limit-ranger";
 
@@ -65,7 +65,7 @@ impl LimitRange {
 
 impl Bounds {
     /// The bound that `pair` breaks, in words.
-    pub fn broken_by(&self, resource: Resource, pair: Pair) -> Option<String> {
+    pub fn broken_by(&self, resource: Resource, pair: RequestLimit) -> Option<String> {
         // A pod's requests can add up to more than its limits, when only some containers have one.
         let broken_min =
             self.min[resource].filter(|min| pair.request < Some(*min) || pair.limit.is_some_and(|limit| limit < *min));
@@ -79,7 +79,7 @@ impl Bounds {
 }
 
 /// The API server divides in floating point, and so refuses some ratios that are exactly at the bound.
-pub fn is_within_ratio(pair: Pair, max_ratio: Quantity) -> bool {
+pub fn is_within_ratio(pair: RequestLimit, max_ratio: Quantity) -> bool {
     let (request, limit) = (pair.request_or_zero().millis(), pair.limit.unwrap_or_default().millis());
     request > 0 && limit > 0 && limit as f64 / request as f64 * 1000.0 <= max_ratio.millis() as f64
 }
@@ -91,10 +91,10 @@ pub fn with_default_requests(own: Resources) -> Resources {
 
 /// The pod that the API server makes from a template, if no webhook changes it.
 pub fn with_defaults<'a>(
-    template: &Shape,
+    template: &PodResources,
     ranges: impl IntoIterator<Item = &'a LimitRange>,
     features: Features,
-) -> Shape {
+) -> PodResources {
     let mut pod = template.clone();
     for container in &mut pod.containers {
         container.resources = with_default_requests(container.resources);

@@ -11,9 +11,9 @@ use smol_str::SmolStr;
 use crate::api::SKIP_ANNOTATION;
 use crate::api::annotation::Annotation;
 use crate::api::selector::Labels;
-use crate::reason::{Note, Reason};
-use crate::resources::null_as_default;
-use crate::schedule::Time;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::null_as_default;
+use crate::base::schedule::Time;
 
 pub type Uid = Arc<str>;
 

@@ -11,8 +11,8 @@ use super::meta::Meta;
 use super::placement::{OS_LABEL, Placement, Scheduling, Taint};
 use super::pod::Pod;
 use crate::api::selector::Labels;
-use crate::quantity::Quantity;
-use crate::resources::{Amounts, PerResource, Resource};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{Amounts, PerResource, Resource};
 
 pub type Room = PerResource<Quantity>;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::policy::Policy;
 use super::settings::Settings;
 use crate::api::MODE_LABEL;
-use crate::resources::Resource;
+use crate::base::resources::Resource;
 
 pub const DEFAULT: &str = "default";
 

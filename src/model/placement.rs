@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::autoscaler::items;
 use super::meta::Meta;
 use crate::api::selector::{Labels, Operator, Requirement, Selector};
-use crate::resources::null_as_default;
+use crate::base::resources::null_as_default;
 
 pub const OS_LABEL: &str = "kubernetes.io/os";
 /// The prefix of the taints that come and go with a node's health, or with a cordon.

@@ -9,13 +9,13 @@ use smol_str::SmolStr;
 use super::meta::{BuiltIn, Meta, ObjectId, Uid};
 use super::placement::Scheduling;
 use super::pod_edits::{Edit, edits_of, rescue_of};
+use super::pod_resources::PodResources;
 use super::pod_status::{Phase, PodStatus};
 use super::quota::QuotaTraits;
-use super::shape::Shape;
 use super::spec::PodSpec;
 use crate::api::annotation::{Boost, Declared, Rescue, Resized};
-use crate::reason::{Note, Reason};
-use crate::schedule::Time;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -36,7 +36,7 @@ pub struct Pod {
     pub is_windows: bool,
     pub never_restarts: bool,
     /// An error for a pod that podfit cannot understand, and so leaves alone. Replicas share it, like `declared`.
-    pub shape: Result<Arc<Shape>, Note>,
+    pub resources: Result<Arc<PodResources>, Note>,
     pub traits: QuotaTraits,
     pub status: PodStatus,
     /// Shared with the replicas that have the same.
@@ -79,7 +79,7 @@ impl Pod {
             is_skipped: meta.is_skipped(),
             is_windows: spec.is_windows(),
             never_restarts: spec.never_restarts(),
-            shape: fault.map_or_else(|| spec.shape().map(Arc::new), Err),
+            resources: fault.map_or_else(|| spec.pod_resources().map(Arc::new), Err),
             traits: spec.quota_traits(),
             status: status.unwrap_or_default(),
             declared: declared.ok().flatten().map(Arc::new),
@@ -125,8 +125,8 @@ impl Pod {
 
     /// The startup boost, while any container still has the request that it was boosted to.
     pub fn active_boost(&self) -> Option<&Boost> {
-        let shape = self.shape.as_deref().ok()?;
-        let request = |name: &str| shape.container(name)?.resources.requests.cpu;
+        let resources = self.resources.as_deref().ok()?;
+        let request = |name: &str| resources.container(name)?.resources.requests.cpu;
         self.boost
             .as_deref()
             .filter(|boost| boost.containers.iter().any(|(name, cpu)| request(name) == Some(cpu.boosted)))

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::autoscaler::items;
 use crate::api::annotation::Rescue;
 use crate::api::{MANAGER, RESCUE_MANAGER};
-use crate::resources::{Resource, Side};
-use crate::schedule::Time;
+use crate::base::resources::{Resource, Side};
+use crate::base::schedule::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {

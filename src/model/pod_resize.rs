@@ -8,10 +8,10 @@ use std::borrow::Cow;
 
 use super::node::Room;
 use super::pod::Pod;
-use super::shape::{Container, Qos, Shape};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{KEYS, Key, Resource, Resources, Side};
+use super::pod_resources::{Container, PodResources, Qos};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{KEYS, Key, Resource, Resources, Side};
 
 /// A cgroup holds a memory limit in whole pages, of at most 64 KiB.
 const LARGEST_PAGE: Quantity = Quantity::from_millis(1000 << 16);
@@ -25,7 +25,7 @@ impl Pod {
     /// Why the pod does not yet have what its spec says. The kubelet sets its conditions late, so their absence proves
     /// nothing: the sizes in the status must agree too.
     pub fn unfinished_resize(&self) -> Option<Note> {
-        let spec = self.shape.as_deref().ok()?;
+        let spec = self.resources.as_deref().ok()?;
         if self.status.resize.is_some() {
             return self.status.resize.clone();
         }
@@ -49,7 +49,7 @@ impl Pod {
         })
     }
 
-    fn is_envelope_behind(&self, spec: &Shape) -> bool {
+    fn is_envelope_behind(&self, spec: &PodResources) -> bool {
         let Some(envelope) = spec.envelope else { return false };
         let awaits_request = Resource::ALL.into_iter().any(|resource| {
             let both = envelope.requests[resource].zip(self.allocated_to_envelope(spec, resource));
@@ -62,19 +62,19 @@ impl Pod {
     }
 
     /// The envelope's request that the kubelet has made room for. It reports that with the RuntimeClass's overhead.
-    pub fn allocated_to_envelope(&self, spec: &Shape, resource: Resource) -> Option<Quantity> {
+    pub fn allocated_to_envelope(&self, spec: &PodResources, resource: Resource) -> Option<Quantity> {
         Some(self.status.allocated[resource]? - spec.overhead[resource])
     }
 
     /// The pod as it really runs. It is a valid spec for the pod, so a stuck resize can be taken back to it.
-    pub fn actual_shape(&self) -> Option<Shape> {
-        let spec = self.shape.as_deref().ok()?;
-        let mut shape = spec.clone();
+    pub fn actual_resources(&self) -> Option<PodResources> {
+        let spec = self.resources.as_deref().ok()?;
+        let mut resources = spec.clone();
         if self.unfinished_resize().is_none() {
-            return Some(shape);
+            return Some(resources);
         }
         let is_guaranteed = spec.qos() == Qos::Guaranteed;
-        for container in &mut shape.containers {
+        for container in &mut resources.containers {
             let Some(actual) = self.status.container(&container.name).and_then(|status| status.actual) else {
                 continue;
             };
@@ -89,13 +89,13 @@ impl Pod {
                 own.limits.cpu = own.requests.cpu;
             }
         }
-        shape.envelope = self.envelope_before_resize(spec);
-        shape.widen_envelope(is_guaranteed);
-        Some(shape)
+        resources.envelope = self.envelope_before_resize(spec);
+        resources.widen_envelope(is_guaranteed);
+        Some(resources)
     }
 
     /// podfit notes the envelope before each resize of its own. After any other, only the requests can be known.
-    fn envelope_before_resize(&self, spec: &Shape) -> Option<Resources> {
+    fn envelope_before_resize(&self, spec: &PodResources) -> Option<Resources> {
         let mut envelope = spec.envelope?;
         if let Some(resized) = self.own_resize()
             && let Some(change) = &resized.envelope
@@ -117,18 +117,18 @@ impl Pod {
     }
 
     /// What the pod holds on its node, if it holds anything. A resize shows here once the kubelet has confirmed it.
-    pub fn held_shape(&self) -> Option<Cow<'_, Shape>> {
-        let shape = self.shape.as_deref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
+    pub fn reserved_resources(&self) -> Option<Cow<'_, PodResources>> {
+        let resources = self.resources.as_deref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
         match self.unfinished_resize() {
-            Some(_) => self.actual_shape().map(Cow::Owned),
-            None => Some(Cow::Borrowed(shape)),
+            Some(_) => self.actual_resources().map(Cow::Owned),
+            None => Some(Cow::Borrowed(resources)),
         }
     }
 
     /// The room that the pod takes on its node. During a resize that is the largest of what its spec asks for, what
     /// the kubelet has allocated, and what its containers have.
     pub fn footprint(&self) -> Room {
-        let (Ok(spec), Some(mut largest)) = (&self.shape, self.actual_shape()) else { return Room::default() };
+        let (Ok(spec), Some(mut largest)) = (&self.resources, self.actual_resources()) else { return Room::default() };
         for resource in Resource::ALL {
             for (container, own) in largest.containers.iter_mut().zip(&spec.containers) {
                 let allocated = self.status.container(&own.name).and_then(|status| status.allocated[resource]);

@@ -5,10 +5,10 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::spec::{RawAmounts, RawResources, parse_amounts};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{Amounts, PerResource, Resources};
-use crate::schedule::Time;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Amounts, PerResource, Resources};
+use crate::base::schedule::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodStatus {

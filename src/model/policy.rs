@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::meta::{Meta, ObjectId};
 use super::settings::contradiction;
-use super::targeting::Targets;
+use super::targeting::HasTarget;
 use crate::api::policy::{Guardrail, PolicyStatus, Target, Tuning};
 use crate::api::selector::{Labels, Selector};
 
@@ -93,7 +93,7 @@ impl Policy {
     }
 }
 
-impl Targets for Policy {
+impl HasTarget for Policy {
     fn name(&self) -> &str {
         &self.name
     }

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::meta::Meta;
 use crate::api::selector::{Operator, Requirement};
-use crate::quantity::Quantity;
-use crate::resources::{KEYS, Resources, Side};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{KEYS, Resources, Side};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quota {

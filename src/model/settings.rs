@@ -5,10 +5,10 @@ use crate::api::policy::{
     Change, ContainerTuning, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
     PersistWhen, Profile, Promote, RescueMode, ResourceTuning, Source, StartupBoost, Tuning,
 };
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Window};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Window};
 
 const DEFAULT_MIN: PerResource<Quantity> =
     PerResource { cpu: Quantity::from_millis(10), memory: Quantity::from_millis(32 * Quantity::MIB.millis()) };

@@ -7,12 +7,12 @@ use smol_str::SmolStr;
 use super::heap;
 use super::json::{Text, object, objects};
 use super::placement::{NodeSelector, OS_LABEL, Placement, Toleration, scheduling_tolerations};
+use super::pod_resources::{Container, PodResources, Role};
 use super::quota::QuotaTraits;
-use super::shape::{Container, Role, Shape};
 use crate::api::selector::Labels;
-use crate::quantity::{ParseError, Quantity};
-use crate::reason::{Note, Reason};
-use crate::resources::{Amounts, PerResource, Resource, Resources, Side, null_as_default};
+use crate::base::quantity::{ParseError, Quantity};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Amounts, PerResource, Resource, Resources, Side, null_as_default};
 
 pub type RawAmounts = PerResource<Option<RawAmount>>;
 
@@ -142,8 +142,8 @@ struct AffinityTerm {
 
 /// What sizing needs from a pod that does not exist yet: a template, or a pod under admission.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Blueprint {
-    pub shape: Shape,
+pub struct PodTemplate {
+    pub resources: PodResources,
     pub placement: Placement,
     pub traits: QuotaTraits,
 }
@@ -181,11 +181,11 @@ impl ContainerSpec {
 
 impl PodSpec {
     /// The shape of a whole pod object, if podfit can read it.
-    pub fn shape_in(pod: &serde_json::Value) -> Option<Shape> {
-        Self::deserialize(&pod["spec"]).ok()?.shape().ok()
+    pub fn resources_in(pod: &serde_json::Value) -> Option<PodResources> {
+        Self::deserialize(&pod["spec"]).ok()?.pod_resources().ok()
     }
 
-    pub fn shape(&self) -> Result<Shape, Note> {
+    pub fn pod_resources(&self) -> Result<PodResources, Note> {
         if self.containers.is_empty() {
             return Err(Reason::InvalidPod.because("the pod has no containers"));
         }
@@ -195,7 +195,7 @@ impl PodSpec {
         })
     }
 
-    fn parse_shape(&self) -> Result<Shape, ParseError> {
+    fn parse_shape(&self) -> Result<PodResources, ParseError> {
         let early = self.init_containers.iter().map(|container| {
             let is_sidecar = container.restart_policy.as_deref() == Some("Always");
             container.parse(if is_sidecar { Role::Sidecar } else { Role::Init })
@@ -206,15 +206,15 @@ impl PodSpec {
         for container in early.chain(regular) {
             containers.push(container?);
         }
-        Ok(Shape {
+        Ok(PodResources {
             containers,
             envelope: self.resources.as_ref().map(RawResources::parse).transpose()?,
             overhead: PerResource::from_fn(|resource| overhead[resource].unwrap_or(Quantity::ZERO)),
         })
     }
 
-    pub fn blueprint(&self) -> Result<Blueprint, Note> {
-        Ok(Blueprint { shape: self.shape()?, placement: self.placement(), traits: self.quota_traits() })
+    pub fn pod_template(&self) -> Result<PodTemplate, Note> {
+        Ok(PodTemplate { resources: self.pod_resources()?, placement: self.placement(), traits: self.quota_traits() })
     }
 
     pub fn placement(&self) -> Placement {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-pub trait Targets {
+pub trait HasTarget {
     fn name(&self) -> &str;
 
     /// `None` if it may mean a workload of any name.
@@ -30,7 +30,7 @@ impl<T> Default for Targeting<T> {
     }
 }
 
-impl<T: Targets> Targeting<T> {
+impl<T: HasTarget> Targeting<T> {
     /// Stores or removes a value, and returns the previous one.
     pub fn set(&mut self, name: &str, value: Option<T>) -> Option<Arc<T>> {
         let previous = self.all.remove(name);
@@ -91,7 +91,7 @@ mod tests {
             all.set(name, Some(policy(name, &json!({"target": {"name": target}}))));
         }
         all.set("d", None);
-        let found = |target| all.candidates(target).map(Targets::name).collect::<String>();
+        let found = |target| all.candidates(target).map(HasTarget::name).collect::<String>();
         assert_eq!([found("web"), found("db")], ["abc", "c"]);
     }
 }

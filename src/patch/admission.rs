@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::Map;
 
 use super::{changed_containers, changes};
+use crate::base::resources::{Resources, Side};
 use crate::model::meta::Meta;
-use crate::model::shape::{Role, Shape};
+use crate::model::pod_resources::{PodResources, Role};
 use crate::model::spec::{PodSpec, RawResources};
-use crate::resources::{Resources, Side};
 
 /// The operations so far, as JSON with no closing bracket. Writing them as they come is much of a review's speed.
 struct Operations(Vec<u8>);
@@ -17,8 +17,8 @@ struct Operations(Vec<u8>);
 pub fn patch(
     meta: &Meta,
     spec: &PodSpec,
-    before: &Shape,
-    after: &Shape,
+    before: &PodResources,
+    after: &PodResources,
     annotations: &[(&str, Option<String>)],
 ) -> Option<Vec<u8>> {
     let mut operations = Operations(Vec::with_capacity(1000));

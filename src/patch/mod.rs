@@ -5,9 +5,9 @@ pub mod admission;
 pub mod resize;
 pub mod template;
 
-use crate::model::shape::{Container, Shape};
-use crate::quantity::Quantity;
-use crate::resources::{KEYS, Key, Resources};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{KEYS, Key, Resources};
+use crate::model::pod_resources::{Container, PodResources};
 
 /// The keys whose values differ, with their new values.
 fn changes(before: Resources, after: Resources) -> impl Iterator<Item = (Key, Option<Quantity>)> {
@@ -16,8 +16,8 @@ fn changes(before: Resources, after: Resources) -> impl Iterator<Item = (Key, Op
 
 /// Each changed container with its new resources, in the pod's order. Sizing never adds or reorders containers.
 fn changed_containers<'a>(
-    before: &'a Shape,
-    after: &'a Shape,
+    before: &'a PodResources,
+    after: &'a PodResources,
 ) -> impl Iterator<Item = (usize, &'a Container, Resources)> {
     let pairs = before.containers.iter().zip(&after.containers).enumerate();
     pairs
@@ -26,7 +26,7 @@ fn changed_containers<'a>(
 }
 
 /// The changes in words, such as `app cpu request 500m -> 120m`.
-pub fn describe(before: &Shape, after: &Shape) -> String {
+pub fn describe(before: &PodResources, after: &PodResources) -> String {
     let containers = changed_containers(before, after).map(|(_, old, new)| (old.name.as_str(), old.resources, new));
     let envelope = ("envelope", before.envelope.unwrap_or_default(), after.envelope.unwrap_or_default());
     let show = |amount: Option<Quantity>| amount.map_or("none".into(), |amount| amount.to_string());

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{changed_containers, changes};
-use crate::model::shape::Shape;
-use crate::resources::Resources;
+use crate::base::resources::Resources;
+use crate::model::pod_resources::PodResources;
 
 /// The UID keeps the patch from a pod that took the name over, and the version from one that has changed since.
-pub fn patch(uid: &str, resource_version: &str, before: &Shape, after: &Shape) -> Value {
+pub fn patch(uid: &str, resource_version: &str, before: &PodResources, after: &PodResources) -> Value {
     let mut spec = json!({});
     for (_, container, resources) in changed_containers(before, after) {
         let entry = json!({"name": container.name, "resources": stanza(container.resources, resources)});
@@ -35,12 +35,12 @@ fn stanza(before: Resources, after: Resources) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::shape;
+    use crate::fixtures::pod_resources;
 
     #[test]
     fn one_patch_has_every_changed_key_and_no_other() {
-        let before = shape("sidecar:proxy 50m; b 1/2 1Gi; same 1; a 100m; pod 3");
-        let after = shape("sidecar:proxy 60m; b 2/2 1Gi; same 1; a 200m; pod 3260m");
+        let before = pod_resources("sidecar:proxy 50m; b 1/2 1Gi; same 1; a 100m; pod 3");
+        let after = pod_resources("sidecar:proxy 60m; b 2/2 1Gi; same 1; a 200m; pod 3260m");
         let cpu = |name, cpu| json!({"name": name, "resources": {"requests": {"cpu": cpu}}});
         let expected = json!({
             "initContainers": [cpu("proxy", "60m")],

@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::size::Size;
-use crate::model::record::short_hash;
-use crate::quantity::Quantity;
-use crate::resources::{KEYS, Resources};
+use crate::api::size::PodSize;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{KEYS, Resources};
+use crate::model::workload_size::short_hash;
 
 /// Gives `template` the values of `size`. Values that are already equal keep their spelling.
-pub fn set_size(template: &mut Value, size: &Size) {
+pub fn set_size(template: &mut Value, size: &PodSize) {
     let Some(spec) = template.get_mut("spec").filter(|spec| spec.is_object()) else { return };
     for container in containers_of(spec) {
         if let Some(resources) = container["name"].as_str().and_then(|name| size.containers.get(name)) {
@@ -89,7 +89,7 @@ fn drop_if_empty(parent: &mut Value, field: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::shape;
+    use crate::fixtures::pod_resources;
 
     fn template() -> Value {
         let resources = json!({"requests": {"cpu": "0.5", "memory": "1Gi"}, "limits": {"example.com/gpu": "1"}});
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn only_values_that_differ_are_written() {
         let mut edited = template();
-        set_size(&mut edited, &shape("app 500m 256Mi").size());
+        set_size(&mut edited, &pod_resources("app 500m 256Mi").size());
         let mut expected = template();
         expected["spec"]["containers"][0]["resources"]["requests"]["memory"] = json!("256Mi");
         assert_eq!(edited, expected);
@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn a_fingerprint_sees_every_edit_but_one_of_size() {
         let mut edited = template();
-        set_size(&mut edited, &shape("app 1/2; pod 3").size());
+        set_size(&mut edited, &pod_resources("app 1/2; pod 3").size());
         edited["metadata"]["labels"]["pod-template-hash"] = json!("abc");
         assert_eq!(fingerprint(&edited), fingerprint(&template()));
         edited["spec"]["containers"][0]["image"] = json!("b");

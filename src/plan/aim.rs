@@ -5,18 +5,22 @@ use super::pass::{Pass, is_decrease};
 use super::slot::Slot;
 use super::withdraw::spares_limit;
 use crate::api::policy::{Change, LimitMode};
-use crate::api::record::{Backoff, Floor, MoveState, Setback};
-use crate::api::size::Aim;
-use crate::model::shape::Qos;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::recommend::decision::{Decision, Wanted, decide};
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::{Backoff, Floor, MoveState, Setback};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::model::pod_resources::Qos;
+use crate::recommend::decision::{Decision, SourceRecommendation, decide};
 
 /// The margin above the recent peak below which a memory limit is never taken.
 const LIMIT_OVER_PEAK_PERCENT: i64 = 125;
 
 /// The aim, and the state in which a move to it begins.
-pub fn next_aim(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: Option<&Wanted>) -> (Option<Aim>, MoveState) {
+pub fn next_aim(
+    pass: &mut Pass<'_>,
+    slot: &Slot<'_>,
+    wanted: Option<&SourceRecommendation>,
+) -> (Option<ResourceTarget>, MoveState) {
     let (name, resource, subject) = (slot.name, slot.resource, pass.subject);
     let is_withdrawn = slot.moved.is_some_and(|moved| moved.state == MoveState::Withdrawn);
     if slot.rules.change == Change::Never && !is_withdrawn {
@@ -30,7 +34,8 @@ pub fn next_aim(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: Option<&Wanted>) -
             hpa.name
         );
         pass.trims.extend(wanted.map(|_| Reason::HPAHold.because(detail)));
-        let last_held = slot.aim.filter(|aim| aim.held || is_live_unknown).map(|aim| Aim { held: true, ..aim });
+        let last_held =
+            slot.aim.filter(|aim| aim.held || is_live_unknown).map(|aim| ResourceTarget { held: true, ..aim });
         let mut held = if slot.live.is_some() { from_live } else { last_held };
         // The HPA goes by the request, so the limit can still answer an OOM kill.
         if let Some(least) = pass
@@ -40,7 +45,7 @@ pub fn next_aim(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: Option<&Wanted>) -
         {
             held = held
                 .or(slot.holding(slot.template))
-                .map(|aim| Aim { least_limit: aim.least_limit.max(Some(least)), ..aim });
+                .map(|aim| ResourceTarget { least_limit: aim.least_limit.max(Some(least)), ..aim });
         }
         return (if is_withdrawn { slot.aim } else { held }, MoveState::Trial);
     }
@@ -88,12 +93,12 @@ pub fn next_aim(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: Option<&Wanted>) -
         && pass.status.setbacks.get(name, resource).is_some_and(|setback| spares_limit(&setback.backoff.message));
     let least_limit = pass.oom_floor(name, resource).and_then(|floor| floor.limit);
     match resting.filter(|aim| may_raise_limit && aim.least_limit < least_limit) {
-        Some(aim) => (Some(Aim { least_limit, ..aim }), MoveState::Urgent),
+        Some(aim) => (Some(ResourceTarget { least_limit, ..aim }), MoveState::Urgent),
         None => (resting, MoveState::Trial),
     }
 }
 
-fn above_floors(pass: &mut Pass<'_>, slot: &Slot<'_>, mut request: Quantity, floors: &[Floor]) -> Aim {
+fn above_floors(pass: &mut Pass<'_>, slot: &Slot<'_>, mut request: Quantity, floors: &[Floor]) -> ResourceTarget {
     for floor in floors {
         if let Some(least) = floor.request.filter(|least| *least > request) {
             request = least;
@@ -103,11 +108,11 @@ fn above_floors(pass: &mut Pass<'_>, slot: &Slot<'_>, mut request: Quantity, flo
     }
     let floor_limit = floors.iter().filter_map(|floor| floor.limit).max();
     let raise_only = slot.rules.limits != LimitMode::Proportional;
-    Aim { request, least_limit: least_limit(pass, slot, request, floor_limit), held: false, raise_only }
+    ResourceTarget { request, least_limit: least_limit(pass, slot, request, floor_limit), held: false, raise_only }
 }
 
 /// The request that the source justifies moving to now, if any.
-fn step(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: &Wanted) -> Option<Quantity> {
+fn step(pass: &mut Pass<'_>, slot: &Slot<'_>, wanted: &SourceRecommendation) -> Option<Quantity> {
     let (name, resource, rules) = (slot.name, slot.resource, slot.rules);
     let asked = wanted.recommendation.request;
     if !(rules.min..=rules.max).contains(&asked) {
@@ -147,8 +152,13 @@ fn capped_step(pass: &mut Pass<'_>, slot: &Slot<'_>, in_force: Quantity, goal: Q
 }
 
 fn least_limit(pass: &Pass<'_>, slot: &Slot<'_>, request: Quantity, floor: Option<Quantity>) -> Option<Quantity> {
-    let declared =
-        pass.status.declared.containers.get(slot.name).map(|own| own.pair(slot.resource)).unwrap_or(slot.template);
+    let declared = pass
+        .status
+        .declared
+        .containers
+        .get(slot.name)
+        .map(|own| own.request_limit(slot.resource))
+        .unwrap_or(slot.template);
     let declared_limit = declared.limit.or(slot.template.limit);
     let follows_request = slot.lowers_memory_limit();
     let ratio = declared_limit.zip(declared.request.or(slot.template.request)).filter(|_| follows_request);
@@ -177,9 +187,14 @@ fn least_limit(pass: &Pass<'_>, slot: &Slot<'_>, request: Quantity, floor: Optio
 }
 
 /// A size that was withdrawn is not tried again until its backoff ends.
-fn is_backing_off(pass: &mut Pass<'_>, slot: &Slot<'_>, aim: &Aim, wanted: Option<&Wanted>) -> bool {
+fn is_backing_off(
+    pass: &mut Pass<'_>,
+    slot: &Slot<'_>,
+    aim: &ResourceTarget,
+    wanted: Option<&SourceRecommendation>,
+) -> bool {
     let Some(setback) = pass.status.setbacks.get(slot.name, slot.resource).cloned() else { return false };
-    let in_force = slot.aim.or(slot.template.request.map(Aim::at));
+    let in_force = slot.aim.or(slot.template.request.map(ResourceTarget::at));
     let falls = is_decrease(in_force, aim);
     let is_same_way = if setback.decrease { falls } else { in_force.is_none_or(|old| aim.request > old.request) };
     // A refusal is about one value, so a person who has fixed another need not wait.

@@ -2,15 +2,15 @@
 
 use super::pass::Pass;
 use super::room::Standing;
-use super::subject::Subject;
+use super::subject::Workload;
 use crate::api::annotation::Declared;
-use crate::api::record::{Backoff, Floor, Status};
-use crate::api::size::{Aim, Size};
-use crate::model::shape::Shape;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::{KEYS, Key, Pair, Resources, Side};
-use crate::schedule::Span;
+use crate::api::size::{PodSize, ResourceTarget};
+use crate::api::workload_size::{Backoff, Floor, Status};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::{KEYS, Key, RequestLimit, Resources, Side};
+use crate::base::schedule::Span;
+use crate::model::pod_resources::PodResources;
 
 /// How long a person's raise wins.
 pub const RAISE_HOLDS: Span = Span::hours(24);
@@ -21,15 +21,15 @@ const ENVELOPE: &str = "(envelope)";
 /// A container's name, or `None` for the envelope.
 type Holder<'a> = Option<&'a str>;
 
-fn stanza(size: &Size, holder: Holder<'_>) -> Option<Resources> {
+fn stanza(size: &PodSize, holder: Holder<'_>) -> Option<Resources> {
     holder.map_or(size.envelope, |name| size.containers.get(name).copied())
 }
 
-fn value(size: &Size, holder: Holder<'_>, key: Key) -> Option<Quantity> {
+fn value(size: &PodSize, holder: Holder<'_>, key: Key) -> Option<Quantity> {
     stanza(size, holder)?[key]
 }
 
-fn set(size: &mut Size, holder: Holder<'_>, key: Key, value: Option<Quantity>) {
+fn set(size: &mut PodSize, holder: Holder<'_>, key: Key, value: Option<Quantity>) {
     match holder {
         Some(name) => size.containers.get_or_default(name)[key] = value,
         None if value.is_none() && size.envelope.is_none() => {}
@@ -39,7 +39,7 @@ fn set(size: &mut Size, holder: Holder<'_>, key: Key, value: Option<Quantity>) {
 
 /// A template value that is neither the declared one nor podfit's last write becomes declared.
 pub fn track(pass: &mut Pass<'_>) {
-    let Some(template) = pass.subject.template.as_ref().map(|template| template.shape.size()) else { return };
+    let Some(template) = pass.subject.template.as_ref().map(|template| template.resources.size()) else { return };
     let old = known(pass.subject, &pass.status, &template);
     let seen = if pass.status.basis.containers.is_empty() { template.clone() } else { pass.status.basis.clone() };
     let is_put_back = was_put_back_during_rollout(pass, &template);
@@ -52,7 +52,7 @@ pub fn track(pass: &mut Pass<'_>) {
 
     let holders = template.containers.keys().map(|name| Some(name.as_str())).chain([None]);
     for (holder, key) in holders.flat_map(|holder| KEYS.map(|key| (holder, key))) {
-        let of = |size: &Size| value(size, holder, key);
+        let of = |size: &PodSize| value(size, holder, key);
         let (present, was_declared) = (of(&template), of(&old.size));
         let was_written = old.persisted.as_ref().map_or(was_declared, of);
         let is_being_written = open.as_ref().is_some_and(|open| present == of(&open.to) || present == of(&open.from));
@@ -82,7 +82,7 @@ pub fn track(pass: &mut Pass<'_>) {
 
 /// A tool can put the old size back before any pass has seen the new one. The annotation, which came in the same patch,
 /// then shows that the write was made, and the generation that another followed it.
-fn was_put_back_during_rollout(pass: &Pass<'_>, template: &Size) -> bool {
+fn was_put_back_during_rollout(pass: &Pass<'_>, template: &PodSize) -> bool {
     let detail = pass.subject.detail;
     let written = detail.declared.as_ref().and_then(|note| note.persisted.as_ref());
     pass.status.persisting.as_ref().is_some_and(|open| {
@@ -94,7 +94,7 @@ fn was_put_back_during_rollout(pass: &Pass<'_>, template: &Size) -> bool {
 }
 
 /// What was declared and persisted: from the record, else from the workload's annotation, else all is the user's.
-fn known(subject: &Subject<'_>, status: &Status, template: &Size) -> Declared {
+fn known(subject: &Workload<'_>, status: &Status, template: &PodSize) -> Declared {
     if status.declared.containers.is_empty() {
         subject
             .detail
@@ -114,7 +114,7 @@ fn respect_edit(pass: &mut Pass<'_>, name: &str, (resource, side): Key, raised_t
         |floor: &Floor| (&*floor.container, floor.resource, floor.reason) == (name, resource, Reason::RaisedByUser);
     if raised_to.is_some() {
         let (request, limit) = if side == Side::Request { (raised_to, None) } else { (None, raised_to) };
-        let lift = |aim: Aim| Aim {
+        let lift = |aim: ResourceTarget| ResourceTarget {
             request: aim.request.max(request.unwrap_or_default()),
             least_limit: aim.least_limit.max(limit),
             ..aim
@@ -162,11 +162,11 @@ fn count_overwrite(pass: &mut Pass<'_>) {
 }
 
 /// What a person has raised the envelope to: lately, or in a pod that has arrived before the resizer saw the edit.
-pub fn raised_envelope(subject: &Subject<'_>, pod: &Shape, standing: Standing) -> Resources {
+pub fn raised_envelope(subject: &Workload<'_>, pod: &PodResources, standing: Standing) -> Resources {
     let mut least = Resources::default();
     let Some((status, own)) = subject.stored().ok().flatten().zip(pod.envelope) else { return least };
     for floor in status.floors.iter().filter(|floor| floor.container == ENVELOPE) {
-        least.set_pair(floor.resource, Pair { request: floor.request, limit: floor.limit });
+        least.set_request_limit(floor.resource, RequestLimit { request: floor.request, limit: floor.limit });
     }
     for key in KEYS.into_iter().filter(|_| standing == Standing::Arriving) {
         let [seen, declared] = [&status.basis, &status.declared].map(|size| value(size, None, key));
@@ -179,7 +179,12 @@ pub fn raised_envelope(subject: &Subject<'_>, pod: &Shape, standing: Standing) -
 
 /// A pod as its user declared it. Its own annotation says so; without one, its values are the user's unless they
 /// came from a template that podfit had written.
-pub fn declared_pod(subject: &Subject<'_>, status: &Status, pod: &Shape, annotation: Option<&Declared>) -> Shape {
+pub fn declared_pod(
+    subject: &Workload<'_>,
+    status: &Status,
+    pod: &PodResources,
+    annotation: Option<&Declared>,
+) -> PodResources {
     let mut declared = pod.clone();
     // A rollout's first pods arrive before the record says that the write has landed.
     for persisted in status.persisted.iter().chain(status.persisting.as_ref().map(|open| &open.to)) {
@@ -200,9 +205,9 @@ pub fn declared_pod(subject: &Subject<'_>, status: &Status, pod: &Shape, annotat
 
 /// The part of a pod's size that its annotation keeps. Containers that podfit leaves alone are not in it, so it is the
 /// same whether an injector ran before podfit or after.
-pub fn kept_size(subject: &Subject<'_>, pod: &Shape) -> Size {
+pub fn kept_size(subject: &Workload<'_>, pod: &PodResources) -> PodSize {
     let sized = pod.long_running().filter(|container| subject.sizes_container(&container.name));
-    Size {
+    PodSize {
         containers: sized.map(|container| (container.name.clone(), container.resources)).collect(),
         envelope: pod.envelope,
     }

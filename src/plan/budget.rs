@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::ClusterState;
 use crate::model::meta::Uid;
 use crate::model::node::Room;
-use crate::model::world::World;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
 
 const MINUTE: Span = Span::minutes(1);
 
@@ -23,7 +23,7 @@ pub struct Caps {
 }
 
 #[derive(Debug)]
-pub struct Budget {
+pub struct ClusterLimits {
     pub caps: Caps,
     added: VecDeque<(Time, Room)>,
     evictions: VecDeque<Time>,
@@ -32,23 +32,26 @@ pub struct Budget {
     planned: HashMap<Uid, Vec<(Option<String>, Room)>>,
 }
 
-impl Budget {
+impl ClusterLimits {
     /// Starts from what the cluster shows, so that the caps hold across a restart.
-    pub fn new(caps: Caps, world: &World, now: Time) -> Self {
-        let inventories = || world.namespaces.values();
-        let resized = inventories().flat_map(|inventory| inventory.pods()).filter_map(|pod| pod.resized.as_ref());
+    pub fn new(caps: Caps, cluster: &ClusterState, now: Time) -> Self {
+        let namespace_states = || cluster.namespaces.values();
+        let resized = namespace_states()
+            .flat_map(|namespace_state| namespace_state.pods())
+            .filter_map(|pod| pod.resized.as_ref());
         let mut added: Vec<_> = resized
             .filter(|resized| now < resized.at + MINUTE)
             .map(|resized| (resized.at.min(now), resized.added))
             .collect();
         added.sort_by_key(|(at, _)| *at);
-        let records = || {
-            inventories()
-                .flat_map(|inventory| inventory.records.values())
-                .filter_map(|record| Some((record, record.status.as_ref().ok()?)))
+        let workload_sizes = || {
+            namespace_states()
+                .flat_map(|namespace_state| namespace_state.workload_sizes.values())
+                .filter_map(|workload_size| Some((workload_size, workload_size.status.as_ref().ok()?)))
         };
-        let rollouts = records().filter(|(_, status)| status.persisting.as_ref().is_some_and(|open| open.rollout));
-        let history = records().flat_map(|(_, status)| &status.history);
+        let rollouts =
+            workload_sizes().filter(|(_, status)| status.persisting.as_ref().is_some_and(|open| open.rollout));
+        let history = workload_sizes().flat_map(|(_, status)| &status.history);
         let mut evictions: Vec<Time> =
             history.filter(|entry| entry.reason == Reason::Evicted).map(|entry| entry.at.min(now)).collect();
         evictions.sort();
@@ -56,7 +59,7 @@ impl Budget {
             caps,
             added: added.into(),
             evictions: evictions.into(),
-            rollouts: rollouts.map(|(record, _)| record.workload.clone()).collect(),
+            rollouts: rollouts.map(|(workload_size, _)| workload_size.workload.clone()).collect(),
             planned: HashMap::new(),
         }
     }
@@ -66,22 +69,22 @@ impl Budget {
         now <= at + self.caps.resize_deadline
     }
 
-    pub fn free_slots(&self, world: &World, now: Time) -> usize {
-        let made = world.resizes_in_flight.values().filter(|at| self.is_in_flight(**at, now)).count();
+    pub fn free_slots(&self, cluster: &ClusterState, now: Time) -> usize {
+        let made = cluster.resizes_in_flight.values().filter(|at| self.is_in_flight(**at, now)).count();
         let planned: usize = self.planned.values().map(Vec::len).sum();
         self.caps.resizes_in_flight.saturating_sub(made + planned)
     }
 
     /// Whether the caps allow a resize that adds this much. One that is larger than a whole minute's allowance goes
     /// alone.
-    pub fn allows_resize(&mut self, world: &World, added: Room, now: Time) -> bool {
+    pub fn allows_resize(&mut self, cluster: &ClusterState, added: Room, now: Time) -> bool {
         while self.added.pop_front_if(|(at, _)| *at + MINUTE <= now).is_some() {}
         let fits = |resource: Resource| {
             let spent: Quantity = self.added.iter().map(|(_, added)| added[resource]).sum();
             spent.min(added[resource]) == Quantity::ZERO
                 || spent + added[resource] <= self.caps.added_per_minute[resource]
         };
-        self.free_slots(world, now) > 0 && Resource::ALL.into_iter().all(fits)
+        self.free_slots(cluster, now) > 0 && Resource::ALL.into_iter().all(fits)
     }
 
     pub fn spend_resize(&mut self, workload: &Uid, node: Option<&str>, added: Room, now: Time) {

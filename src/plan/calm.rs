@@ -1,9 +1,9 @@
 //! When a workload is at rest, so that a pass for every sample would find nothing to do.
 
 use super::pass::Pass;
-use crate::api::record::Phase;
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
+use crate::api::workload_size::Phase;
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 
 /// CPU is learned in slots of this length.
 const LOOK_EVERY: Span = Span::minutes(5);

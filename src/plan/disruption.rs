@@ -1,7 +1,7 @@
 //! Restarts and evictions: only where the policy allows them, and one pod at a time.
 
 use super::Action;
-use super::budget::Budget;
+use super::budget::ClusterLimits;
 use super::gates::Allow;
 use super::live::{Fleet, Member};
 use super::pass::Pass;
@@ -9,12 +9,12 @@ use super::progress::{canary_count, is_exposed};
 use super::refresh::is_out_of_reach;
 use super::rescued;
 use crate::api::policy::Disruption;
+use crate::base::reason::Reason;
+use crate::base::resources::{KEYS, Resource};
 use crate::model::meta::BuiltIn;
 use crate::model::pod::Pod;
-use crate::model::shape::Shape;
+use crate::model::pod_resources::PodResources;
 use crate::patch::describe;
-use crate::reason::Reason;
-use crate::resources::{KEYS, Resource};
 
 /// Whether `pod` may go now: the last one is back, and every other is Ready unless this one is down anyway.
 pub fn may_disrupt(pass: &mut Pass<'_>, fleet: &Fleet<'_>, pod: &Pod) -> bool {
@@ -40,7 +40,7 @@ pub fn may_disrupt(pass: &mut Pass<'_>, fleet: &Fleet<'_>, pod: &Pod) -> bool {
 }
 
 /// Evicts one pod that no resize can bring to the target, if its replacement would really differ.
-pub fn evict(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut Budget) {
+pub fn evict(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut ClusterLimits) {
     let subject = pass.subject;
     // Evicting a Job's pod throws its work away.
     let is_allowed = subject.settings.disruption == Disruption::Evict
@@ -73,7 +73,7 @@ pub fn evict(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut Budget) {
         });
         // A pod from after the change is a replacement that the webhook missed. Evicting it could go on for ever.
         let is_old = member.pod.created <= change.started_at && !member.pod.is_skipped && member.pod.edits.is_empty();
-        let needs_new_pod = is_beyond_resize && really_differs(member.shape, &replacement.shape);
+        let needs_new_pod = is_beyond_resize && really_differs(member.resources, &replacement.resources);
         (needs_new_pod || (is_out_of_reach(member.pod) && !member.pod.status.is_ready))
             && is_old
             && rescued::holding(member.pod, pass.now).is_none()
@@ -87,13 +87,13 @@ pub fn evict(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut Budget) {
             Some(Reason::ClusterCapReached.because("waiting for a turn under the cluster-wide cap on evictions"));
         return;
     }
-    let difference = describe(member.shape, &member.shape.with_size(&replacement.shape.size()));
+    let difference = describe(member.resources, &member.resources.with_size(&replacement.resources.size()));
     let why = Reason::Evicted.because(format!("{} cannot be resized in place: {difference}", member.pod.name));
     pass.actions.push(Action::Evict { pod: member.pod.name.clone(), uid: member.pod.uid.clone(), why });
 }
 
 /// A few percent is not worth a pod.
-fn really_differs(pod: &Shape, replacement: &Shape) -> bool {
+fn really_differs(pod: &PodResources, replacement: &PodResources) -> bool {
     replacement.long_running().any(|new| {
         let old = pod.container(&new.name).map_or(new.resources, |old| old.resources);
         KEYS.into_iter().any(|key: (Resource, _)| {

@@ -4,17 +4,17 @@ use super::baseline::declared_pod;
 use super::live::{Fleet, Member};
 use super::pass::Pass;
 use super::room::Standing;
-use crate::api::record::MoveState;
-use crate::api::size::{Aims, Size};
-use crate::model::shape::Shape;
-use crate::reason::{Note, Reason};
-use crate::resources::{KEYS, Resource};
+use crate::api::size::{PodSize, Targets};
+use crate::api::workload_size::MoveState;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{KEYS, Resource};
+use crate::model::pod_resources::PodResources;
 use crate::sizing::{Job, check_limit_ranges, check_validity, size};
 
 /// A template's new values, and the pod that they make.
 pub struct Draft {
-    pub values: Size,
-    pub pod: Shape,
+    pub values: PodSize,
+    pub pod: PodResources,
 }
 
 /// The template without the withdrawn sizes, if podfit had written any of them there.
@@ -23,18 +23,18 @@ pub fn undo_draft(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Option<Draft> {
     status.persisted.as_ref()?;
     let declared = declared_pod(pass.subject, status, &pass.template, None);
     let undoing = pass.undoing(&pass.template, true);
-    let (mut start, mut aims) = (pass.template.clone(), Aims::default());
+    let (mut start, mut targets) = (pass.template.clone(), Targets::default());
     for (container, original) in start.containers.iter_mut().zip(&declared.containers) {
         for resource in Resource::ALL {
-            let (name, written) = (container.name.clone(), container.resources.pair(resource));
+            let (name, written) = (container.name.clone(), container.resources.request_limit(resource));
             let restored = undoing.get(&name, resource).copied();
             // A container that had no request before goes back to having none, and so has no aim.
             let is_withdrawn =
                 status.moves.get(&name, resource).is_some_and(|moved| moved.state == MoveState::Withdrawn);
             let has_hurt_size = restored.is_some() || (is_withdrawn && status.target.get(&name, resource).is_none());
-            if has_hurt_size && written != original.resources.pair(resource) {
-                container.resources.set_pair(resource, original.resources.pair(resource));
-                aims.put(&name, resource, restored);
+            if has_hurt_size && written != original.resources.request_limit(resource) {
+                container.resources.set_request_limit(resource, original.resources.request_limit(resource));
+                targets.put(&name, resource, restored);
             }
         }
     }
@@ -44,21 +44,21 @@ pub fn undo_draft(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Option<Draft> {
     // The envelope follows the containers only along resources that have an aim.
     for (name, resource, aim) in status.target.iter().filter(|(name, ..)| pass.template.container(name).is_some()) {
         let request = start.container(name).and_then(|own| own.resources.requests[resource]);
-        if aims.get(name, resource).is_none() && request == Some(aim.request) {
-            aims.set(name, resource, *aim);
+        if targets.get(name, resource).is_none() && request == Some(aim.request) {
+            targets.set(name, resource, *aim);
         }
     }
-    draft(pass, fleet, &start, &aims).ok().filter(|draft| draft.values != status.basis)
+    draft(pass, fleet, &start, &targets).ok().filter(|draft| draft.values != status.basis)
 }
 
 /// Sizes the template as the webhook sizes its pods, with their injected containers counted and not written.
-pub fn draft(pass: &Pass<'_>, fleet: &Fleet<'_>, start: &Shape, aims: &Aims) -> Result<Draft, Note> {
+pub fn draft(pass: &Pass<'_>, fleet: &Fleet<'_>, start: &PodResources, targets: &Targets) -> Result<Draft, Note> {
     let subject = pass.subject;
     let template =
         subject.template.as_ref().ok_or_else(|| Reason::PersistWaiting.because("the template cannot be read"))?;
     let is_of_template = |member: &&Member<'_>| {
-        start.containers.iter().all(|own| member.shape.container(&own.name).is_some())
-            && (start.envelope.is_none() || member.shape.envelope.is_some())
+        start.containers.iter().all(|own| member.resources.container(&own.name).is_some())
+            && (start.envelope.is_none() || member.resources.envelope.is_some())
     };
     // An envelope that the pods have and the template lacks comes along from here.
     let pod = fleet
@@ -71,14 +71,14 @@ pub fn draft(pass: &Pass<'_>, fleet: &Fleet<'_>, start: &Shape, aims: &Aims) -> 
     let nodes = fleet.room.largest_nodes(&template.placement.ignoring_passing_taints());
     let constraints = fleet.room.constraints(&pod, &template.traits, Standing::Template, nodes);
     let sized =
-        size(&Job { pod: &pod, declared: &declared, aims, settings: &subject.settings, constraints: &constraints })
-            .shape;
+        size(&Job { pod: &pod, declared: &declared, targets, settings: &subject.settings, constraints: &constraints })
+            .resources;
 
     // Values that defaults supply stay out of the template. Writing one key can change another's default, hence twice.
-    let original = template.shape.with_size(&pass.status.declared);
-    let mut written = Shape {
-        envelope: template.shape.envelope.or(sized.envelope.map(|_| Default::default())),
-        ..template.shape.clone()
+    let original = template.resources.with_size(&pass.status.declared);
+    let mut written = PodResources {
+        envelope: template.resources.envelope.or(sized.envelope.map(|_| Default::default())),
+        ..template.resources.clone()
     };
     for _ in 0..2 {
         let completed = subject.defaulted(&written);

@@ -8,24 +8,24 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::baseline;
-use super::budget::{Budget, Caps};
+use super::budget::{Caps, ClusterLimits};
 use super::live::{self, Fleet};
-use super::memory::Memory;
+use super::memory::WorkloadState;
 use super::outlook::outlook;
 use super::pass::Pass;
 use super::subject::with_subject;
 use super::wanted::wanted;
 use crate::api::policy::{Change, Mode};
-use crate::api::record::{Phase, Recommendation, UsageSource};
+use crate::api::workload_size::{Phase, Recommendation, UsageSource};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{RequestLimit, Resource, Side};
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::origins::{Setting, origins};
-use crate::model::shape::Shape;
-use crate::model::world::{WorkloadKey, World};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
+use crate::model::pod_resources::PodResources;
 use crate::recommend::Highs;
-use crate::recommend::decision::{Decision, Wanted, decide};
-use crate::resources::{Pair, Resource, Side};
-use crate::schedule::{Span, Time};
+use crate::recommend::decision::{Decision, SourceRecommendation, decide};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,13 +50,13 @@ pub struct Path {
     /// `None` for the envelope.
     pub container: Option<String>,
     pub resource: Resource,
-    pub declared: Pair,
+    pub declared: RequestLimit,
     pub usage: Option<Usage>,
     pub recommendation: Option<Recommendation>,
     pub target: Option<Quantity>,
     /// Why there is no recommendation, or why the target is not it.
     pub remark: Option<String>,
-    pub new_pods: Pair,
+    pub new_pods: RequestLimit,
     pub running: Vec<Group>,
 }
 
@@ -71,7 +71,7 @@ pub struct Usage {
 #[derive(Debug, Serialize)]
 pub struct Group {
     #[serde(flatten)]
-    pub size: Pair,
+    pub size: RequestLimit,
     pub pods: usize,
 }
 
@@ -87,14 +87,14 @@ pub struct HpaTarget {
 }
 
 /// An error says why the workload or its record cannot be read.
-pub fn explain(world: &World, key: &WorkloadKey, now: Time) -> Result<Explanation, String> {
-    let explained = with_subject(world, key, |subject| {
+pub fn explain(cluster: &ClusterState, key: &WorkloadKey, now: Time) -> Result<Explanation, String> {
+    let explained = with_subject(cluster, key, |subject| {
         let stored = subject.stored()?;
-        let mut memory = Memory::default();
+        let mut memory = WorkloadState::default();
         memory.restore(stored)?;
         let mut pass = Pass::new(subject, &memory, now);
         baseline::track(&mut pass);
-        let fleet = live::assess(&pass, &Budget::new(Caps::default(), world, now));
+        let fleet = live::assess(&pass, &ClusterLimits::new(Caps::default(), cluster, now));
 
         let blocked_by = match stored {
             Some(status) => status.note_if_true("ResizeBlocked"),
@@ -123,22 +123,22 @@ fn paths(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Vec<Path> {
     let status = &pass.status;
     let declared = pass.subject.completed(&status.declared);
     let new_pod = status.size.as_ref().and_then(|size| fleet.size_new_pod(pass, &size.containers));
-    let new_pod = new_pod.as_ref().map_or(&pass.template, |sized| &sized.shape);
+    let new_pod = new_pod.as_ref().map_or(&pass.template, |sized| &sized.resources);
     let mut names: Vec<&str> = declared.long_running().map(|own| own.name.as_str()).collect();
     for injected in pass.subject.settings.named_containers() {
         names.extend(Some(injected).filter(|name| !names.contains(name)));
     }
     let has_envelope =
-        declared.envelope.is_some() || fleet.members.iter().any(|member| member.shape.envelope.is_some());
+        declared.envelope.is_some() || fleet.members.iter().any(|member| member.resources.envelope.is_some());
     let holders = names.into_iter().map(Some).chain(has_envelope.then_some(None));
 
     let path = |(container, resource): (Option<&str>, Resource)| {
-        let pair = |shape: &Shape| match container {
-            Some(name) => shape.container(name).map(|own| own.resources.pair(resource)),
-            None => shape.envelope.map(|envelope| envelope.pair(resource)),
+        let pair = |resources: &PodResources| match container {
+            Some(name) => resources.container(name).map(|own| own.resources.request_limit(resource)),
+            None => resources.envelope.map(|envelope| envelope.request_limit(resource)),
         };
         let mut groups = BTreeMap::<_, usize>::new();
-        for own in fleet.members.iter().filter_map(|member| pair(&member.pod.actual_shape()?)) {
+        for own in fleet.members.iter().filter_map(|member| pair(&member.pod.actual_resources()?)) {
             *groups.entry((own.request, own.limit)).or_default() += 1;
         }
         let of_a_pod = || fleet.members.iter().find_map(|member| pair(&member.declared));
@@ -155,7 +155,7 @@ fn paths(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Vec<Path> {
             new_pods: pair(new_pod).unwrap_or(declared),
             running: groups
                 .into_iter()
-                .map(|((request, limit), pods)| Group { size: Pair { request, limit }, pods })
+                .map(|((request, limit), pods)| Group { size: RequestLimit { request, limit }, pods })
                 .collect(),
         }
     };
@@ -175,7 +175,7 @@ fn remark(pass: &Pass<'_>, container: &str, resource: Resource, in_force: Option
         return Some("a policy leaves it alone".into());
     }
     let wanted = match (wanted(pass, container, resource), pass.status.recommendation.get(container, resource)) {
-        (Ok(Some(wanted)), Some(stored)) => Wanted { recommendation: stored.clone(), ..wanted },
+        (Ok(Some(wanted)), Some(stored)) => SourceRecommendation { recommendation: stored.clone(), ..wanted },
         (Ok(None), _) => return Some("the source leaves it out".into()),
         (Err(why), None) if why.reason != Reason::NoUsage || pass.subject.stored().is_ok_and(|own| own.is_some()) => {
             return Some(why.detail);
@@ -195,7 +195,7 @@ fn remark(pass: &Pass<'_>, container: &str, resource: Resource, in_force: Option
 }
 
 fn hpa_targets(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Vec<HpaTarget> {
-    let pod = fleet.members.last().map_or(&pass.template, |member| member.shape);
+    let pod = fleet.members.last().map_or(&pass.template, |member| member.resources);
     let metrics = pass.subject.hpas().flat_map(|hpa| hpa.utilization.iter().map(move |metric| (hpa, metric)));
     let targets = metrics.filter_map(|(hpa, metric)| {
         let resource = metric.resource;

@@ -1,12 +1,12 @@
 //! The reasons to stand back from a workload, and how far back each one means.
 
-use super::subject::Subject;
+use super::subject::Workload;
 use crate::api::MODE_LABEL;
 use crate::api::policy::Mode;
-use crate::api::record::Status;
-use crate::model::feed::{Feed, Health};
-use crate::reason::{Note, Reason};
-use crate::schedule::Time;
+use crate::api::workload_size::Status;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 
 /// Each level includes those before it. Undoing podfit's own work passes every gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn of(subject: &Subject<'_>, status: Option<&Status>, now: Time) -> Self {
+    pub fn of(subject: &Workload<'_>, status: Option<&Status>, now: Time) -> Self {
         let mode = subject.settings.mode;
         let from_mode = |least| if mode >= least { Allow::Everything } else { Allow::Undo };
         let mut gates = Self {
@@ -80,12 +80,12 @@ impl Gates {
 }
 
 /// Older clusters have no ScaledToZero condition, and show only `replicas: 0`.
-pub fn is_scaled_to_zero(subject: &Subject<'_>) -> bool {
+pub fn is_scaled_to_zero(subject: &Workload<'_>) -> bool {
     subject.hpas().any(|hpa| hpa.is_scaled_to_zero) || (subject.replicas() == Some(0) && !subject.is_batch())
 }
 
 /// A reason to touch neither new pods nor running ones.
-fn full_stop(subject: &Subject<'_>) -> Option<Note> {
+fn full_stop(subject: &Workload<'_>) -> Option<Note> {
     if subject.ceiling == Mode::Disabled {
         return Some(
             Reason::NotOptedIn.because(format!("the namespace's {MODE_LABEL} label is not recommend, initial or auto")),
@@ -97,7 +97,7 @@ fn full_stop(subject: &Subject<'_>) -> Option<Note> {
     if subject.settings.mode == Mode::Disabled {
         return Some(Reason::Disabled.because("a policy sets mode: Disabled"));
     }
-    if subject.world.lacks_webhook && subject.settings.mode == Mode::Initial {
+    if subject.cluster.lacks_webhook && subject.settings.mode == Mode::Initial {
         return Some(
             Reason::ResizeForbidden.because("this podfit is installed with no webhook, so it sizes no new pod"),
         );
@@ -116,16 +116,18 @@ fn full_stop(subject: &Subject<'_>) -> Option<Note> {
 }
 
 /// A list that failed is unknown, never empty.
-fn failed_list(subject: &Subject<'_>) -> Option<Note> {
-    subject.world.health.iter().find_map(|(feed, health)| {
-        let reason = match feed {
-            Feed::Hpas => Reason::HPAListUnavailable,
-            Feed::Vpas => Reason::VPAListUnavailable,
-            Feed::Custom { .. } if *feed == Feed::of_controller(subject.id) => Reason::OwnerUnreadable,
-            Feed::Custom { .. } => return None,
+fn failed_list(subject: &Workload<'_>) -> Option<Note> {
+    subject.cluster.health.iter().find_map(|(watched_kind, health)| {
+        let reason = match watched_kind {
+            WatchedKind::Hpas => Reason::HPAListUnavailable,
+            WatchedKind::Vpas => Reason::VPAListUnavailable,
+            WatchedKind::Custom { .. } if *watched_kind == WatchedKind::of_controller(subject.id) => {
+                Reason::OwnerUnreadable
+            }
+            WatchedKind::Custom { .. } => return None,
             _ => Reason::CacheUnavailable,
         };
-        let Health::Failing(cause) = health else { return None };
-        Some(reason.because(format!("podfit cannot list {} objects: {cause}", feed.kind().1)))
+        let WatchHealth::Failing(cause) = health else { return None };
+        Some(reason.because(format!("podfit cannot list {} objects: {cause}", watched_kind.kind().1)))
     })
 }

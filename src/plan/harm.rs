@@ -5,13 +5,13 @@ use super::pass::{Pass, has_moved, is_decrease};
 use super::withdraw::{Scope, withdraw};
 use super::{rejection, unschedulable};
 use crate::api::policy::LimitMode;
-use crate::api::record::{Move, MoveState};
-use crate::api::size::Aim;
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::{Move, MoveState};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{RequestLimit, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
-use crate::reason::{Note, Reason};
-use crate::resources::{Pair, Resource};
-use crate::schedule::{Span, Time};
 
 /// The kubelet stamps a kill in whole seconds, on its own clock.
 const KILL_SLACK: Span = Span::seconds(2);
@@ -27,7 +27,7 @@ struct Watched<'a> {
     name: &'a str,
     resource: Resource,
     moved: Move,
-    aim: Aim,
+    aim: ResourceTarget,
 }
 
 impl Watched<'_> {
@@ -35,8 +35,8 @@ impl Watched<'_> {
         is_decrease(self.moved.from, &self.aim)
     }
 
-    fn pair_of(&self, pod: &Pod) -> Option<Pair> {
-        Some(pod.shape.as_deref().ok()?.container(self.name)?.resources.pair(self.resource))
+    fn pair_of(&self, pod: &Pod) -> Option<RequestLimit> {
+        Some(pod.resources.as_deref().ok()?.container(self.name)?.resources.request_limit(self.resource))
     }
 
     /// Since when this pod has run with the move, if it has.
@@ -71,8 +71,8 @@ fn find(pass: &mut Pass<'_>) -> Option<(Note, Scope)> {
         .collect();
     // When both were lowered, an OOM kill is memory's doing.
     watched.sort_by_key(|watched| watched.resource != Resource::Memory);
-    let casualties = pass.subject.inventory.casualties_of(&pass.subject.id.uid);
-    let pods: Vec<&Pod> = pass.pods.iter().copied().chain(casualties).collect();
+    let deleted_oom_pods = pass.subject.namespace_state.deleted_oom_pods_of(&pass.subject.id.uid);
+    let pods: Vec<&Pod> = pass.pods.iter().copied().chain(deleted_oom_pods).collect();
 
     let mut exposed_to_decrease = None;
     for watched in &watched {
@@ -135,7 +135,7 @@ fn lack_of_memory(pass: &Pass<'_>, watched: &Watched<'_>, pod: &Pod, since: Time
     let is_after = kill.at.map_or(pod.deaths_since_sized(watched.name) > 0, |at| at + KILL_SLACK >= since);
     // A pod that is being shut down, or a restart that the resize itself causes, also ends in exit code 137.
     let restarts =
-        pod.resized.is_some() && pod.shape.as_deref().ok()?.container(watched.name)?.restarts_on[watched.resource];
+        pod.resized.is_some() && pod.resources.as_deref().ok()?.container(watched.name)?.restarts_on[watched.resource];
     let is_expected = pod.is_terminating
         || (pod.is_finished() && !pass.subject.is_batch())
         || (restarts && pod.deaths_since_sized(watched.name) <= 1);
@@ -172,7 +172,7 @@ fn instability(pass: &mut Pass<'_>, watched: &Watched<'_>, pod: &Pod, since: Tim
     if pod.resized.as_ref().is_some_and(|resized| !resized.was_ready) {
         return None;
     }
-    let restarts_on = pod.shape.as_deref().ok()?.container(watched.name)?.restarts_on;
+    let restarts_on = pod.resources.as_deref().ok()?.container(watched.name)?.restarts_on;
     let expected = u32::from(pod.resized.is_some() && (restarts_on.cpu || restarts_on.memory));
     let deaths = pod.deaths_since_sized(watched.name);
     if deaths >= REPEATED_RESTARTS + expected {

@@ -9,15 +9,15 @@ use super::refusal::Refusals;
 use super::rescued;
 use super::savings::Books;
 use crate::api::agent::Usage;
-use crate::api::record::Status;
-use crate::by_name::ByName;
+use crate::api::workload_size::Status;
+use crate::base::by_name::ByName;
+use crate::base::quantity::Quantity;
+use crate::base::reason::Note;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::model::meta::Uid;
 use crate::model::pod::Pod;
-use crate::quantity::Quantity;
-use crate::reason::Note;
-use crate::recommend::{Learned, Observation, demand};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
+use crate::recommend::{LearnedUsage, Observation, demand};
 
 /// CPU is sized by a percentile, so usage a little above the request is by design.
 const TOLERATED_PERCENT: PerResource<i64> = PerResource { cpu: 120, memory: 100 };
@@ -30,8 +30,8 @@ const THROTTLING_LASTS: Span = Span::minutes(2);
 const BOOST_ECHO: Span = Span::seconds(90);
 
 #[derive(Debug, Default)]
-pub struct Memory {
-    pub learned: Learned,
+pub struct WorkloadState {
+    pub learned: LearnedUsage,
     /// Whether `learned` has taken up the saved usage. Samples from before that would be overwritten.
     is_restored: bool,
     /// Why this workload's usage cannot be read at present.
@@ -102,13 +102,13 @@ fn extend(streak: Option<Streak>, is_bad: bool, at: Time) -> Option<Streak> {
     is_bad.then(|| Streak { since: streak.map_or(at, |streak| streak.since), until: at })
 }
 
-impl Memory {
+impl WorkloadState {
     /// Takes up the saved usage, once.
     pub fn restore(&mut self, stored: Option<&Status>) -> Result<(), String> {
         if !self.is_restored {
             let usage = stored.map_or("", |status| &status.usage);
             self.learned =
-                Learned::decode(usage).map_err(|cause| format!("the WorkloadSize cannot be read: {cause}"))?;
+                LearnedUsage::decode(usage).map_err(|cause| format!("the WorkloadSize cannot be read: {cause}"))?;
             self.is_restored = true;
         }
         Ok(())
@@ -116,8 +116,11 @@ impl Memory {
 
     /// Takes one sample of a container's usage, in cores or bytes. One that was seen before is ignored.
     pub fn observe(&mut self, pod: &Pod, container: &str, resource: Resource, at: Time, usage: f64) {
-        let Some(own) =
-            pod.shape.as_deref().ok().and_then(|shape| shape.long_running().find(|own| own.name == container))
+        let Some(own) = pod
+            .resources
+            .as_deref()
+            .ok()
+            .and_then(|resources| resources.long_running().find(|own| own.name == container))
         else {
             return;
         };
@@ -127,7 +130,7 @@ impl Memory {
             return;
         }
         *last_sample = at;
-        let (pair, used) = (own.resources.pair(resource), Quantity::from_units(usage));
+        let (pair, used) = (own.resources.request_limit(resource), Quantity::from_units(usage));
         let is_above = usage.is_finite() && used > pair.request_or_zero().scale_up(TOLERATED_PERCENT[resource], 100);
         self.is_strained |= is_above;
         let mut signals = match is_above {
@@ -180,7 +183,7 @@ impl Memory {
 
     /// Takes what the node agent saw of a container. Returns whether that may call for action before the next sample.
     pub fn observe_node(&mut self, pod: &Pod, container: &str, usage: &Usage, now: Time) -> bool {
-        if !pod.shape.as_deref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container)) {
+        if !pod.resources.as_deref().is_ok_and(|resources| resources.long_running().any(|own| own.name == container)) {
             return false;
         }
         let bytes = |bytes: u64| Quantity::from_units(bytes as f64).min(Quantity::LARGEST);

@@ -47,18 +47,18 @@ mod wanted;
 mod withdraw;
 
 use crate::api::policy::Guardrail;
-use crate::api::record::{OpenPersist, Status};
-use crate::api::size::Size;
+use crate::api::size::PodSize;
+use crate::api::workload_size::{OpenPersist, Status};
+use crate::base::reason::Note;
+use crate::base::resources::PerResource;
+use crate::base::schedule::Time;
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::meta::{ObjectId, Uid};
-use crate::model::shape::Shape;
-use crate::model::world::{WorkloadKey, World};
-use crate::reason::Note;
-use crate::resources::PerResource;
-use crate::schedule::Time;
-use budget::Budget;
-use memory::Memory;
+use crate::model::pod_resources::PodResources;
+use budget::ClusterLimits;
+use memory::WorkloadState;
 use pass::Pass;
-use subject::Subject;
+use subject::Workload;
 
 pub use admit::{Admitted, Arrival, NotSized, admit};
 pub use boost::DEFAULT_DURATION as DEFAULT_BOOST_DURATION;
@@ -82,12 +82,12 @@ pub struct Plan {
 
 impl Plan {
     /// About how many API writes the plan leads to, with those of the later stages of a change that it begins.
-    pub fn foreseen_writes(&self, world: &World, key: &WorkloadKey) -> usize {
+    pub fn foreseen_writes(&self, cluster: &ClusterState, key: &WorkloadKey) -> usize {
         /// A save and an Event for each of two more stages.
         const FOR_STAGES: usize = 4;
         /// Three calls and an Event.
         const FOR_EACH_POD: usize = 4;
-        let pods = || world.namespaces.get(&key.namespace).map_or(0, |own| own.pods_of(&key.uid).len());
+        let pods = || cluster.namespaces.get(&key.namespace).map_or(0, |own| own.pods_of(&key.uid).len());
         let moves_pods = self.is_throttled || !self.actions.is_empty();
         1 + self.news.len() + if moves_pods { FOR_STAGES + FOR_EACH_POD * pods() } else { 0 }
     }
@@ -119,7 +119,7 @@ pub enum Action {
     /// Takes a persist as far as it can go. Its first write is made only if `may_begin`.
     Persist {
         open: Box<OpenPersist>,
-        declared: Size,
+        declared: PodSize,
         may_begin: bool,
     },
 }
@@ -129,8 +129,8 @@ pub struct Resize {
     pub pod: String,
     pub uid: Uid,
     pub resource_version: String,
-    pub before: Shape,
-    pub after: Shape,
+    pub before: PodResources,
+    pub after: PodResources,
     /// Written before the resize, so that what was declared is never lost. One with no value is removed.
     pub annotations: Vec<(&'static str, Option<String>)>,
     /// False for an urgent resize of a pod that already says what was declared.
@@ -154,22 +154,22 @@ impl Resize {
 
 /// `Ok(None)` means that `key` is not a workload that podfit looks after. An error means that its record cannot be read.
 pub fn plan(
-    world: &World,
+    cluster: &ClusterState,
     key: &WorkloadKey,
-    memory: &mut Memory,
-    budget: &mut Budget,
+    memory: &mut WorkloadState,
+    budget: &mut ClusterLimits,
     now: Time,
 ) -> Result<Option<Plan>, String> {
-    if world.namespaces.get(&key.namespace).is_some_and(|inventory| inventory.outlines > 0) {
+    if cluster.namespaces.get(&key.namespace).is_some_and(|namespace_state| namespace_state.outlines > 0) {
         return Ok(None);
     }
-    let Some(controller) = subject::controller_of(world, key) else { return Ok(None) };
-    let Some(subject) = Subject::new(world, &key.namespace, &controller, None).filter(Subject::needs_record) else {
+    let Some(controller) = subject::controller_of(cluster, key) else { return Ok(None) };
+    let Some(subject) = Workload::new(cluster, &key.namespace, &controller, None).filter(Workload::needs_record) else {
         return Ok(None);
     };
     let stored = subject.stored()?;
     memory.restore(stored)?;
-    memory.refusals.expire_if_changed(&subject.inventory.limit_ranges);
+    memory.refusals.expire_if_changed(&subject.namespace_state.limit_ranges);
     memory.is_idle = gates::is_scaled_to_zero(&subject);
     let deeds = std::mem::take(&mut memory.deeds);
     let mut books = std::mem::take(&mut memory.books);
@@ -190,6 +190,6 @@ pub fn plan(
     let plan = report::finish(pass, &fleet, stored);
 
     memory.books = books;
-    memory.forget_all_but(&subject.inventory.pods_of(&key.uid), |name| subject.sizes_container(name));
+    memory.forget_all_but(&subject.namespace_state.pods_of(&key.uid), |name| subject.sizes_container(name));
     Ok(Some(plan))
 }

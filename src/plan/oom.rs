@@ -6,16 +6,16 @@ use super::baseline::declared_pod;
 use super::memory::ChildKill;
 use super::pass::{Pass, is_decrease};
 use super::refresh::{is_in_doubt, without_nudges};
-use crate::api::record::{Floor, MoveState};
+use crate::api::workload_size::{Floor, MoveState};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::RequestLimit;
+use crate::base::resources::Resource::Memory;
+use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
+use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::ContainerStatus;
-use crate::model::record::short_hash;
-use crate::model::shape::Shape;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::Pair;
-use crate::resources::Resource::Memory;
-use crate::schedule::{Span, Time};
+use crate::model::workload_size::short_hash;
 use crate::sizing::{Constraints, Job, size};
 
 const STEP_PERCENT: i64 = 150;
@@ -25,8 +25,8 @@ pub const FLOOR_LASTS: Span = Span::days(14);
 const RECENT: Span = Span::minutes(10);
 
 pub fn recover(pass: &mut Pass<'_>) {
-    let casualties = pass.subject.inventory.casualties_of(&pass.subject.id.uid);
-    let pods: Vec<&Pod> = pass.pods.iter().copied().chain(casualties).filter(|pod| !pod.is_skipped).collect();
+    let deleted_oom_pods = pass.subject.namespace_state.deleted_oom_pods_of(&pass.subject.id.uid);
+    let pods: Vec<&Pod> = pass.pods.iter().copied().chain(deleted_oom_pods).filter(|pod| !pod.is_skipped).collect();
     let mut seen = Vec::new();
     for pod in pods {
         for status in pod.status.containers.iter().filter(|status| status.kill.is_some_and(|kill| kill.is_oom)) {
@@ -55,7 +55,8 @@ fn answer_child_kills(pass: &mut Pass<'_>, pod: &Pod) -> Vec<String> {
         if !pass.status.oom_kills.seen.contains(&identity) {
             pass.status.oom_kills.count = pass.status.oom_kills.count.saturating_add(1);
             // With no limit of its own, it was the node that ran out. The kernel keeps a limit in whole pages.
-            let limit = pod.shape.as_deref().ok().and_then(|shape| shape.container(name)?.resources.limits.memory);
+            let limit =
+                pod.resources.as_deref().ok().and_then(|resources| resources.container(name)?.resources.limits.memory);
             if limit.zip(kill.limit).is_some_and(|(now, then)| now < then + Quantity::MIB) {
                 raise_floor(pass, pod, name);
             }
@@ -88,26 +89,29 @@ fn is_at_present_size(pass: &Pass<'_>, pod: &Pod, status: &ContainerStatus) -> b
 
 fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
     let subject = pass.subject;
-    let Some(shape) = pod.actual_shape().filter(|_| subject.sizes_container(name)) else { return };
-    let shape = without_nudges(pod, &shape);
-    let Some(killed) = shape.long_running().find(|own| own.name == name).map(|own| own.resources.pair(Memory)) else {
+    let Some(resources) = pod.actual_resources().filter(|_| subject.sizes_container(name)) else { return };
+    let resources = without_nudges(pod, &resources);
+    let Some(killed) =
+        resources.long_running().find(|own| own.name == name).map(|own| own.resources.request_limit(Memory))
+    else {
         return;
     };
 
     make_increase_urgent(pass, name);
 
-    let ceiling_of =
-        |shape: &Shape| shape.enforced_memory_limit(name).or(shape.container(name)?.resources.requests.memory);
-    let declared = declared_pod(subject, &pass.status, &shape, pod.declared.as_deref());
-    let constraints = Constraints { features: subject.world.features, ..Constraints::default() };
+    let ceiling_of = |resources: &PodResources| {
+        resources.enforced_memory_limit(name).or(resources.container(name)?.resources.requests.memory)
+    };
+    let declared = declared_pod(subject, &pass.status, &resources, pod.declared.as_deref());
+    let constraints = Constraints { features: subject.cluster.features, ..Constraints::default() };
     let job = Job {
-        pod: &shape,
+        pod: &resources,
         declared: &declared,
-        aims: &pass.status.target,
+        targets: &pass.status.target,
         settings: &subject.settings,
         constraints: &constraints,
     };
-    if ceiling_of(&size(&job).shape) > ceiling_of(&shape) {
+    if ceiling_of(&size(&job).resources) > ceiling_of(&resources) {
         // The target already gives this pod more than it died with.
         return;
     }
@@ -115,17 +119,17 @@ fn raise_floor(pass: &mut Pass<'_>, pod: &Pod, name: &str) {
     let grown = |amount: Quantity| {
         amount.scale_up(STEP_PERCENT, 100).max(amount + LEAST_STEP).round_up(Quantity::MIB).min(Quantity::LARGEST)
     };
-    let limit = shape.enforced_memory_limit(name).map(grown);
+    let limit = resources.enforced_memory_limit(name).map(grown);
     let earlier = pass.oom_floor(name, Memory);
     // At the ceiling every kill asks for the same limit, and they must not add up to a larger request either.
     let is_repeat = limit.is_some() && earlier.is_some_and(|floor| floor.limit >= limit);
     let request =
         (!is_repeat).then(|| subject.settings.rules(name, Memory).bound(grown(killed.request_or_zero()), Memory));
-    hold_up(pass, name, Pair { request, limit });
+    hold_up(pass, name, RequestLimit { request, limit });
 }
 
 /// Sets the floor under a container that has run out of memory, or nearly.
-pub fn hold_up(pass: &mut Pass<'_>, name: &str, Pair { request, limit }: Pair) {
+pub fn hold_up(pass: &mut Pass<'_>, name: &str, RequestLimit { request, limit }: RequestLimit) {
     let (container, until) = (name.into(), pass.now + FLOOR_LASTS);
     pass.add_floor(Floor { container, resource: Memory, request, limit, reason: Reason::OOMRecovery, until });
 }

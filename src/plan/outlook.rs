@@ -3,9 +3,9 @@
 use super::pass::Pass;
 use crate::api::MODE_LABEL;
 use crate::api::policy::Mode;
-use crate::api::record::Phase;
-use crate::reason::{Note, Reason};
-use crate::schedule::Span;
+use crate::api::workload_size::Phase;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Span;
 
 pub fn outlook(pass: &Pass<'_>, namespace: &str, has_record: bool, blocked_by: Option<&Note>) -> Vec<String> {
     let status = &pass.status;

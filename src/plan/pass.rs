@@ -1,28 +1,28 @@
 //! The working state of one look at one workload.
 
 use super::gates::Gates;
-use super::memory::Memory;
-use super::subject::Subject;
+use super::memory::WorkloadState;
+use super::subject::Workload;
 use super::{Action, Watch};
-use crate::api::record::{Change, Floor, HistoryEntry, MoveState, Status};
-use crate::api::size::{Aim, Aims};
+use crate::api::size::{ResourceTarget, Targets};
+use crate::api::workload_size::{Change, Floor, HistoryEntry, MoveState, Status};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{RequestLimit, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
-use crate::model::shape::Shape;
-use crate::reason::{Note, Reason};
-use crate::resources::{Pair, Resource};
-use crate::schedule::{Span, Time};
+use crate::model::pod_resources::PodResources;
 
 const LONGEST_HISTORY: usize = 12;
 
 pub struct Pass<'a> {
-    pub subject: &'a Subject<'a>,
-    pub memory: &'a Memory,
+    pub subject: &'a Workload<'a>,
+    pub memory: &'a WorkloadState,
     pub now: Time,
     /// Oldest first, finished ones included.
     pub pods: Vec<&'a Pod>,
     pub gates: Gates,
     /// The template as the API server would complete it.
-    pub template: Shape,
+    pub template: PodResources,
     /// The record, which each step brings up to date.
     pub status: Status,
 
@@ -45,15 +45,19 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(subject: &'a Subject<'a>, memory: &'a Memory, now: Time) -> Self {
+    pub fn new(subject: &'a Workload<'a>, memory: &'a WorkloadState, now: Time) -> Self {
         let stored = subject.stored().ok().flatten();
         let gates = Gates::of(subject, stored, now);
         Self {
             subject,
             memory,
             now,
-            pods: subject.inventory.pods_of(&subject.id.uid),
-            template: subject.template.as_ref().map(|template| subject.defaulted(&template.shape)).unwrap_or_default(),
+            pods: subject.namespace_state.pods_of(&subject.id.uid),
+            template: subject
+                .template
+                .as_ref()
+                .map(|template| subject.defaulted(&template.resources))
+                .unwrap_or_default(),
             status: stored.cloned().unwrap_or_default(),
             recommended: None,
             trims: Vec::new(),
@@ -109,26 +113,26 @@ impl<'a> Pass<'a> {
     }
 
     /// The target's aims whose latest move is in `state`.
-    pub fn aims_in(&self, state: MoveState) -> Aims {
+    pub fn aims_in(&self, state: MoveState) -> Targets {
         let moves = &self.status.moves;
         self.status.target.filter_map(|name, resource, aim| (moves.get(name, resource)?.state == state).then_some(*aim))
     }
 
     /// The target without the moves that are still on trial.
-    pub fn before_trial(&self) -> Aims {
-        let mut aims = self.status.target.clone();
+    pub fn before_trial(&self) -> Targets {
+        let mut targets = self.status.target.clone();
         for (name, resource, moved) in self.status.moves.iter().filter(|(_, _, moved)| moved.state == MoveState::Trial)
         {
-            aims.put(name, resource, moved.from);
+            targets.put(name, resource, moved.from);
         }
-        aims
+        targets
     }
 
     /// The aims that undo withdrawn sizes in `pod`. For as long as a backoff runs, a pod that has the size that hurt
     /// is brought back, whatever has changed since. So is one that podfit had moved only part of the way there.
-    pub fn undoing(&self, pod: &Shape, is_podfits_work: bool) -> Aims {
+    pub fn undoing(&self, pod: &PodResources, is_podfits_work: bool) -> Targets {
         self.before_trial().filter_map(|name, resource, aim| {
-            let own = pod.container(name)?.resources.pair(resource);
+            let own = pod.container(name)?.resources.request_limit(resource);
             let setback =
                 self.status.setbacks.get(name, resource).filter(|setback| self.now < setback.backoff.retry_at)?;
             let is_withdrawn =
@@ -144,7 +148,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The size for new pods.
-    pub fn handed_out(&self) -> Aims {
+    pub fn handed_out(&self) -> Targets {
         let has_canary = self.status.change.as_ref().is_some_and(|change| change.in_place);
         if has_canary { self.before_trial() } else { self.status.target.clone() }
     }
@@ -167,7 +171,7 @@ impl<'a> Pass<'a> {
 }
 
 /// Whether a container with `own` has been taken at least part of the way from `from` to `to`.
-pub fn has_moved(own: Pair, from: Option<Aim>, to: &Aim) -> bool {
+pub fn has_moved(own: RequestLimit, from: Option<ResourceTarget>, to: &ResourceTarget) -> bool {
     match from {
         Some(from) if is_decrease(Some(from), to) => {
             let has_lower_limit = own.limit.is_some() && own.limit < from.least_limit;
@@ -179,7 +183,7 @@ pub fn has_moved(own: Pair, from: Option<Aim>, to: &Aim) -> bool {
 }
 
 /// Whether going from `from` to `to` takes something away.
-pub fn is_decrease(from: Option<Aim>, to: &Aim) -> bool {
-    let frees_limit = |from: Aim| to.least_limit < from.least_limit || (from.raise_only && !to.raise_only);
+pub fn is_decrease(from: Option<ResourceTarget>, to: &ResourceTarget) -> bool {
+    let frees_limit = |from: ResourceTarget| to.least_limit < from.least_limit || (from.raise_only && !to.raise_only);
     from.is_some_and(|from| to.request < from.request || (to.request == from.request && frees_limit(from)))
 }

@@ -1,26 +1,26 @@
 //! Decides whether to write a size to the workload's template, and which.
 
 use super::Action;
-use super::budget::Budget;
+use super::budget::ClusterLimits;
 use super::draft::{Draft, draft, undo_draft};
 use super::live::{Fleet, Member};
 use super::pass::Pass;
 use super::refresh::without_nudges;
 use crate::api::policy::{Mode, PersistStrategy, PersistWhen};
-use crate::api::record::{Backoff, OpenPersist};
-use crate::api::size::Size;
+use crate::api::size::PodSize;
+use crate::api::workload_size::{Backoff, OpenPersist};
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Span;
 use crate::model::meta::BuiltIn;
 use crate::model::pod::Pod;
-use crate::model::record::short_hash;
-use crate::model::shape::Shape;
+use crate::model::pod_resources::PodResources;
+use crate::model::workload_size::short_hash;
 use crate::patch::describe;
-use crate::reason::{Note, Reason};
-use crate::schedule::Span;
 
 /// A rollout that has not finished by then stops counting against the cap.
 const ROLLOUT_DEADLINE: Span = Span::minutes(15);
 
-pub fn decide(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut Budget) {
+pub fn decide(pass: &mut Pass<'_>, fleet: &Fleet<'_>, budget: &mut ClusterLimits) {
     let undo = undo_draft(pass, fleet);
     pass.is_reverting |=
         undo.is_some() && pass.status.persist_setback.as_ref().is_none_or(|setback| setback.retry_at <= pass.now);
@@ -65,11 +65,11 @@ fn close_if_ended(pass: &mut Pass<'_>, must_undo: bool) {
     match outcome {
         Ok(()) => {
             pass.status.persist_setback.take_if(|setback| setback.reason != Reason::PersistOverwritten);
-            let shape = |size: &Size| Shape {
+            let resources = |size: &PodSize| PodResources {
                 envelope: Some(size.envelope.unwrap_or_default()),
                 ..pass.template.with_size(size)
             };
-            let detail = format!("template: {}", describe(&shape(&open.from), &shape(&open.to)));
+            let detail = format!("template: {}", describe(&resources(&open.from), &resources(&open.to)));
             pass.announce(Reason::Persisted.because(detail));
         }
         Err(note) => {
@@ -92,7 +92,7 @@ fn close_if_ended(pass: &mut Pass<'_>, must_undo: bool) {
 }
 
 /// Opens a persist if one is due. `Ok` means that the template already has the size.
-fn open(pass: &mut Pass<'_>, fleet: &Fleet<'_>, undo: Option<Draft>, budget: &Budget) -> Result<(), Note> {
+fn open(pass: &mut Pass<'_>, fleet: &Fleet<'_>, undo: Option<Draft>, budget: &ClusterLimits) -> Result<(), Note> {
     let subject = pass.subject;
     let is_undo = undo.is_some();
     let draft = match undo {
@@ -161,7 +161,7 @@ fn check_ownership(pass: &Pass<'_>) -> Result<(), Note> {
     }
 }
 
-fn check_readiness(pass: &Pass<'_>, fleet: &Fleet<'_>, new_pod: &Shape, must_match: bool) -> Result<(), Note> {
+fn check_readiness(pass: &Pass<'_>, fleet: &Fleet<'_>, new_pod: &PodResources, must_match: bool) -> Result<(), Note> {
     if let Some(gate) = &pass.gates.closed {
         return Err(waiting(gate.to_string()));
     }
@@ -188,13 +188,14 @@ fn check_readiness(pass: &Pass<'_>, fleet: &Fleet<'_>, new_pod: &Shape, must_mat
     if let Some(member) = fleet.members.iter().find(is_unsettled) {
         return Err(waiting(format!("{} does not have the size yet", member.pod.name)));
     }
-    let size_of = |pod: &Pod| Some(without_nudges(pod, pod.shape.as_deref().ok()?));
-    let has_run = |pod: &&Pod| size_of(pod).is_some_and(|shape| shape.has_containers_of(new_pod));
+    let size_of = |pod: &Pod| Some(without_nudges(pod, pod.resources.as_deref().ok()?));
+    let has_run = |pod: &&Pod| size_of(pod).is_some_and(|resources| resources.has_containers_of(new_pod));
     if !must_match && !fleet.members.is_empty() && !pass.pods.iter().any(has_run) {
         return Err(waiting("no pod has run with the whole of the new size yet"));
     }
     // A pod that is adopted into the new template must really be a pod of it.
-    let matches = |shape: Shape| shape.has_containers_of(new_pod) && shape.envelope == new_pod.envelope;
+    let matches =
+        |resources: PodResources| resources.has_containers_of(new_pod) && resources.envelope == new_pod.envelope;
     match pass.pods.iter().find(|pod| must_match && pod.is_active() && !size_of(pod).is_some_and(matches)) {
         Some(pod) => {
             Err(waiting(format!("{} differs from the new template, and strategy: InPlace replaces no pod", pod.name)))

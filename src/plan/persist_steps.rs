@@ -7,14 +7,14 @@
 use serde_json::{Value, json};
 
 use crate::api::annotation::{Annotation, Declared, Marker};
-use crate::api::record::OpenPersist;
-use crate::api::size::Size;
+use crate::api::size::PodSize;
+use crate::api::workload_size::OpenPersist;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::{Span, Time};
 use crate::model::controller::{Rollout, template_of};
 use crate::model::meta::BuiltIn;
 use crate::model::pod::REVISION_LABEL;
 use crate::patch::template::{fingerprint, guarded_diff, object_at, set_size};
-use crate::reason::{Note, Reason};
-use crate::schedule::{Span, Time};
 
 const DEADLINE: Span = Span::minutes(2);
 
@@ -22,7 +22,7 @@ const DEADLINE: Span = Span::minutes(2);
 pub struct Situation<'a> {
     pub kind: BuiltIn,
     pub open: &'a OpenPersist,
-    pub declared: &'a Size,
+    pub declared: &'a PodSize,
     pub may_begin: bool,
     pub workload: &'a Value,
     /// The workload's own ReplicaSets or ControllerRevisions.
@@ -87,24 +87,24 @@ impl Situation<'_> {
         self.workload.pointer(self.kind.template_pointer()).unwrap_or(&Value::Null)
     }
 
-    fn has_size(&self, size: &Size) -> bool {
-        template_of(self.kind, self.workload).is_ok_and(|template| template.shape.size() == *size)
+    fn has_size(&self, size: &PodSize) -> bool {
+        template_of(self.kind, self.workload).is_ok_and(|template| template.resources.size() == *size)
     }
 
     /// The revision or ReplicaSet whose template is the workload's, at `size`.
-    fn revision_with(&self, size: &Size) -> Option<&Value> {
+    fn revision_with(&self, size: &PodSize) -> Option<&Value> {
         let wanted = fingerprint(self.template());
         let matching = self.revisions.iter().filter(|revision| {
             let holder = revision.get("data").unwrap_or(revision);
             let mut template = holder["spec"]["template"].clone();
             template.as_object_mut().map(|fields| fields.remove("$patch"));
             fingerprint(&template) == wanted
-                && template_of(BuiltIn::ReplicaSet, holder).is_ok_and(|own| own.shape.size() == *size)
+                && template_of(BuiltIn::ReplicaSet, holder).is_ok_and(|own| own.resources.size() == *size)
         });
         matching.max_by_key(|revision| (revision["revision"].as_i64(), revision["spec"]["replicas"].as_i64()))
     }
 
-    fn write_size(&self, workload: &mut Value, size: &Size) {
+    fn write_size(&self, workload: &mut Value, size: &PodSize) {
         workload.pointer_mut(self.kind.template_pointer()).into_iter().for_each(|template| set_size(template, size));
         let declared = Declared {
             size: self.declared.clone(),
@@ -190,11 +190,11 @@ impl Situation<'_> {
     }
 
     /// The write that makes the existing pods count as pods of the template, while one is left to make.
-    fn adoption(&self, marker: &Marker, size: &Size) -> Option<Step> {
+    fn adoption(&self, marker: &Marker, size: &PodSize) -> Option<Step> {
         if let Some(name) = &marker.replica_set {
             let replica_set = self.revisions.iter().find(|revision| name_of(revision) == *name)?;
             let is_done =
-                template_of(BuiltIn::ReplicaSet, replica_set).is_ok_and(|template| template.shape.size() == *size);
+                template_of(BuiltIn::ReplicaSet, replica_set).is_ok_and(|template| template.resources.size() == *size);
             let patch = || edit(replica_set, |edited| set_size(&mut edited["spec"]["template"], size));
             return (!is_done).then(|| Step::PatchReplicaSet(name.clone(), patch()));
         }

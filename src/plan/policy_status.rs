@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subject::{Subject, controller_of};
+use super::subject::{Workload, controller_of};
 use crate::api::condition::Condition;
 use crate::api::policy::PolicyStatus;
+use crate::base::reason::Reason;
+use crate::base::schedule::Time;
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::policy::Policy;
-use crate::model::world::{WorkloadKey, World};
-use crate::reason::Reason;
-use crate::schedule::Time;
 
 const MOST_LISTED: usize = 20;
 
@@ -20,17 +20,18 @@ pub struct Update {
 }
 
 /// The statuses that differ from what is stored. Policies in namespaces that have not opted in match nothing.
-pub fn updates(world: &World, now: Time) -> Vec<Update> {
+pub fn updates(cluster: &ClusterState, now: Time) -> Vec<Update> {
     let mut matches = BTreeMap::<(Option<&str>, String), BTreeSet<String>>::new();
-    for (namespace, inventory) in
-        world.opted_in().filter(|(_, inventory)| world.policies_in(inventory).next().is_some())
+    for (namespace, namespace_state) in
+        cluster.opted_in().filter(|(_, namespace_state)| cluster.policies_in(namespace_state).next().is_some())
     {
-        for uid in inventory.owners() {
-            let Some(controller) = controller_of(world, &WorkloadKey { namespace: namespace.into(), uid: uid.clone() })
+        for uid in namespace_state.owners() {
+            let Some(controller) =
+                controller_of(cluster, &WorkloadKey { namespace: namespace.into(), uid: uid.clone() })
             else {
                 continue;
             };
-            let Some(subject) = Subject::new(world, namespace, &controller, None) else { continue };
+            let Some(subject) = Workload::new(cluster, namespace, &controller, None) else { continue };
             for policy in &subject.policies {
                 let (scope, workload) = match policy.is_cluster_wide {
                     true => (None, format!("{namespace}/{}", subject.id)),
@@ -40,11 +41,10 @@ pub fn updates(world: &World, now: Time) -> Vec<Update> {
             }
         }
     }
-    let namespaced = world
-        .namespaces
-        .iter()
-        .flat_map(|(name, inventory)| inventory.policies.values().map(move |policy| (Some(name.as_str()), policy)));
-    let all = world.cluster_policies.values().map(|policy| (None, policy)).chain(namespaced);
+    let namespaced = cluster.namespaces.iter().flat_map(|(name, namespace_state)| {
+        namespace_state.policies.values().map(move |policy| (Some(name.as_str()), policy))
+    });
+    let all = cluster.cluster_policies.values().map(|policy| (None, policy)).chain(namespaced);
     all.filter_map(|(scope, policy)| {
         let status = status_of(policy, matches.remove(&(scope, policy.name.clone())).unwrap_or_default(), now);
         (status != policy.status).then(|| Update {

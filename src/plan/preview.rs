@@ -2,23 +2,23 @@
 //!
 //! It runs the planner's own steps, starting from what the user declared.
 
-use super::budget::{Budget, Caps};
+use super::budget::{Caps, ClusterLimits};
 use super::draft::{Draft, draft};
-use super::memory::Memory;
+use super::memory::WorkloadState;
 use super::pass::Pass;
-use super::subject::{Subject, controller_of};
+use super::subject::{Workload, controller_of};
 use super::wanted::wanted;
 use super::{baseline, live, oom, target};
 use crate::api::policy::{Change, Mode, Profile, ResourceTuning};
-use crate::api::record::Recommendation;
-use crate::api::size::{Aim, Aims, ByContainer, Size};
+use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
+use crate::api::workload_size::Recommendation;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Resource, Side};
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
+use crate::model::pod_resources::PodResources;
 use crate::model::settings::Settings;
-use crate::model::shape::Shape;
-use crate::model::world::{WorkloadKey, World};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{Resource, Side};
-use crate::schedule::{Span, Time};
 
 /// A request this close to the recommendation has reached it.
 const NEAR_PERCENT: i64 = 10;
@@ -33,11 +33,11 @@ pub enum Evidence {
 #[derive(Debug)]
 pub struct Preview {
     /// A new pod as the user declared it, and as podfit would size it.
-    pub declared: Shape,
-    pub sized: Shape,
+    pub declared: PodResources,
+    pub sized: PodResources,
     /// The template that gives each of those. What a default supplies is not in it.
-    pub declared_template: Shape,
-    pub sized_template: Shape,
+    pub declared_template: PodResources,
+    pub sized_template: PodResources,
     pub used: ByContainer<Quantity>,
     pub recommended: ByContainer<Recommendation>,
     /// What keeps `sized` from `recommended`, or a decrease from freeing anything.
@@ -54,28 +54,34 @@ pub fn is_near(request: Option<Quantity>, recommended: Quantity) -> bool {
 }
 
 /// `None` if `key` is no workload, or has no template.
-pub fn preview(world: &World, key: &WorkloadKey, memory: &Memory, evidence: Evidence, now: Time) -> Option<Preview> {
-    let controller = controller_of(world, key)?;
-    let mut subject = Subject::new(world, &key.namespace, &controller, None)?;
+pub fn preview(
+    cluster: &ClusterState,
+    key: &WorkloadKey,
+    memory: &WorkloadState,
+    evidence: Evidence,
+    now: Time,
+) -> Option<Preview> {
+    let controller = controller_of(cluster, key)?;
+    let mut subject = Workload::new(cluster, &key.namespace, &controller, None)?;
     let was_adaptive = subject.settings.profile == Profile::Adaptive;
-    let is_off_limits = world.is_off_limits(&key.namespace);
+    let is_off_limits = cluster.is_off_limits(&key.namespace);
     if !is_off_limits {
         opt_in(&mut subject, evidence);
     }
     let mut pass = Pass::new(&subject, memory, now);
     baseline::track(&mut pass);
     oom::recover(&mut pass);
-    let declared_template = subject.template.as_ref()?.shape.with_size(&pass.status.declared);
-    let declared_template = Shape { envelope: pass.status.declared.envelope, ..declared_template };
+    let declared_template = subject.template.as_ref()?.resources.with_size(&pass.status.declared);
+    let declared_template = PodResources { envelope: pass.status.declared.envelope, ..declared_template };
     pass.template = subject.defaulted(&declared_template);
 
     let unreadable = subject.stored().err().map(|cause| Reason::RecordUnreadable.because(cause));
     let may_size = pass.gates.sizes_new_pods && unreadable.is_none();
-    let mut aims = Some(steady_aims(&mut pass, was_adaptive)).filter(|_| may_size).unwrap_or_default();
-    keep_persisted(&pass, &mut aims);
-    pass.status.target = aims.clone();
-    let fleet = live::assess(&pass, &Budget::new(Caps::default(), &World::default(), now));
-    let drafted = (!aims.is_empty()).then(|| draft(&pass, &fleet, &pass.template, &aims)).transpose();
+    let mut targets = Some(steady_aims(&mut pass, was_adaptive)).filter(|_| may_size).unwrap_or_default();
+    keep_persisted(&pass, &mut targets);
+    pass.status.target = targets.clone();
+    let fleet = live::assess(&pass, &ClusterLimits::new(Caps::default(), &ClusterState::default(), now));
+    let drafted = (!targets.is_empty()).then(|| draft(&pass, &fleet, &pass.template, &targets)).transpose();
 
     let gate = match &pass.gates.closed {
         _ if is_off_limits => Some(Reason::NotOptedIn.because(format!("podfit never acts in {}", key.namespace))),
@@ -88,7 +94,8 @@ pub fn preview(world: &World, key: &WorkloadKey, memory: &Memory, evidence: Evid
         .unwrap_or_else(|| Draft { values: declared_template.size(), pod: pass.template.clone() });
     // An envelope that only the pods have comes along in the draft, and was there before podfit too.
     let injected = fleet.members.iter().rev().find_map(|member| member.declared.envelope);
-    let declared = Shape { envelope: pass.template.envelope.or(sized.envelope.and(injected)), ..pass.template.clone() };
+    let declared =
+        PodResources { envelope: pass.template.envelope.or(sized.envelope.and(injected)), ..pass.template.clone() };
 
     held_by.extend(pass.blockers.iter().cloned());
     held_by.extend(fleet.new_pod.iter().flat_map(|pod| &pod.notes).cloned());
@@ -122,7 +129,7 @@ pub fn preview(world: &World, key: &WorkloadKey, memory: &Memory, evidence: Evid
 }
 
 /// Policies hold, apart from those that only say when or how the size arrives.
-fn opt_in(subject: &mut Subject<'_>, evidence: Evidence) {
+fn opt_in(subject: &mut Workload<'_>, evidence: Evidence) {
     subject.ceiling = Mode::Auto;
     subject.settings = Settings::merge(Mode::Auto, &subject.policies);
     let settings = &mut subject.settings;
@@ -138,7 +145,7 @@ fn opt_in(subject: &mut Subject<'_>, evidence: Evidence) {
 /// A target in the record stands unless it follows the daily cycle or its usage is stale, so that this agrees with the
 /// server. Floors and setbacks always stand. What is only copied from running pods is no size of podfit's, so the pods
 /// are left out.
-fn steady_aims(pass: &mut Pass<'_>, was_adaptive: bool) -> Aims {
+fn steady_aims(pass: &mut Pass<'_>, was_adaptive: bool) -> Targets {
     let is_current = !was_adaptive && pass.memory.usage_fault.is_none();
     pass.status.target = pass.status.target.filter_map(|_, _, aim| (!aim.held && is_current).then_some(*aim));
     let pods = std::mem::take(&mut pass.pods);
@@ -151,28 +158,28 @@ fn steady_aims(pass: &mut Pass<'_>, was_adaptive: bool) -> Aims {
 }
 
 /// Where podfit would change nothing, a template keeps what it has, which may be an earlier persist.
-fn keep_persisted(pass: &Pass<'_>, aims: &mut Aims) {
+fn keep_persisted(pass: &Pass<'_>, targets: &mut Targets) {
     for (name, resource) in slots(&pass.template) {
         let [present, declared] = [&pass.status.basis, &pass.status.declared]
-            .map(|size| size.containers.get(name).map(|own| own.pair(resource)).unwrap_or_default());
+            .map(|size| size.containers.get(name).map(|own| own.request_limit(resource)).unwrap_or_default());
         if let Some(request) =
-            present.request.filter(|_| present != declared && aims.get(name, resource).is_none_or(|aim| aim.held))
+            present.request.filter(|_| present != declared && targets.get(name, resource).is_none_or(|aim| aim.held))
         {
-            aims.set(name, resource, Aim { least_limit: present.limit, ..Aim::at(request) });
+            targets.set(name, resource, ResourceTarget { least_limit: present.limit, ..ResourceTarget::at(request) });
         }
     }
 }
 
-fn with_values(template: &Shape, values: &Size) -> Shape {
-    Shape { envelope: values.envelope, ..template.with_size(values) }
+fn with_values(template: &PodResources, values: &PodSize) -> PodResources {
+    PodResources { envelope: values.envelope, ..template.with_size(values) }
 }
 
-fn slots(pod: &Shape) -> impl Iterator<Item = (&str, Resource)> {
+fn slots(pod: &PodResources) -> impl Iterator<Item = (&str, Resource)> {
     pod.long_running().flat_map(|own| Resource::ALL.map(|resource| (own.name.as_str(), resource)))
 }
 
 /// Why the source or a policy leaves a request away from the recommendation.
-fn shortfall(pass: &Pass<'_>, sized: &Shape, name: &str, resource: Resource) -> Option<Note> {
+fn shortfall(pass: &Pass<'_>, sized: &PodResources, name: &str, resource: Resource) -> Option<Note> {
     let rules = pass.subject.settings.rules(name, resource);
     let wanted = match wanted(pass, name, resource) {
         Ok(wanted) => wanted?,
@@ -191,8 +198,9 @@ fn shortfall(pass: &Pass<'_>, sized: &Shape, name: &str, resource: Resource) -> 
 }
 
 /// The scheduler counts the envelope or a larger init container, and not what the containers gave up.
-fn unfreed(declared: &Shape, sized: &Shape, resource: Resource) -> Option<Note> {
-    let sum = |pod: &Shape| pod.long_running().filter_map(|own| own.resources.requests[resource]).sum::<Quantity>();
+fn unfreed(declared: &PodResources, sized: &PodResources, resource: Resource) -> Option<Note> {
+    let sum =
+        |pod: &PodResources| pod.long_running().filter_map(|own| own.resources.requests[resource]).sum::<Quantity>();
     let (given_up, freed) = (sum(declared) - sum(sized), declared.requests()[resource] - sized.requests()[resource]);
     let has_envelope = sized.defaulted_envelope().is_some_and(|own| own[(resource, Side::Request)].is_some());
     let cause = if has_envelope { "its pod-level request, which envelope: Fit lowers" } else { "an init container" };

@@ -7,14 +7,14 @@ use super::live::{Fleet, Member};
 use super::pass::{Pass, has_moved, is_decrease};
 use super::rescued;
 use crate::api::policy::{PersistWhen, Promote};
-use crate::api::record::{Change, Move, MoveState, Phase, Range};
+use crate::api::workload_size::{Change, Move, MoveState, Phase, Range};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 use crate::model::meta::{BuiltIn, Uid};
 use crate::model::pod::Pod;
+use crate::model::pod_resources::PodResources;
 use crate::model::pod_status;
-use crate::model::shape::Shape;
-use crate::reason::{Note, Reason};
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
 
 /// How long a move can still be withdrawn after its change has settled, and at the very most.
 const WATCH: Span = Span::days(1);
@@ -49,8 +49,8 @@ pub fn canary_count(pass: &Pass<'_>, pods: usize) -> usize {
 pub fn is_exposed(pass: &Pass<'_>, member: &Member<'_>) -> bool {
     let mut latest = pass.status.moves.iter().filter(|(_, _, moved)| moved.at >= pass.change_started());
     let has_part = member.pod.edits.is_empty()
-        && latest.any(|(name, resource, moved)| has_move(pass, member.shape, name, resource, moved));
-    let is_there = member.at_target.shape == *member.shape && (member.shortfall().is_none() || has_part);
+        && latest.any(|(name, resource, moved)| has_move(pass, member.resources, name, resource, moved));
+    let is_there = member.at_target.resources == *member.resources && (member.shortfall().is_none() || has_part);
     // A rescued pod keeps its memory for a while, and so says nothing about having less.
     let is_cushioned = rescued::holding(member.pod, pass.now).is_some()
         && pass.aims_in(MoveState::Trial).iter().any(|(name, resource, aim)| {
@@ -60,8 +60,8 @@ pub fn is_exposed(pass: &Pass<'_>, member: &Member<'_>) -> bool {
     is_there && member.is_scheduled() && !member.is_boosted() && !member.pod.is_skipped && !is_cushioned
 }
 
-fn has_move(pass: &Pass<'_>, pod: &Shape, name: &str, resource: Resource, moved: &Move) -> bool {
-    let own = pod.container(name).map(|own| own.resources.pair(resource));
+fn has_move(pass: &Pass<'_>, pod: &PodResources, name: &str, resource: Resource, moved: &Move) -> bool {
+    let own = pod.container(name).map(|own| own.resources.request_limit(resource));
     own.zip(pass.status.target.get(name, resource)).is_some_and(|(own, aim)| has_moved(own, moved.from, aim))
 }
 
@@ -162,7 +162,7 @@ pub fn advance(pass: &mut Pass<'_>, fleet: &Fleet<'_>) -> Canaries {
     let before: Vec<_> = trial_began.collect();
     let is_untouched = |member: &Member<'_>| {
         before.iter().all(|(name, resource, request)| {
-            member.shape.container(name).is_none_or(|own| own.resources.requests[*resource] == Some(*request))
+            member.resources.container(name).is_none_or(|own| own.resources.requests[*resource] == Some(*request))
         })
     };
     // An earlier trial's canary goes on as the canary, so that no more pods are put at risk.
@@ -180,8 +180,8 @@ fn is_down_regardless(member: &Member<'_>, change: &Change) -> bool {
 
 /// Where only a dry run can tell, new pods are not held back for a canary that may never exist.
 fn is_surely_resizable(pass: &Pass<'_>, member: &Member<'_>) -> bool {
-    let features = pass.subject.world.features;
-    features.has_resize_subresource && (member.shape.envelope.is_none() || features.resizes_envelopes())
+    let features = pass.subject.cluster.features;
+    features.has_resize_subresource && (member.resources.envelope.is_none() || features.resizes_envelopes())
 }
 
 /// Whether a pod that ran to completion had the target, as a CronJob's may between two looks.
@@ -189,7 +189,9 @@ fn has_completed_run(pass: &Pass<'_>, fleet: &Fleet<'_>) -> bool {
     let Some(new_pod) = &fleet.new_pod else { return false };
     let completed =
         pass.pods.iter().filter(|pod| pod.status.phase == pod_status::Phase::Succeeded && !pod.is_terminating);
-    completed.filter_map(|pod| pod.shape.as_deref().ok()).any(|shape| shape.has_containers_of(&new_pod.shape))
+    completed
+        .filter_map(|pod| pod.resources.as_deref().ok())
+        .any(|resources| resources.has_containers_of(&new_pod.resources))
 }
 
 /// Passes the observation if nothing speaks against it, or if a person says so.
@@ -246,8 +248,10 @@ fn judge(pass: &mut Pass<'_>, change: &mut Change, exposed: &[&Member<'_>]) {
 /// A move's watch runs from when a pod first has it, which for one that only new pods can get may be much later.
 fn start_watches(pass: &mut Pass<'_>, change: &mut Change) {
     pass.status.moves = pass.status.moves.filter_map(|name, resource, moved| {
-        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_deref().ok());
-        if moved.state != MoveState::Untried || !shapes.any(|shape| has_move(pass, shape, name, resource, moved)) {
+        let mut pod_resources = pass.pods.iter().filter_map(|pod| pod.resources.as_deref().ok());
+        if moved.state != MoveState::Untried
+            || !pod_resources.any(|resources| has_move(pass, resources, name, resource, moved))
+        {
             return Some(*moved);
         }
         change.settled_at = None;

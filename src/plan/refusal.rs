@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Resize;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{PerResource, Resource, Side};
+use crate::base::schedule::{Span, Time};
 use crate::model::limit_range::LimitRange;
 use crate::model::meta::Uid;
-use crate::reason::{Note, Reason};
-use crate::resources::{PerResource, Resource, Side};
-use crate::schedule::{Span, Time};
 
 const LONGEST_BACKOFF: Span = Span::hours(6);
 /// Until the cache shows the pod that was just disrupted, the next one could look safe to take.

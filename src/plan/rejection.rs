@@ -3,12 +3,12 @@
 use super::gates::Gates;
 use super::pass::Pass;
 use super::withdraw::{Scope, withdraw};
-use crate::api::record::{Backoff, Move, MoveState, RejectionState};
-use crate::api::size::Aim;
-use crate::model::rejection::Rejection;
-use crate::reason::Reason;
-use crate::resources::Resource;
-use crate::schedule::Span;
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::{Backoff, Move, MoveState, RejectionState};
+use crate::base::reason::Reason;
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
+use crate::model::failed_create::FailedCreate;
 
 const SUSPENSION: Span = Span::minutes(10);
 /// A pod that was sized just before a withdrawal may be refused just after it.
@@ -45,10 +45,10 @@ pub fn answer(pass: &mut Pass<'_>) {
 }
 
 /// The latest refusal of a pod that podfit's work had changed.
-fn latest_rejection<'a>(pass: &mut Pass<'a>) -> Option<&'a Rejection> {
-    let (inventory, status) = (pass.subject.inventory, &pass.status);
-    let differs = |(name, resource, aim): (&str, Resource, &Aim)| {
-        let declared = status.declared.containers.get(name).map(|own| own.pair(resource)).unwrap_or_default();
+fn latest_rejection<'a>(pass: &mut Pass<'a>) -> Option<&'a FailedCreate> {
+    let (namespace_state, status) = (pass.subject.namespace_state, &pass.status);
+    let differs = |(name, resource, aim): (&str, Resource, &ResourceTarget)| {
+        let declared = status.declared.containers.get(name).map(|own| own.request_limit(resource)).unwrap_or_default();
         declared.request != Some(aim.request) || aim.least_limit > declared.limit
     };
     let handed_out = &status.size.as_ref()?.containers;
@@ -56,11 +56,11 @@ fn latest_rejection<'a>(pass: &mut Pass<'a>) -> Option<&'a Rejection> {
         return None;
     }
     let answered = status.rejection.as_ref().map(|state| state.answered_at + IN_FLIGHT);
-    let own = inventory
-        .rejections
+    let own = namespace_state
+        .failed_creates
         .values()
-        .filter(|rejection| *inventory.workload_of(&rejection.controller) == pass.subject.id.uid);
-    let is_new = |rejection: &&Rejection| {
+        .filter(|rejection| *namespace_state.workload_of(&rejection.controller) == pass.subject.id.uid);
+    let is_new = |rejection: &&FailedCreate| {
         (pass.change_started()..=pass.now + Span::minutes(1)).contains(&rejection.at) && Some(rejection.at) > answered
     };
     let (by_quota, others): (Vec<_>, Vec<_>) = own.filter(is_new).partition(|rejection| rejection.is_by_quota());
@@ -69,7 +69,7 @@ fn latest_rejection<'a>(pass: &mut Pass<'a>) -> Option<&'a Rejection> {
 
 /// Pods on their way out still count against a quota, so a refusal by one may pass. It counts once no pod has got
 /// through for a while.
-fn lasting<'a>(pass: &mut Pass<'a>, by_quota: Vec<&'a Rejection>) -> Option<&'a Rejection> {
+fn lasting<'a>(pass: &mut Pass<'a>, by_quota: Vec<&'a FailedCreate>) -> Option<&'a FailedCreate> {
     let newest_pod = pass.pods.iter().map(|pod| pod.created).max();
     let unanswered = by_quota.into_iter().filter(|rejection| Some(rejection.at) > newest_pod);
     let first = unanswered.min_by_key(|rejection| (rejection.at, &rejection.message))?;
@@ -87,7 +87,7 @@ fn recall_moves_from_declared(pass: &mut Pass<'_>) {
             pass.status.moves.set(
                 name,
                 resource,
-                Move { from: request.map(Aim::at), at: pass.now, state: MoveState::Promoted },
+                Move { from: request.map(ResourceTarget::at), at: pass.now, state: MoveState::Promoted },
             );
         }
     }

@@ -5,12 +5,12 @@ use super::pass::Pass;
 use super::{Plan, Save};
 use crate::api::condition::Condition;
 use crate::api::policy::Mode;
-use crate::api::record::{FORMAT_VERSION, HandedOut, MoveState, Phase, Status, Summary};
-use crate::model::record::{is_same_usage, record_name};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::Resource;
-use crate::schedule::Span;
+use crate::api::workload_size::{AdmissionTarget, FORMAT_VERSION, MoveState, Phase, Status, Summary};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
+use crate::model::workload_size::{is_same_usage, workload_size_name};
 
 /// Learned usage changes with every sample, and is saved this often.
 const SAVE_EVERY: Span = Span::seconds(1830);
@@ -21,7 +21,7 @@ pub fn finish(mut pass: Pass<'_>, fleet: &Fleet<'_>, stored: Option<&Status>) ->
     let mode = subject.settings.mode;
     pass.status.format_version = FORMAT_VERSION;
     pass.status.mode = mode;
-    pass.status.size = Some(HandedOut { containers: pass.handed_out() })
+    pass.status.size = Some(AdmissionTarget { containers: pass.handed_out() })
         .filter(|size| pass.gates.sizes_new_pods && !size.containers.is_empty());
     pass.status.phase = phase(&pass, fleet);
 
@@ -57,10 +57,10 @@ pub fn finish(mut pass: Pass<'_>, fleet: &Fleet<'_>, stored: Option<&Status>) ->
         .then(|| pass.memory.learned.encode())
         .filter(|usage| has_news || !is_same_usage(&fresh.usage, usage));
     let is_measured = subject.settings.source.is_none();
-    let usage_source = subject.world.usage_source.clone().or(fresh.usage_source.clone()).filter(|_| is_measured);
+    let usage_source = subject.cluster.usage_source.clone().or(fresh.usage_source.clone()).filter(|_| is_measured);
     let save = usage.map(|usage| Save {
-        name: record_name(subject.id),
-        replaces: subject.record.map(|record| record.resource_version.to_string()),
+        name: workload_size_name(subject.id),
+        replaces: subject.workload_size.map(|workload_size| workload_size.resource_version.to_string()),
         status: Status { usage, usage_source, saved_at: pass.now, ..fresh },
     });
     Plan {
@@ -172,7 +172,7 @@ fn summary(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Summary {
         };
         let before = total(&|_| None);
         let after = total(&|name| match fleet.new_pod.as_ref().filter(|_| is_in_force) {
-            Some(new_pod) => new_pod.shape.container(name)?.resources.requests[resource],
+            Some(new_pod) => new_pod.resources.container(name)?.resources.requests[resource],
             None => Some(
                 pass.subject
                     .settings
@@ -184,7 +184,7 @@ fn summary(pass: &Pass<'_>, fleet: &Fleet<'_>) -> Summary {
         if before == after { show(before).to_string() } else { format!("{} -> {}", show(before), show(after)) }
     };
     let is_sized = |member: &&Member<'_>| {
-        member.at_target.shape == *member.shape && member.shortfall().is_none() && member.pending.is_none()
+        member.at_target.resources == *member.resources && member.shortfall().is_none() && member.pending.is_none()
     };
     let sized = fleet.members.iter().filter(is_sized).count();
     let all = fleet.members.len() + fleet.faults.len();

@@ -5,21 +5,21 @@ use super::baseline::{declared_pod, kept_size};
 use super::gates::{Allow, Gates};
 use super::refusal::unsupported;
 use super::room::{Room, Standing};
-use super::subject::{Subject, controller_of};
+use super::subject::{Workload, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
 use crate::api::annotation::{Declared, Rescue, Resized};
 use crate::api::policy::{Change, LimitMode, Mode, RescueMode};
-use crate::api::size::Aim;
+use crate::api::size::ResourceTarget;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource::{Cpu, Memory};
+use crate::base::schedule::Time;
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::meta::ObjectId;
 use crate::model::node;
 use crate::model::pod::Pod;
-use crate::model::shape::{Qos, Shape};
-use crate::model::world::{WorkloadKey, World};
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::patch::describe;
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::Resource::{Cpu, Memory};
-use crate::schedule::Time;
 use crate::sizing::{Job, Live, NodeBound, size};
 
 const STEP_PERCENT: i64 = 150;
@@ -50,8 +50,8 @@ pub enum Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Raise {
     pub workload: ObjectId,
-    pub before: Shape,
-    pub after: Shape,
+    pub before: PodResources,
+    pub after: PodResources,
     /// For a pod that does not yet say so. It is written after the resize, which cannot wait for it.
     pub declared: Option<Declared>,
     /// For a container under the envelope's limit alone. A resize of that leaves no mark in `managedFields`, so this
@@ -60,20 +60,22 @@ pub struct Raise {
     pub why: Note,
 }
 
-pub fn decide(world: &World, emergency: &Emergency<'_>, now: Time) -> Decision {
+pub fn decide(cluster: &ClusterState, emergency: &Emergency<'_>, now: Time) -> Decision {
     let Emergency { namespace, pod, container, .. } = *emergency;
     let key = || {
-        let uid = world.namespaces.get(namespace)?.workload_of(&pod.owner.as_ref()?.uid).clone();
+        let uid = cluster.namespaces.get(namespace)?.workload_of(&pod.owner.as_ref()?.uid).clone();
         Some(WorkloadKey { namespace: namespace.into(), uid })
     };
-    let controller = key().and_then(|key| controller_of(world, &key));
-    let Some(subject) = controller.as_deref().and_then(|controller| Subject::new(world, namespace, controller, None))
+    let controller = key().and_then(|key| controller_of(cluster, &key));
+    let Some(subject) =
+        controller.as_deref().and_then(|controller| Workload::new(cluster, namespace, controller, None))
     else {
         return Decision::NotWanted(Reason::NoWorkload);
     };
-    let is_sized = pod.shape.as_deref().is_ok_and(|shape| shape.long_running().any(|own| own.name == container))
-        && subject.sizes_container(container)
-        && subject.settings.rules(container, Memory).change != Change::Never;
+    let is_sized =
+        pod.resources.as_deref().is_ok_and(|resources| resources.long_running().any(|own| own.name == container))
+            && subject.sizes_container(container)
+            && subject.settings.rules(container, Memory).change != Change::Never;
     if subject.settings.mode < Mode::Auto || subject.settings.rescue == RescueMode::Disabled {
         Decision::NotWanted(Reason::Disabled)
     } else if pod.is_skipped || subject.detail.is_skipped || !is_sized || pod.is_finished() {
@@ -83,7 +85,7 @@ pub fn decide(world: &World, emergency: &Emergency<'_>, now: Time) -> Decision {
     }
 }
 
-fn refused(subject: &Subject<'_>, emergency: &Emergency<'_>, obstacle: &Note) -> Decision {
+fn refused(subject: &Workload<'_>, emergency: &Emergency<'_>, obstacle: &Note) -> Decision {
     use Reason::{LimitRange, MaxLimit, NodeRoom, NodeSize, PolicyBound, Quota};
     let is_ceiling = matches!(obstacle.reason, MaxLimit | PolicyBound | LimitRange | Quota | NodeRoom | NodeSize);
     let reason = if is_ceiling { Reason::RescueExhausted } else { Reason::RescueRefused };
@@ -100,15 +102,15 @@ fn bytes(amount: u64) -> Quantity {
     Quantity::from_units(amount as f64).min(Quantity::LARGEST)
 }
 
-fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<Decision, Note> {
+fn raise(subject: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Result<Decision, Note> {
     let Emergency { pod, container, alarm, .. } = *emergency;
     let stored = subject.stored().map_err(|cause| Reason::RecordUnreadable.because(cause))?;
     let gates = Gates::of(subject, stored, now);
     if let Some(gate) = gates.closed.filter(|_| gates.resize < Allow::OomRecovery) {
         return Err(gate);
     }
-    let before = pod.shape.as_deref().map_err(Clone::clone)?;
-    let limit_in = |shape: &Shape| shape.enforced_memory_limit(container);
+    let before = pod.resources.as_deref().map_err(Clone::clone)?;
+    let limit_in = |resources: &PodResources| resources.enforced_memory_limit(container);
     let Some(limit) = limit_in(before) else { return Ok(Decision::NotWanted(Reason::Skipped)) };
     check_cluster(subject, before)?;
 
@@ -134,7 +136,7 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
             own.resources.requests.memory = own.resources.limits.memory;
         }
     }
-    let free = pod.node.as_ref().and_then(|name| subject.world.nodes.free(name));
+    let free = pod.node.as_ref().and_then(|name| subject.cluster.nodes.free(name));
     let nodes = free.map_or(NodeBound::Own(base.requests()), |free| {
         NodeBound::Own(node::Room::from_fn(|resource| pod.footprint()[resource] + free[resource]))
     });
@@ -143,19 +145,23 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
     let request = base.container(container).and_then(|own| own.resources.requests.memory).unwrap_or_default();
     // Under Proportional the limit may be far below the declared one, and must not jump back to it.
     let raise_only = subject.settings.rules(container, Memory).limits != LimitMode::Proportional;
-    let aim =
-        Aim { request, least_limit: Some(base.memory_within(container, wanted.max(limit))), held: false, raise_only };
-    let aims = [(container, Memory, aim)].into_iter().collect();
+    let aim = ResourceTarget {
+        request,
+        least_limit: Some(base.memory_within(container, wanted.max(limit))),
+        held: false,
+        raise_only,
+    };
+    let targets = [(container, Memory, aim)].into_iter().collect();
     let sized = size(&Job {
         pod: &base,
         declared: &declared,
-        aims: &aims,
+        targets: &targets,
         settings: &subject.settings,
         constraints: &constraints,
     });
 
-    let is_unblocked = is_on_its_way && base != *before && limit_in(&sized.shape) == Some(limit);
-    if limit_in(&sized.shape) > Some(limit) || is_unblocked {
+    let is_unblocked = is_on_its_way && base != *before && limit_in(&sized.resources) == Some(limit);
+    if limit_in(&sized.resources) > Some(limit) || is_unblocked {
         return Ok(Decision::Raise(Box::new(Raise {
             workload: subject.id.clone(),
             declared: (pod.declared.is_none() || is_edited)
@@ -164,9 +170,9 @@ fn raise(subject: &Subject<'_>, emergency: &Emergency<'_>, now: Time) -> Result<
                 .container(container)
                 .filter(|own| own.resources.limits.memory.is_none())
                 .map(|_| marked(emergency, now)),
-            why: Reason::Rescued.because(format!("{}: {}", plight(emergency), describe(before, &sized.shape))),
+            why: Reason::Rescued.because(format!("{}: {}", plight(emergency), describe(before, &sized.resources))),
             before: before.clone(),
-            after: sized.shape,
+            after: sized.resources,
         })));
     }
     let is_stuck = pod.status.resize.as_ref().filter(|note| note.reason != Reason::ResizeInProgress);
@@ -188,8 +194,8 @@ fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resize
 }
 
 /// What the resizer learns from a dry run, for which there is no time here.
-fn check_cluster(subject: &Subject<'_>, pod: &Shape) -> Result<(), Note> {
-    let features = subject.world.features;
+fn check_cluster(subject: &Workload<'_>, pod: &PodResources) -> Result<(), Note> {
+    let features = subject.cluster.features;
     if !features.may_resize() {
         Err(unsupported())
     } else if pod.envelope.is_some() && !features.resizes_envelopes() {
@@ -202,9 +208,9 @@ fn check_cluster(subject: &Subject<'_>, pod: &Shape) -> Result<(), Note> {
 }
 
 /// The bounds on the limit that sizing does not know of.
-fn most_allowed(subject: &Subject<'_>, emergency: &Emergency<'_>, pod: &Shape) -> Option<(Quantity, Note)> {
+fn most_allowed(subject: &Workload<'_>, emergency: &Emergency<'_>, pod: &PodResources) -> Option<(Quantity, Note)> {
     let (name, alarm) = (emergency.container, emergency.alarm);
-    let allocatable = emergency.pod.node.as_ref().and_then(|node| subject.world.nodes.allocatable(node));
+    let allocatable = emergency.pod.node.as_ref().and_then(|node| subject.cluster.nodes.allocatable(node));
     let by_size = allocatable.map(|room| (room.memory, Reason::NodeSize.because("its node has no more memory")));
     let by_room = emergency.node_available.map(|available| {
         (bytes(alarm.used_bytes.saturating_add(available)), Reason::NodeRoom.because("its node has no memory to spare"))
@@ -220,7 +226,7 @@ fn most_allowed(subject: &Subject<'_>, emergency: &Emergency<'_>, pod: &Shape) -
 }
 
 /// The kubelet holds a new limit back for as long as it has no room for a larger request in the same pod.
-fn without_pending_requests(pod: &Pod, spec: &Shape) -> Shape {
+fn without_pending_requests(pod: &Pod, spec: &PodResources) -> PodResources {
     let mut base = spec.clone();
     for own in &mut base.containers {
         let Some((status, actual)) = pod.status.container(&own.name).and_then(|own| Some((own, own.actual?))) else {
@@ -249,17 +255,17 @@ fn without_pending_requests(pod: &Pod, spec: &Shape) -> Shape {
 
 /// Between a rescue and its annotation, only the template says what was declared. Without this, each rescue in that
 /// gap would double the default ceiling.
-pub fn as_before_rescue(subject: &Subject<'_>, pod: &Pod, mut declared: Shape) -> Shape {
+pub fn as_before_rescue(subject: &Workload<'_>, pod: &Pod, mut declared: PodResources) -> PodResources {
     let Some(rescue) = pod.rescue.as_ref().filter(|_| pod.declared.is_none()) else { return declared };
     let recorded = subject.stored().ok().flatten().map(|status| status.declared.clone()).unwrap_or_default();
     let template = subject.completed(&recorded);
     for own in declared.containers.iter_mut().filter(|own| rescue.containers.iter().any(|name| *name == own.name)) {
         if let Some(original) = template.container(&own.name) {
-            own.resources.set_pair(Memory, original.resources.pair(Memory));
+            own.resources.set_request_limit(Memory, original.resources.request_limit(Memory));
         }
     }
     if let (Some(own), Some(original)) = (&mut declared.envelope, template.envelope) {
-        own.set_pair(Memory, original.pair(Memory));
+        own.set_request_limit(Memory, original.request_limit(Memory));
     }
     declared
 }

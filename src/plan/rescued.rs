@@ -6,14 +6,14 @@ use super::withdraw::{Scope, withdraw};
 use super::{baseline, oom};
 use crate::api::agent::ALARM_PERCENT;
 use crate::api::annotation::Rescue;
-use crate::api::record::MoveState;
+use crate::api::workload_size::MoveState;
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::RequestLimit;
+use crate::base::resources::Resource::Memory;
+use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
-use crate::model::shape::Shape;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::Pair;
-use crate::resources::Resource::Memory;
-use crate::schedule::{Span, Time};
+use crate::model::pod_resources::PodResources;
 use crate::sizing::{Constraints, Job, size};
 
 /// How long a rescued container keeps all of its limit. After that it needs a floor to keep any.
@@ -39,23 +39,24 @@ pub fn follow(pass: &mut Pass<'_>) {
         let Some(rescue) = holding(pod, pass.now) else { continue };
         for name in rescue.containers.iter().filter(|name| pass.subject.sizes_container(name)) {
             let signals = pass.memory.signals.get(&pod.uid).and_then(|signals| signals.get(name));
-            if let Some((peak, shape)) = signals.and_then(|signals| signals.peak).zip(pod.shape.as_deref().ok()) {
-                provide(pass, pod, shape, name, peak);
+            if let Some((peak, resources)) = signals.and_then(|signals| signals.peak).zip(pod.resources.as_deref().ok())
+            {
+                provide(pass, pod, resources, name, peak);
             }
         }
     }
 }
 
-fn provide(pass: &mut Pass<'_>, pod: &Pod, shape: &Shape, name: &str, peak: Peak) {
+fn provide(pass: &mut Pass<'_>, pod: &Pod, resources: &PodResources, name: &str, peak: Peak) {
     let used = peak.amount.round_up(Quantity::MIB);
     let outgrows =
         |limit: Option<Quantity>| limit.is_some_and(|limit| used >= limit.scale_down(ALARM_PERCENT as i64, 100));
     let saw = format!("{name} in {} was rescued, and peaked at {used}", pod.name);
-    if outgrows(at_target(pass, pod, shape, name).limit) && is_lowered(pass, name) {
+    if outgrows(at_target(pass, pod, resources, name).limit) && is_lowered(pass, name) {
         let cause = Reason::RescueNeeded.because(format!("{saw} after its memory was lowered"));
         withdraw(pass, &cause, Scope::Decreases(Some(Memory)));
     }
-    let (target, floor) = (at_target(pass, pod, shape, name), pass.oom_floor(name, Memory).cloned());
+    let (target, floor) = (at_target(pass, pod, resources, name), pass.oom_floor(name, Memory).cloned());
     let (floor_request, floor_limit) = floor.map_or((None, None), |floor| (floor.request, floor.limit));
     if !outgrows(target.limit) && floor_limit.is_none() {
         // A false alarm: the growth stopped well inside the limit that every pod has.
@@ -76,7 +77,7 @@ fn provide(pass: &mut Pass<'_>, pod: &Pod, shape: &Shape, name: &str, peak: Peak
     if request.is_some() || (outgrows(target.limit) && (floor_limit.is_none() || outgrows(floor_limit))) {
         let limit = Some(used.scale_up(LIMIT_OVER_PEAK_PERCENT, 100).round_up(Quantity::MIB).min(Quantity::LARGEST));
         oom::make_increase_urgent(pass, name);
-        oom::hold_up(pass, name, Pair { request, limit });
+        oom::hold_up(pass, name, RequestLimit { request, limit });
     }
     if request.is_some() || floor_limit.is_none() {
         pass.announce(Reason::RescuePeak.because(saw));
@@ -89,13 +90,17 @@ fn is_lowered(pass: &Pass<'_>, name: &str) -> bool {
 }
 
 /// What the container would have without the rescue. A held aim only copies the running pods, rescued ones included.
-fn at_target(pass: &Pass<'_>, pod: &Pod, shape: &Shape, name: &str) -> Pair {
-    let declared = baseline::declared_pod(pass.subject, &pass.status, shape, pod.declared.as_deref());
+fn at_target(pass: &Pass<'_>, pod: &Pod, resources: &PodResources, name: &str) -> RequestLimit {
+    let declared = baseline::declared_pod(pass.subject, &pass.status, resources, pod.declared.as_deref());
     let declared = super::rescue::as_before_rescue(pass.subject, pod, declared);
-    let aims = pass.status.target.filter_map(|_, _, aim| (!aim.held).then_some(*aim));
-    let constraints = Constraints { features: pass.subject.world.features, ..Constraints::default() };
+    let targets = pass.status.target.filter_map(|_, _, aim| (!aim.held).then_some(*aim));
+    let constraints = Constraints { features: pass.subject.cluster.features, ..Constraints::default() };
     let settings = &pass.subject.settings;
-    let sized = size(&Job { pod: &declared, declared: &declared, aims: &aims, settings, constraints: &constraints });
-    let request = sized.shape.container(name).and_then(|own| own.resources.requests.memory);
-    Pair { request, limit: sized.shape.enforced_memory_limit(name).map(|limit| sized.shape.memory_within(name, limit)) }
+    let sized =
+        size(&Job { pod: &declared, declared: &declared, targets: &targets, settings, constraints: &constraints });
+    let request = sized.resources.container(name).and_then(|own| own.resources.requests.memory);
+    RequestLimit {
+        request,
+        limit: sized.resources.enforced_memory_limit(name).map(|limit| sized.resources.memory_within(name, limit)),
+    }
 }

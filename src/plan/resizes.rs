@@ -1,24 +1,24 @@
 //! Chooses the pods to resize now: first those that cannot wait, then the rest at the policy's pace.
 
-use super::budget::Budget;
+use super::budget::ClusterLimits;
 use super::gates::Allow;
 use super::live::{Fleet, Member};
 use super::order::{Order, growth};
 use super::pass::Pass;
 use super::progress::Canaries;
 use super::urgent;
-use crate::api::record::MoveState;
+use crate::api::workload_size::MoveState;
+use crate::base::reason::Reason;
+use crate::base::schedule::{Span, Time};
 use crate::model::node::Room;
-use crate::model::shape::Shape;
-use crate::reason::Reason;
-use crate::schedule::{Span, Time};
+use crate::model::pod_resources::PodResources;
 
 /// Room that others give up wakes nobody, so a workload that is short of it looks again after this.
 const ROOM_RETRY: Span = Span::seconds(20);
 /// The kubelet lowers a memory limit only once it has measured the container, and tries again only a minute later.
 const UNMEASURED: Span = Span::seconds(20);
 
-pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budget: &mut Budget) {
+pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budget: &mut ClusterLimits) {
     let mut routine = Vec::new();
     for member in &fleet.members {
         pass.wake_at(member.retry_at);
@@ -38,7 +38,7 @@ pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budge
     };
     routine.retain(is_free);
     // Pods that shrink go first, since they make room for those that grow.
-    routine.sort_by_key(|member| growth(member.shape, &member.at_target.shape) != Room::default());
+    routine.sort_by_key(|member| growth(member.resources, &member.at_target.resources) != Room::default());
     let resizing = fleet.members.iter().filter(|member| member.pod.is_resizing()).map(|member| member.pod.sized_at());
     let in_flight: Vec<Time> = resizing.filter(|at| budget.is_in_flight(*at, pass.now)).collect();
     pass.wake_at(in_flight.iter().min().map(|at| *at + budget.caps.resize_deadline + Span(1)));
@@ -52,7 +52,7 @@ pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budge
         }
         let is_canary = canaries.includes(member.pod);
         // What is on trial is left as it is in other running pods. One that has no node yet is as good as new.
-        let aims = if is_canary {
+        let targets = if is_canary {
             &target
         } else if member.is_scheduled() {
             &proven
@@ -62,11 +62,11 @@ pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budge
         if is_canary && !member.needs_resize() {
             continue;
         }
-        let after = fleet.next_step(pass, member, aims, budget);
-        if after == *member.shape || is_too_soon_to_lower(pass, member, &after) {
+        let after = fleet.next_step(pass, member, targets, budget);
+        if after == *member.resources || is_too_soon_to_lower(pass, member, &after) {
             continue;
         }
-        if !budget.allows_resize(pass.subject.world, growth(member.shape, &after), pass.now) {
+        if !budget.allows_resize(pass.subject.cluster, growth(member.resources, &after), pass.now) {
             pass.is_throttled = true;
             pass.waiting =
                 Some(Reason::ClusterCapReached.because("waiting for a turn under the cluster-wide caps on resizes"));
@@ -76,8 +76,8 @@ pub fn choose(pass: &mut Pass<'_>, fleet: &Fleet<'_>, canaries: &Canaries, budge
     }
 }
 
-fn is_too_soon_to_lower(pass: &mut Pass<'_>, member: &Member<'_>, after: &Shape) -> bool {
-    let pairs = member.shape.containers.iter().zip(&after.containers);
+fn is_too_soon_to_lower(pass: &mut Pass<'_>, member: &Member<'_>, after: &PodResources) -> bool {
+    let pairs = member.resources.containers.iter().zip(&after.containers);
     let lowered =
         pairs.filter(|(old, new)| new.resources.limits.memory < old.resources.limits.memory && !old.restarts_on.memory);
     let statuses = lowered.filter_map(|(old, _)| member.pod.status.container(&old.name));

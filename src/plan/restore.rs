@@ -3,23 +3,23 @@
 
 use super::Save;
 use super::baseline::{self, declared_pod, kept_size};
-use super::memory::Memory;
+use super::memory::WorkloadState;
 use super::pass::Pass;
 use super::rescue::as_before_rescue;
 use super::subject::with_subject;
 use crate::api::annotation::Declared;
-use crate::api::record::{OpenPersist, Phase, Status, Summary};
-use crate::api::size::Size;
-use crate::model::inventory::Inventory;
+use crate::api::size::PodSize;
+use crate::api::workload_size::{OpenPersist, Phase, Status, Summary};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Resource, Resources, Side};
+use crate::base::schedule::Time;
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::meta::Uid;
+use crate::model::namespace_state::NamespaceState;
 use crate::model::pod::Pod;
-use crate::model::record::record_name;
-use crate::model::shape::{Container, Role, Shape};
-use crate::model::world::{WorkloadKey, World};
+use crate::model::pod_resources::{Container, PodResources, Role};
+use crate::model::workload_size::workload_size_name;
 use crate::patch::describe;
-use crate::reason::{Note, Reason};
-use crate::resources::{Resource, Resources, Side};
-use crate::schedule::Time;
 
 #[derive(Debug, Default)]
 pub struct Restoration {
@@ -30,13 +30,13 @@ pub struct Restoration {
     /// Absent unless podfit has written to the template.
     pub template: Option<TemplateRestoration>,
     /// The record without its sizes, so that podfit starts afresh with a canary if it is let back in.
-    pub record: Option<Save>,
+    pub workload_size: Option<Save>,
 }
 
 #[derive(Debug)]
 pub struct TemplateRestoration {
-    pub present: Size,
-    pub declared: Size,
+    pub present: PodSize,
+    pub declared: PodSize,
     /// The change in words, if there is one to make.
     pub change: Option<String>,
     pub open: Option<OpenPersist>,
@@ -47,10 +47,10 @@ pub struct PodRestoration {
     pub name: String,
     pub uid: Uid,
     pub resource_version: String,
-    pub present: Shape,
-    pub declared: Shape,
+    pub present: PodResources,
+    pub declared: PodResources,
     /// The resizes to try, the most complete first.
-    pub attempts: Vec<Shape>,
+    pub attempts: Vec<PodResources>,
     /// Why some value cannot be put back in place.
     pub obstacle: Option<Note>,
     /// Why the pod's status does not show what its spec says.
@@ -60,9 +60,9 @@ pub struct PodRestoration {
 }
 
 /// `persisted` is what the template had before it was put back, since a pod may just have been made from that.
-pub fn restoration(world: &World, key: &WorkloadKey, persisted: Option<&Size>, now: Time) -> Restoration {
-    let planned = with_subject(world, key, |subject| {
-        let memory = Memory::default();
+pub fn restoration(cluster: &ClusterState, key: &WorkloadKey, persisted: Option<&PodSize>, now: Time) -> Restoration {
+    let planned = with_subject(cluster, key, |subject| {
+        let memory = WorkloadState::default();
         let mut pass = Pass::new(subject, &memory, now);
         baseline::track(&mut pass);
         pass.status.persisted = pass.status.persisted.take().or(persisted.cloned());
@@ -70,12 +70,12 @@ pub fn restoration(world: &World, key: &WorkloadKey, persisted: Option<&Size>, n
         let fault = subject.detail.fault.clone().filter(|fault| fault.reason == Reason::RecordUnreadable);
         restoration.unreadable.extend(fault.map(|fault| (None, fault)));
         for pod in pass.pods.iter().filter(|pod| pod.is_active()) {
-            match &pod.shape {
-                Ok(shape) => {
-                    let declared = declared_pod(subject, &pass.status, shape, pod.declared.as_deref());
+            match &pod.resources {
+                Ok(resources) => {
+                    let declared = declared_pod(subject, &pass.status, resources, pod.declared.as_deref());
                     let declared = as_before_rescue(subject, pod, declared);
                     let size = kept_size(subject, &declared);
-                    restoration.pods.extend(of_pod(world, pod, shape, declared, size));
+                    restoration.pods.extend(of_pod(cluster, pod, resources, declared, size));
                 }
                 Err(fault) if fault.reason == Reason::RecordUnreadable || pod.declared.is_some() => {
                     restoration.unreadable.push((Some(pod.name.clone()), fault.clone()));
@@ -83,21 +83,26 @@ pub fn restoration(world: &World, key: &WorkloadKey, persisted: Option<&Size>, n
                 Err(_) => {}
             }
         }
-        restoration.record = forgetting(pass);
+        restoration.workload_size = forgetting(pass);
         restoration
     });
     planned.unwrap_or_default()
 }
 
 /// The pods that podfit has sized and that belong to no workload now, as when the policy that named their kind is gone.
-pub fn strays(world: &World, inventory: &Inventory, is_workload: impl Fn(&Uid) -> bool) -> Vec<PodRestoration> {
-    let is_stray = |pod: &&Pod| pod.owner.as_ref().is_none_or(|owner| !is_workload(inventory.workload_of(&owner.uid)));
+pub fn strays(
+    cluster: &ClusterState,
+    namespace_state: &NamespaceState,
+    is_workload: impl Fn(&Uid) -> bool,
+) -> Vec<PodRestoration> {
+    let is_stray =
+        |pod: &&Pod| pod.owner.as_ref().is_none_or(|owner| !is_workload(namespace_state.workload_of(&owner.uid)));
     let restoration = |pod: &Pod| {
-        let (present, size) = (pod.shape.as_deref().ok()?, &pod.declared.as_ref()?.size);
-        of_pod(world, pod, present, present.with_size(size), size.clone())
+        let (present, size) = (pod.resources.as_deref().ok()?, &pod.declared.as_ref()?.size);
+        of_pod(cluster, pod, present, present.with_size(size), size.clone())
     };
     let mut pods: Vec<_> =
-        inventory.pods().filter(|pod| pod.is_active()).filter(is_stray).filter_map(restoration).collect();
+        namespace_state.pods().filter(|pod| pod.is_active()).filter(is_stray).filter_map(restoration).collect();
     pods.sort_by(|one, other| one.name.cmp(&other.name));
     pods
 }
@@ -105,24 +110,32 @@ pub fn strays(world: &World, inventory: &Inventory, is_workload: impl Fn(&Uid) -
 fn template(pass: &Pass<'_>) -> Option<TemplateRestoration> {
     let (subject, status) = (pass.subject, &pass.status);
     subject.kind()?;
-    let shape =
-        |size: &Size| Shape { envelope: Some(size.envelope.unwrap_or_default()), ..pass.template.with_size(size) };
+    let resources = |size: &PodSize| PodResources {
+        envelope: Some(size.envelope.unwrap_or_default()),
+        ..pass.template.with_size(size)
+    };
     let differs = status.basis != status.declared;
     (differs || subject.detail.declared.is_some()).then(|| TemplateRestoration {
         present: status.basis.clone(),
         declared: status.declared.clone(),
-        change: differs.then(|| describe(&shape(&status.basis), &shape(&status.declared))),
+        change: differs.then(|| describe(&resources(&status.basis), &resources(&status.declared))),
         open: status.persisting.as_deref().cloned(),
     })
 }
 
 /// `size` is the part of `declared` to note on a pod that has no note.
-fn of_pod(world: &World, pod: &Pod, present: &Shape, declared: Shape, size: Size) -> Option<PodRestoration> {
+fn of_pod(
+    cluster: &ClusterState,
+    pod: &Pod,
+    present: &PodResources,
+    declared: PodResources,
+    size: PodSize,
+) -> Option<PodRestoration> {
     let has_other_notes = pod.resized.is_some() || pod.boost.is_some();
     if declared == *present && pod.declared.is_none() && !has_other_notes {
         return None;
     }
-    let (reachable, obstacle) = within_reach(world, pod, present, &declared);
+    let (reachable, obstacle) = within_reach(cluster, pod, present, &declared);
     let only = |resource| merged(present, &reachable, |_, own| own == resource);
     let mut attempts = vec![reachable.clone()];
     attempts.extend(Resource::ALL.map(only).into_iter().filter(|part| *part != reachable));
@@ -142,41 +155,52 @@ fn of_pod(world: &World, pod: &Pod, present: &Shape, declared: Shape, size: Size
 }
 
 /// `base` with the values of `other` wherever `takes` agrees. Its first argument is `None` for the envelope.
-fn merged(base: &Shape, other: &Shape, mut takes: impl FnMut(Option<&Container>, Resource) -> bool) -> Shape {
+fn merged(
+    base: &PodResources,
+    other: &PodResources,
+    mut takes: impl FnMut(Option<&Container>, Resource) -> bool,
+) -> PodResources {
     let mut merge = |container: Option<&Container>, mut own: Resources, other: Resources| {
         for resource in Resource::ALL {
-            if own.pair(resource) != other.pair(resource) && takes(container, resource) {
-                own.set_pair(resource, other.pair(resource));
+            if own.request_limit(resource) != other.request_limit(resource) && takes(container, resource) {
+                own.set_request_limit(resource, other.request_limit(resource));
             }
         }
         own
     };
-    let mut shape = base.clone();
-    for ((container, own), other) in shape.containers.iter_mut().zip(&base.containers).zip(&other.containers) {
+    let mut resources = base.clone();
+    for ((container, own), other) in resources.containers.iter_mut().zip(&base.containers).zip(&other.containers) {
         container.resources = merge(Some(own), own.resources, other.resources);
     }
-    shape.envelope = base.envelope.map(|own| merge(None, own, other.envelope.unwrap_or(own)));
-    shape
+    resources.envelope = base.envelope.map(|own| merge(None, own, other.envelope.unwrap_or(own)));
+    resources
 }
 
 /// As much of the declared size as a resize can give without a restart, and why that is not all of it.
-fn within_reach(world: &World, pod: &Pod, present: &Shape, declared: &Shape) -> (Shape, Option<Note>) {
+fn within_reach(
+    cluster: &ClusterState,
+    pod: &Pod,
+    present: &PodResources,
+    declared: &PodResources,
+) -> (PodResources, Option<Note>) {
     let mut first = None;
     let reachable = merged(present, declared, |container, resource| {
         let name = container.map(|own| own.name.as_str());
-        let stanza = |shape: &Shape| name.map_or(shape.envelope, |name| Some(shape.container(name)?.resources));
-        let [own, wanted] = [present, declared].map(|shape| stanza(shape).unwrap_or_default());
+        let stanza = |resources: &PodResources| {
+            name.map_or(resources.envelope, |name| Some(resources.container(name)?.resources))
+        };
+        let [own, wanted] = [present, declared].map(|resources| stanza(resources).unwrap_or_default());
         let is_removed = |side: &Side| own[(resource, *side)].is_some() && wanted[(resource, *side)].is_none();
         let is_edited = pod.edits.iter().any(|edit| edit.container.as_deref() == name && edit.resource == resource);
         let obstacle = if is_edited {
             Some(Reason::RaisedByUser.because("someone has resized it by hand since"))
-        } else if !world.features.may_resize() || world.nodes.runs_on_windows(pod) {
+        } else if !cluster.features.may_resize() || cluster.nodes.runs_on_windows(pod) {
             Some(Reason::ResizeUnsupported.because("this pod cannot be resized in place here"))
         } else if Side::ALL.iter().any(is_removed) {
             Some(Reason::ResizeUnsupported.because("Kubernetes cannot remove a request from a running pod"))
         } else if container.is_some_and(|own| own.restarts_on[resource]) {
             Some(Reason::RestartRequired.because("its resizePolicy would restart the container"))
-        } else if container.is_some_and(|own| own.role == Role::Sidecar) && !world.features.resizes_sidecars() {
+        } else if container.is_some_and(|own| own.role == Role::Sidecar) && !cluster.features.resizes_sidecars() {
             Some(Reason::SidecarNotResizable.because("sidecars can be resized from Kubernetes 1.33"))
         } else {
             None
@@ -205,6 +229,6 @@ fn forgetting(mut pass: Pass<'_>) -> Option<Save> {
     if pass.status.history.last().is_none_or(|entry| entry.reason != Reason::Restored) {
         pass.announce(Reason::Restored.because("podfit restore asked for the declared size"));
     }
-    let replaces = subject.record.map(|record| record.resource_version.to_string());
-    Some(Save { name: record_name(subject.id), replaces, status: pass.status })
+    let replaces = subject.workload_size.map(|workload_size| workload_size.resource_version.to_string());
+    Some(Save { name: workload_size_name(subject.id), replaces, status: pass.status })
 }

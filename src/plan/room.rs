@@ -1,13 +1,13 @@
 //! Gathers the constraints on a workload's pods: LimitRanges, its share of each quota, and the nodes.
 
 use super::baseline::raised_envelope;
-use super::subject::Subject;
-use crate::model::claims::{Claims, Outlook};
+use super::subject::Workload;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{KEYS, Resources};
 use crate::model::placement::Placement;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::quota::{Quota, QuotaTraits};
-use crate::model::shape::{Qos, Shape};
-use crate::quantity::Quantity;
-use crate::resources::{KEYS, Resources};
+use crate::model::quota_usage::{QuotaUsage, QuotaView};
 use crate::sizing::{Constraints, NodeBound, QuotaEntry, QuotaShare};
 
 /// Whether the pod being sized is already charged to its quotas.
@@ -20,7 +20,7 @@ pub enum Standing {
 }
 
 pub struct Room<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a Workload<'a>,
     accounts: Vec<Account<'a>>,
 }
 
@@ -34,24 +34,27 @@ struct Account<'a> {
 }
 
 impl<'a> Room<'a> {
-    pub fn of(subject: &'a Subject<'a>) -> Self {
-        let quotas = subject.inventory.claims();
+    pub fn of(subject: &'a Workload<'a>) -> Self {
+        let quotas = subject.namespace_state.quota_usage();
         let quotas = quotas.filter(|(quota, _)| quota.hard != Resources::default() || quota.pods_left.is_some());
-        Self { subject, accounts: quotas.map(|(quota, claims)| Account::of(subject, quota, claims)).collect() }
+        Self {
+            subject,
+            accounts: quotas.map(|(quota, quota_usage)| Account::of(subject, quota, quota_usage)).collect(),
+        }
     }
 
     pub fn constraints(
         &self,
-        pod: &Shape,
+        pod: &PodResources,
         traits: &QuotaTraits,
         standing: Standing,
         nodes: NodeBound,
     ) -> Constraints<'a> {
         let accounts = self.accounts.iter().filter(|account| account.quota.counts(traits, false));
         Constraints {
-            features: self.subject.world.features,
+            features: self.subject.cluster.features,
             live: None,
-            limit_ranges: self.subject.inventory.limit_ranges.values().collect(),
+            limit_ranges: self.subject.namespace_state.limit_ranges.values().collect(),
             quotas: accounts.map(|account| account.share(self.subject, pod, traits, standing)).collect(),
             nodes,
             least_envelope: raised_envelope(self.subject, pod, standing),
@@ -59,13 +62,13 @@ impl<'a> Room<'a> {
     }
 
     pub fn largest_nodes(&self, placement: &Placement) -> NodeBound {
-        NodeBound::Largest(self.subject.world.nodes.sizes_for(placement))
+        NodeBound::Largest(self.subject.cluster.nodes.sizes_for(placement))
     }
 }
 
 impl<'a> Account<'a> {
-    fn of(subject: &Subject<'_>, quota: &'a Quota, claims: &Claims) -> Self {
-        let Outlook { seen, own_usage, own_pods, reserved } = claims.outlook(&subject.id.uid);
+    fn of(subject: &Workload<'_>, quota: &'a Quota, quota_usage: &QuotaUsage) -> Self {
+        let QuotaView { seen, own_usage, own_pods, reserved } = quota_usage.outlook(&subject.id.uid);
         let mut budget = quota.hard;
         for key in KEYS {
             let of = |amounts: &Resources| amounts[key].unwrap_or_default();
@@ -77,7 +80,13 @@ impl<'a> Account<'a> {
     }
 
     /// A pod may take an equal share of the budget, but only what is free once its missing siblings are counted in.
-    fn share(&self, subject: &Subject<'_>, pod: &Shape, traits: &QuotaTraits, standing: Standing) -> QuotaShare<'a> {
+    fn share(
+        &self,
+        subject: &Workload<'_>,
+        pod: &PodResources,
+        traits: &QuotaTraits,
+        standing: Standing,
+    ) -> QuotaShare<'a> {
         let wanted_pods = i64::from(subject.replicas().unwrap_or(0)) + i64::from(subject.detail.surge);
         let slots = wanted_pods.max(self.own_pods + i64::from(standing == Standing::Arriving)).max(1);
         let missing = slots - self.own_pods;
@@ -85,7 +94,7 @@ impl<'a> Account<'a> {
             .template
             .as_ref()
             .filter(|_| standing == Standing::Existing)
-            .map(|own| subject.defaulted(&own.shape));
+            .map(|own| subject.defaulted(&own.resources));
         let mut ceiling = self.budget;
         for key in KEYS {
             let Some(budget) = self.budget[key] else { continue };

@@ -2,22 +2,22 @@
 
 use super::baseline::declared_pod;
 use super::live::Fleet;
-use super::memory::Memory;
+use super::memory::WorkloadState;
 use super::pass::Pass;
 use super::room::{Room, Standing};
 use super::subject::with_subject;
 use crate::api::ledger::{Ledger, Net};
 use crate::api::policy::{Change, Mode};
-use crate::api::record::Status;
-use crate::api::size::{Aim, Aims};
+use crate::api::size::{ResourceTarget, Targets};
+use crate::api::workload_size::Status;
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::pod::Pod;
-use crate::model::shape::Shape;
-use crate::model::world::{WorkloadKey, World};
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::recommend::decision::{Decision, Wanted, decide};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
+use crate::model::pod_resources::PodResources;
+use crate::recommend::decision::{Decision, SourceRecommendation, decide};
 use crate::sizing::{Job, NodeBound, size};
 
 const LOOK_EVERY: Span = Span::minutes(30);
@@ -48,7 +48,7 @@ pub fn count(pass: &mut Pass<'_>, fleet: &Fleet<'_>, books: &mut Books) {
         ledger.accrue(from, now);
     }
     books.counted_until = from.max(now);
-    books.is_watching = pass.subject.ceiling != Mode::Disabled && pass.subject.world.sees_pods();
+    books.is_watching = pass.subject.ceiling != Mode::Disabled && pass.subject.cluster.sees_pods();
 
     let members = fleet.members.iter().filter(|_| books.is_watching);
     let rate = net(members.filter_map(|member| freed(member.pod, &member.declared)));
@@ -79,9 +79,9 @@ fn net(shifts: impl Iterator<Item = Shift>) -> Net {
     Net::from_fn(|resource| sum[resource].div_euclid(resource.unit().millis()))
 }
 
-fn freed(pod: &Pod, declared: &Shape) -> Option<Shift> {
-    let held = pod.held_shape()?;
-    if pod.declared.is_none() && pod.shape.as_deref() == Ok(declared) {
+fn freed(pod: &Pod, declared: &PodResources) -> Option<Shift> {
+    let held = pod.reserved_resources()?;
+    if pod.declared.is_none() && pod.resources.as_deref() == Ok(declared) {
         return None;
     }
     if pod.edits.is_empty() {
@@ -94,7 +94,7 @@ fn freed(pod: &Pod, declared: &Shape) -> Option<Shift> {
         let containers = containers.map(|(own, held)| (Some(held.name.as_str()), &mut own.resources, held.resources));
         let envelope = declared.envelope.as_mut().zip(held.envelope).map(|(own, held)| (None, own, held));
         for (_, own, held) in containers.chain(envelope).filter(|(name, ..)| *name == edit.container.as_deref()) {
-            own.set_pair(edit.resource, held.pair(edit.resource));
+            own.set_request_limit(edit.resource, held.request_limit(edit.resource));
         }
     }
     Some([declared.requests(), held.requests()])
@@ -109,35 +109,35 @@ pub struct Balance {
 }
 
 /// For a caller that plans nothing. `None` if `key` is no workload.
-pub fn balance(world: &World, key: &WorkloadKey, now: Time) -> Option<Balance> {
-    with_subject(world, key, |subject| {
-        let memory = Memory::default();
+pub fn balance(cluster: &ClusterState, key: &WorkloadKey, now: Time) -> Option<Balance> {
+    with_subject(cluster, key, |subject| {
+        let memory = WorkloadState::default();
         let (pass, room) = (Pass::new(subject, &memory, now), Room::of(subject));
         let declared = |pod: &Pod| {
-            let shape = pod.shape.as_deref().ok().filter(|_| pod.is_active())?;
-            Some(declared_pod(subject, &pass.status, shape, pod.declared.as_deref()))
+            let resources = pod.resources.as_deref().ok().filter(|_| pod.is_active())?;
+            Some(declared_pod(subject, &pass.status, resources, pod.declared.as_deref()))
         };
-        let pods: Vec<(&Pod, Shape)> = pass.pods.iter().filter_map(|pod| Some((*pod, declared(pod)?))).collect();
+        let pods: Vec<(&Pod, PodResources)> = pass.pods.iter().filter_map(|pod| Some((*pod, declared(pod)?))).collect();
         let possible = pods.iter().filter(|(pod, _)| !pod.is_skipped).filter_map(|(pod, declared)| {
-            let held = pod.held_shape()?;
+            let held = pod.reserved_resources()?;
             let constraints = room.constraints(&held, &pod.traits, Standing::Existing, NodeBound::Unknown);
-            let (aims, settings) = (&unhindered(&pass, &held), &subject.settings);
-            let sized = size(&Job { pod: &held, declared, aims, settings, constraints: &constraints });
-            Some([held.requests(), sized.shape.requests()])
+            let (targets, settings) = (&unhindered(&pass, &held), &subject.settings);
+            let sized = size(&Job { pod: &held, declared, targets, settings, constraints: &constraints });
+            Some([held.requests(), sized.resources.requests()])
         });
         Balance { possible: net(possible), freed: net(pods.iter().filter_map(|(pod, declared)| freed(pod, declared))) }
     })
 }
 
 /// The recommendation within the policy and above the floors, once there is enough usage to act on it.
-fn unhindered(pass: &Pass<'_>, pod: &Shape) -> Aims {
+fn unhindered(pass: &Pass<'_>, pod: &PodResources) -> Targets {
     let (status, settings) = (&pass.status, &pass.subject.settings);
     let verdict = status.note_if_true("Recommended").map(|note| note.reason);
     status.recommendation.filter_map(|name, resource: Resource, recommendation| {
         let origin =
             verdict.filter(|own| matches!(own, Reason::FixedSource | Reason::VPASource | Reason::MeasuredUsage))?;
         let rules = Some(settings.rules(name, resource)).filter(|rules| rules.change != Change::Never)?;
-        let wanted = Wanted {
+        let wanted = SourceRecommendation {
             recommendation: recommendation.clone(),
             may_rise: true,
             may_fall: true,
@@ -148,6 +148,6 @@ fn unhindered(pass: &Pass<'_>, pod: &Shape) -> Aims {
         let own = pod.container(name)?.resources.requests[resource];
         let Decision::Move(goal) = decide(&wanted, &rules, resource, own, None) else { return None };
         let floors = status.floors.iter().filter(|floor| *floor.container == *name && floor.resource == resource);
-        Some(Aim::at(floors.filter_map(|floor| floor.request).fold(goal, Quantity::max)))
+        Some(ResourceTarget::at(floors.filter_map(|floor| floor.request).fold(goal, Quantity::max)))
     })
 }

@@ -3,27 +3,27 @@
 use std::borrow::Cow;
 
 use crate::api::policy::{Change, Mode};
-use crate::api::record::Status;
 use crate::api::selector::Labels;
-use crate::api::size::Size;
+use crate::api::size::PodSize;
+use crate::api::workload_size::Status;
+use crate::base::resources::Resource;
 use crate::model::autoscaler::{Hpa, Vpa};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::controller::{Controller, Detail};
-use crate::model::feed::{Feed, Health};
-use crate::model::inventory::Inventory;
 use crate::model::limit_range::with_defaults;
 use crate::model::meta::{BuiltIn, ObjectId};
+use crate::model::namespace_state::NamespaceState;
+use crate::model::pod_resources::PodResources;
 use crate::model::policy::Policy;
-use crate::model::record::{Record, record_name};
 use crate::model::settings::Settings;
-use crate::model::shape::Shape;
-use crate::model::spec::Blueprint;
-use crate::model::targeting::{Targeting, Targets};
-use crate::model::world::{WorkloadKey, World};
-use crate::resources::Resource;
+use crate::model::spec::PodTemplate;
+use crate::model::targeting::{HasTarget, Targeting};
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
+use crate::model::workload_size::{StoredWorkloadSize, workload_size_name};
 
-pub struct Subject<'a> {
-    pub world: &'a World,
-    pub inventory: &'a Inventory,
+pub struct Workload<'a> {
+    pub cluster: &'a ClusterState,
+    pub namespace_state: &'a NamespaceState,
     pub id: &'a ObjectId,
     pub controller: &'a Controller,
     pub detail: &'a Detail,
@@ -33,68 +33,78 @@ pub struct Subject<'a> {
     pub policies: Vec<&'a Policy>,
     pub settings: Settings<'a>,
     /// The record under this workload's name, which an earlier workload of that name may have left.
-    pub record: Option<&'a Record>,
-    pub template: Option<Cow<'a, Blueprint>>,
+    pub workload_size: Option<&'a StoredWorkloadSize>,
+    pub template: Option<Cow<'a, PodTemplate>>,
 }
 
 /// The controller with this UID, or a stand-in for a custom one that podfit may not read.
-pub fn controller_of<'a>(world: &'a World, key: &WorkloadKey) -> Option<Cow<'a, Controller>> {
-    let inventory = world.namespaces.get(&key.namespace)?;
-    inventory.controller(&key.uid).map(Cow::Borrowed).or_else(|| {
-        let id = inventory.reference_to(&key.uid).filter(|id| id.built_in().is_none())?;
-        let Health::Failing(cause) = world.health.get(&Feed::of_controller(id))? else { return None };
+pub fn controller_of<'a>(cluster: &'a ClusterState, key: &WorkloadKey) -> Option<Cow<'a, Controller>> {
+    let namespace_state = cluster.namespaces.get(&key.namespace)?;
+    namespace_state.controller(&key.uid).map(Cow::Borrowed).or_else(|| {
+        let id = namespace_state.reference_to(&key.uid).filter(|id| id.built_in().is_none())?;
+        let WatchHealth::Failing(cause) = cluster.health.get(&WatchedKind::of_controller(id))? else { return None };
         Some(Cow::Owned(Controller::unreadable(id, cause)))
     })
 }
 
 /// Every workload with its labels, whether or not its namespace has opted in.
-pub fn workloads(world: &World) -> impl Iterator<Item = (WorkloadKey, ObjectId, Labels)> {
-    let keys = world.namespaces.iter().flat_map(|(namespace, inventory)| {
-        inventory.owners().map(|uid| WorkloadKey { namespace: namespace.clone(), uid: uid.clone() })
+pub fn workloads(cluster: &ClusterState) -> impl Iterator<Item = (WorkloadKey, ObjectId, Labels)> {
+    let keys = cluster.namespaces.iter().flat_map(|(namespace, namespace_state)| {
+        namespace_state.owners().map(|uid| WorkloadKey { namespace: namespace.clone(), uid: uid.clone() })
     });
     keys.filter_map(|key| {
-        let (id, labels) = with_subject(world, &key, |subject| (subject.id.clone(), subject.detail.labels.clone()))?;
+        let (id, labels) = with_subject(cluster, &key, |subject| (subject.id.clone(), subject.detail.labels.clone()))?;
         Some((key, id, labels))
     })
 }
 
-pub fn settings_of<T>(world: &World, key: &WorkloadKey, read: impl FnOnce(&Settings<'_>) -> T) -> Option<T> {
-    with_subject(world, key, |subject| read(&subject.settings))
+pub fn settings_of<T>(cluster: &ClusterState, key: &WorkloadKey, read: impl FnOnce(&Settings<'_>) -> T) -> Option<T> {
+    with_subject(cluster, key, |subject| read(&subject.settings))
 }
 
 /// `None` if `key` is no workload.
-pub fn with_subject<T>(world: &World, key: &WorkloadKey, read: impl FnOnce(&Subject<'_>) -> T) -> Option<T> {
-    let controller = controller_of(world, key)?;
-    Subject::new(world, &key.namespace, &controller, None).as_ref().map(read)
+pub fn with_subject<T>(cluster: &ClusterState, key: &WorkloadKey, read: impl FnOnce(&Workload<'_>) -> T) -> Option<T> {
+    let controller = controller_of(cluster, key)?;
+    Workload::new(cluster, &key.namespace, &controller, None).as_ref().map(read)
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Workload<'a> {
     /// `None` if the controller is no workload. `arriving` is a pod under admission, and whether it comes through a
     /// ReplicaSet, for a custom owner whose children have not been seen yet.
     pub fn new(
-        world: &'a World,
+        cluster: &'a ClusterState,
         namespace: &str,
         controller: &'a Controller,
-        arriving: Option<(&'a Blueprint, bool)>,
+        arriving: Option<(&'a PodTemplate, bool)>,
     ) -> Option<Self> {
-        let inventory = world.namespaces.get(namespace)?;
+        let namespace_state = cluster.namespaces.get(namespace)?;
         let detail = controller.detail.as_deref().filter(|_| !controller.stands_for_owner())?;
         let id = &controller.id;
-        let mut policies: Vec<&Policy> = world.policies_of(inventory, id, &detail.labels).collect();
+        let mut policies: Vec<&Policy> = cluster.policies_of(namespace_state, id, &detail.labels).collect();
         policies.sort_by_key(|policy| policy.rank());
-        let ceiling = world.ceiling(namespace);
+        let ceiling = cluster.ceiling(namespace);
         let settings = Settings::merge(ceiling, &policies);
-        let record = inventory.records.get(&record_name(id)).map(Box::as_ref);
-        let mut subject =
-            Self { world, inventory, id, controller, detail, ceiling, policies, settings, record, template: None };
+        let workload_size = namespace_state.workload_sizes.get(&workload_size_name(id)).map(Box::as_ref);
+        let mut subject = Self {
+            cluster,
+            namespace_state,
+            id,
+            controller,
+            detail,
+            ceiling,
+            policies,
+            settings,
+            workload_size,
+            template: None,
+        };
 
         let is_workload = match id.built_in() {
             Some(BuiltIn::Job) => subject.settings.source.is_some(),
             Some(_) => true,
             None => {
                 let owns_replica_sets =
-                    inventory.links_of(&id.uid).next().is_some() || arriving.is_some_and(|(_, linked)| linked);
-                let owns_pods = inventory.has_own_pods(&id.uid) || arriving.is_some();
+                    namespace_state.links_of(&id.uid).next().is_some() || arriving.is_some_and(|(_, linked)| linked);
+                let owns_pods = namespace_state.has_own_pods(&id.uid) || arriving.is_some();
                 owns_replica_sets || (owns_pods && subject.policies.iter().any(|policy| policy.names_kind_of(id)))
             }
         };
@@ -103,31 +113,35 @@ impl<'a> Subject<'a> {
     }
 
     /// A custom kind shows its template only through its newest ReplicaSet, or else through its pods.
-    fn find_template(&self) -> Option<Cow<'a, Blueprint>> {
+    fn find_template(&self) -> Option<Cow<'a, PodTemplate>> {
         if self.id.built_in().is_some() {
             return self.detail.template.as_ref().map(Cow::Borrowed);
         }
-        let links =
-            self.inventory.links_of(&self.id.uid).filter_map(|link| Some((link.detail.as_deref()?, &link.id.name)));
+        let links = self
+            .namespace_state
+            .links_of(&self.id.uid)
+            .filter_map(|link| Some((link.detail.as_deref()?, &link.id.name)));
         if let Some((newest, _)) = links.max_by_key(|(link, name)| (link.replicas > Some(0), link.created, *name)) {
             return newest.template.as_ref().map(Cow::Borrowed);
         }
-        let pods = self.inventory.pods_of(&self.id.uid);
-        let (pod, shape) = pods.iter().rev().find_map(|pod| Some((pod, pod.shape.as_deref().ok()?)))?;
+        let pods = self.namespace_state.pods_of(&self.id.uid);
+        let (pod, resources) = pods.iter().rev().find_map(|pod| Some((pod, pod.resources.as_deref().ok()?)))?;
         // A pod's annotation never updates the record: it counts only until there is one.
         let recorded =
             self.stored().ok().flatten().map(|status| &status.declared).filter(|size| !size.containers.is_empty());
-        let shape =
-            pod.declared.as_ref().map_or(shape.clone(), |declared| shape.with_size(recorded.unwrap_or(&declared.size)));
-        Some(Cow::Owned(Blueprint { shape, traits: pod.traits.clone(), ..Blueprint::default() }))
+        let resources = pod
+            .declared
+            .as_ref()
+            .map_or(resources.clone(), |declared| resources.with_size(recorded.unwrap_or(&declared.size)));
+        Some(Cow::Owned(PodTemplate { resources, traits: pod.traits.clone(), ..PodTemplate::default() }))
     }
 
-    fn own_record(&self) -> Option<&'a Record> {
-        self.record.filter(|record| record.workload == self.id.uid)
+    fn own_record(&self) -> Option<&'a StoredWorkloadSize> {
+        self.workload_size.filter(|workload_size| workload_size.workload == self.id.uid)
     }
 
     pub fn stored(&self) -> Result<Option<&'a Status>, String> {
-        self.own_record().map(|record| record.status.as_ref().map_err(Clone::clone)).transpose()
+        self.own_record().map(|workload_size| workload_size.status.as_ref().map_err(Clone::clone)).transpose()
     }
 
     /// Without the label podfit starts nothing, but it keeps an existing record true and undoes what it must.
@@ -154,7 +168,7 @@ impl<'a> Subject<'a> {
     /// The number of pods that the workload wants, where that is known.
     pub fn replicas(&self) -> Option<u32> {
         let of_links = || {
-            self.inventory
+            self.namespace_state
                 .links_of(&self.id.uid)
                 .filter_map(|link| link.detail.as_ref()?.replicas)
                 .reduce(u32::saturating_add)
@@ -163,32 +177,32 @@ impl<'a> Subject<'a> {
     }
 
     /// A template as the API server would complete it.
-    pub fn defaulted(&self, template: &Shape) -> Shape {
-        with_defaults(template, self.inventory.limit_ranges.values(), self.world.features)
+    pub fn defaulted(&self, template: &PodResources) -> PodResources {
+        with_defaults(template, self.namespace_state.limit_ranges.values(), self.cluster.features)
     }
 
     /// The same for this workload's template, with the values of `size`.
-    pub fn completed(&self, size: &Size) -> Shape {
-        self.template.as_ref().map(|template| self.defaulted(&template.shape.with_size(size))).unwrap_or_default()
+    pub fn completed(&self, size: &PodSize) -> PodResources {
+        self.template.as_ref().map(|template| self.defaulted(&template.resources.with_size(size))).unwrap_or_default()
     }
 
     pub fn sizes_container(&self, name: &str) -> bool {
-        self.template.as_ref().is_none_or(|template| template.shape.container(name).is_some())
+        self.template.as_ref().is_none_or(|template| template.resources.container(name).is_some())
             || self.settings.named_containers().any(|named| named == name)
     }
 
     /// The autoscalers that point at this workload or at one of its ancestors.
-    fn targeted_by<T: Targets>(
+    fn targeted_by<T: HasTarget>(
         &self,
         all: &'a Targeting<T>,
         target: fn(&T) -> &ObjectId,
     ) -> impl Iterator<Item = &'a T> {
-        let lineage = [self.id].into_iter().chain(self.inventory.ancestors(self.controller));
+        let lineage = [self.id].into_iter().chain(self.namespace_state.ancestors(self.controller));
         lineage.flat_map(move |id| all.candidates(&id.name).filter(move |own| id.is_named_by(target(own))))
     }
 
     pub fn hpas(&self) -> impl Iterator<Item = &'a Hpa> {
-        self.targeted_by(&self.inventory.hpas, |hpa| &hpa.target)
+        self.targeted_by(&self.namespace_state.hpas, |hpa| &hpa.target)
     }
 
     /// Whether an HPA or a policy keeps podfit from moving this request.
@@ -198,6 +212,6 @@ impl<'a> Subject<'a> {
     }
 
     pub fn vpas(&self) -> impl Iterator<Item = &'a Vpa> {
-        self.targeted_by(&self.inventory.vpas, |vpa| &vpa.target)
+        self.targeted_by(&self.namespace_state.vpas, |vpa| &vpa.target)
     }
 }

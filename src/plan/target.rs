@@ -8,10 +8,10 @@ use super::pass::{Pass, is_decrease};
 use super::slot::{Slot, running_shapes};
 use super::wanted::wanted;
 use crate::api::policy::Change;
-use crate::api::record::{Move, MoveState};
-use crate::api::size::{Aim, ByContainer};
-use crate::reason::{Note, Reason};
-use crate::resources::Resource;
+use crate::api::size::{ByContainer, ResourceTarget};
+use crate::api::workload_size::{Move, MoveState};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
 
 pub fn update(pass: &mut Pass<'_>) {
     let now = pass.now;
@@ -59,8 +59,9 @@ pub fn update(pass: &mut Pass<'_>) {
 fn verdict(pass: &Pass<'_>, origins: Vec<Note>) -> Option<(bool, Note)> {
     let is_ready = |note: &Note| matches!(note.reason, Reason::FixedSource | Reason::VPASource | Reason::MeasuredUsage);
     let exists = |name: &str| {
-        let mut shapes = pass.pods.iter().filter_map(|pod| pod.shape.as_deref().ok()).chain([&pass.template]);
-        shapes.any(|shape| shape.long_running().any(|own| own.name == name))
+        let mut pod_resources =
+            pass.pods.iter().filter_map(|pod| pod.resources.as_deref().ok()).chain([&pass.template]);
+        pod_resources.any(|resources| resources.long_running().any(|own| own.name == name))
     };
     let unknown = pass.subject.settings.named_containers().find(|name| !exists(name) && !pass.pods.is_empty());
     let is_only_one = !pass.status.recommendation.iter().any(|(name, ..)| exists(name));
@@ -73,7 +74,12 @@ fn verdict(pass: &Pass<'_>, origins: Vec<Note>) -> Option<(bool, Note)> {
 }
 
 /// Makes `aim` the slot's target, and describes the change if it is one that pods will feel.
-fn adopt(pass: &mut Pass<'_>, slot: &Slot<'_>, aim: Option<Aim>, state: MoveState) -> Option<(MoveState, String)> {
+fn adopt(
+    pass: &mut Pass<'_>,
+    slot: &Slot<'_>,
+    aim: Option<ResourceTarget>,
+    state: MoveState,
+) -> Option<(MoveState, String)> {
     let (name, resource) = (slot.name, slot.resource);
     if aim == slot.aim {
         return None;

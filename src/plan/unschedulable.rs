@@ -5,13 +5,13 @@
 
 use super::baseline::declared_pod;
 use super::pass::{Pass, is_decrease};
-use crate::api::record::MoveState;
+use crate::api::workload_size::MoveState;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
 use crate::model::node::{Room, covers};
 use crate::model::pod::Pod;
-use crate::model::shape::Shape;
-use crate::reason::{Note, Reason};
-use crate::resources::Resource;
-use crate::schedule::Span;
+use crate::model::pod_resources::PodResources;
 use crate::sizing::{Constraints, Job, size};
 
 /// Room that comes free on a node wakes no workload.
@@ -24,10 +24,10 @@ pub fn check(pass: &mut Pass<'_>, pod: &Pod, resource: Resource) -> Option<Note>
     if !pass.has_come(since.max(pod.sized_at()) + patience) {
         return None;
     }
-    let shape = pod.shape.as_deref().ok()?;
-    let (old, new) = (requests_before_increases(pass, pod, shape), shape.requests());
+    let resources = pod.resources.as_deref().ok()?;
+    let (old, new) = (requests_before_increases(pass, pod, resources), resources.requests());
     let siblings = pass.pods.iter().filter(|other| !other.is_finished()).filter_map(|other| other.node.as_deref());
-    let free = pass.subject.world.nodes.free_room_for(pod.scheduling.as_deref()?, siblings);
+    let free = pass.subject.cluster.nodes.free_room_for(pod.scheduling.as_deref()?, siblings);
     let fits_new_size = free.iter().any(|room| covers(room, &new));
     let fits_only_old_size = free.iter().any(|room| covers(room, &old) && room[resource] < new[resource]);
     if fits_new_size || !fits_only_old_size {
@@ -39,23 +39,23 @@ pub fn check(pass: &mut Pass<'_>, pod: &Pod, resource: Resource) -> Option<Note>
 }
 
 /// What the pod would ask of a node if every increase that can still be reverted were.
-fn requests_before_increases(pass: &Pass<'_>, pod: &Pod, shape: &Shape) -> Room {
-    let mut aims = pass.status.target.clone();
+fn requests_before_increases(pass: &Pass<'_>, pod: &Pod, resources: &PodResources) -> Room {
+    let mut targets = pass.status.target.clone();
     for (name, resource, moved) in pass.status.moves.iter() {
-        let is_increase = aims.get(name, resource).is_some_and(|aim| !is_decrease(moved.from, aim));
+        let is_increase = targets.get(name, resource).is_some_and(|aim| !is_decrease(moved.from, aim));
         if is_increase && moved.state != MoveState::Withdrawn {
-            aims.put(name, resource, moved.from);
+            targets.put(name, resource, moved.from);
         }
     }
     let subject = pass.subject;
-    let declared = declared_pod(subject, &pass.status, shape, pod.declared.as_deref());
-    let constraints = Constraints { features: subject.world.features, ..Constraints::default() };
+    let declared = declared_pod(subject, &pass.status, resources, pod.declared.as_deref());
+    let constraints = Constraints { features: subject.cluster.features, ..Constraints::default() };
     let job = Job {
         pod: &declared,
         declared: &declared,
-        aims: &aims,
+        targets: &targets,
         settings: &subject.settings,
         constraints: &constraints,
     };
-    size(&job).shape.requests()
+    size(&job).resources.requests()
 }

@@ -3,25 +3,25 @@
 use super::gates::is_scaled_to_zero;
 use super::pass::Pass;
 use crate::api::policy::{FixedRequests, Profile};
-use crate::api::record::Recommendation;
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::recommend::decision::Wanted;
-use crate::resources::Resource;
-use crate::schedule::Span;
+use crate::api::workload_size::Recommendation;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
+use crate::recommend::decision::SourceRecommendation;
 
 const RUNS_FOR_DECREASE: u32 = 3;
 /// History is read from Prometheus in steps and a little late, which takes up to this much off its ends.
 const LOST_IN_BACKFILL: Span = Span::minutes(15);
 
 /// An error says why nothing is wanted. `Ok(None)` is a source that leaves this resource out on purpose.
-pub fn wanted(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Option<Wanted>, Note> {
+pub fn wanted(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Option<SourceRecommendation>, Note> {
     let source = pass.subject.settings.source;
     if let Some(fixed) = source.and_then(|source| source.fixed.as_ref()) {
         let entry = fixed.iter().find(|entry| entry.container == container);
         let origin = Reason::FixedSource.because("the policy fixes the requests");
         let request = entry.and_then(|entry: &FixedRequests| entry.of(resource));
-        Ok(request.map(|request| Wanted { is_exact: true, ..given(request, "the policy fixes", origin) }))
+        Ok(request.map(|request| SourceRecommendation { is_exact: true, ..given(request, "the policy fixes", origin) }))
     } else if let Some(vpa) = source.and_then(|source| source.vpa.as_ref()) {
         from_vpa(pass, &vpa.name, container, resource)
     } else {
@@ -29,15 +29,31 @@ pub fn wanted(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Op
     }
 }
 
-fn given(request: Quantity, by: &str, origin: Note) -> Wanted {
+fn given(request: Quantity, by: &str, origin: Note) -> SourceRecommendation {
     let recommendation = Recommendation { request, steps: [format!("{by} {request}")].into_iter().collect() };
-    Wanted { recommendation, may_rise: true, may_fall: true, is_exact: false, follows_cycle: false, origin }
+    SourceRecommendation {
+        recommendation,
+        may_rise: true,
+        may_fall: true,
+        is_exact: false,
+        follows_cycle: false,
+        origin,
+    }
 }
 
-fn from_vpa(pass: &Pass<'_>, name: &str, container: &str, resource: Resource) -> Result<Option<Wanted>, Note> {
+fn from_vpa(
+    pass: &Pass<'_>,
+    name: &str,
+    container: &str,
+    resource: Resource,
+) -> Result<Option<SourceRecommendation>, Note> {
     let about = |what: &str| format!("VerticalPodAutoscaler {name} {what}");
-    let vpa =
-        pass.subject.inventory.vpas.get(name).ok_or_else(|| Reason::VPANotFound.because(about("does not exist")))?;
+    let vpa = pass
+        .subject
+        .namespace_state
+        .vpas
+        .get(name)
+        .ok_or_else(|| Reason::VPANotFound.because(about("does not exist")))?;
     if vpa.recommendation.is_empty() {
         return Err(Reason::NoUsage.because(about("has no recommendation yet")));
     }
@@ -50,14 +66,14 @@ fn from_vpa(pass: &Pass<'_>, name: &str, container: &str, resource: Resource) ->
     let origin = Reason::VPASource.because(about("supplies the requests"));
     Ok(target
         .filter(|target| *target > Quantity::ZERO)
-        .map(|target| Wanted { may_fall, ..given(target, &about("targets"), origin) }))
+        .map(|target| SourceRecommendation { may_fall, ..given(target, &about("targets"), origin) }))
 }
 
-fn measured(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Wanted, Note> {
+fn measured(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<SourceRecommendation, Note> {
     let (subject, learned) = (pass.subject, &pass.memory.learned);
     let (settings, is_batch) = (&subject.settings, subject.is_batch());
     let coverage = learned.coverage(container, resource);
-    let failure = pass.memory.usage_fault.as_ref().or(subject.world.usage_fault.as_ref());
+    let failure = pass.memory.usage_fault.as_ref().or(subject.cluster.usage_fault.as_ref());
     let fault = failure.map(|cause| Reason::UsageUnavailable.because(cause)).or_else(|| {
         let detail = || format!("the {resource} usage of {container} comes back as NaN or out of range");
         coverage.ends_invalid().then(|| Reason::UsageInvalid.because(detail()))
@@ -78,7 +94,7 @@ fn measured(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Want
         let runs = if is_batch { " and three runs" } else { "" };
         Reason::InsufficientHistory.because(format!("a decrease needs {needed} of usage{runs}"))
     };
-    Ok(Wanted {
+    Ok(SourceRecommendation {
         recommendation: Recommendation { request: estimate.request, steps: estimate.steps.lines(resource) },
         may_rise: coverage.allows_increase(needed, is_batch),
         may_fall: is_enough && fault.is_none() && !is_scaled_to_zero(subject),

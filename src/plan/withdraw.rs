@@ -1,11 +1,11 @@
 //! Takes a size back: the target returns to what it was, with a floor and a backoff so that it stays there.
 
 use super::pass::{Pass, is_decrease};
-use crate::api::record::{Backoff, Floor, Move, MoveState, Setback};
-use crate::api::size::Aim;
-use crate::reason::Note;
-use crate::resources::Resource;
-use crate::schedule::Span;
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::{Backoff, Floor, Move, MoveState, Setback};
+use crate::base::reason::Note;
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
 
 /// Harm may follow a daily peak, so a decrease waits a day before it is tried again.
 const AFTER_HARM: Span = Span::days(1);
@@ -52,8 +52,11 @@ pub fn withdraw(pass: &mut Pass<'_>, cause: &Note, scope: Scope) -> bool {
         if !is_in_scope {
             continue;
         }
-        let restored =
-            moved.from.map(|from| Aim { held: false, least_limit: from.least_limit.max(oom_floor.flatten()), ..from });
+        let restored = moved.from.map(|from| ResourceTarget {
+            held: false,
+            least_limit: from.least_limit.max(oom_floor.flatten()),
+            ..from
+        });
         pass.status.target.put(name, resource, restored);
         pass.status.held_range.remove(name, resource);
         pass.status.moves.set(name, resource, Move { from: Some(hurt), at: now, state: MoveState::Withdrawn });

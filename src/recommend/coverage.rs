@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::schedule::{Span, Time};
+use crate::base::schedule::{Span, Time};
 
 const HISTORY_FOR_INCREASE: Span = Span::hours(1);
 /// Samples further apart than this leave a hole in the history.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::level::{Histogram, Level, MaybeLevel, PER_DOUBLING, TopTwo, cores_at, level_of, median};
 use super::steps::{Cause, Steps};
 use super::{DAY, DAYS_KEPT, HOUR, Highs, SLOT};
-use crate::schedule::{Span, Time};
+use crate::base::schedule::{Span, Time};
 
 /// It keeps a busy day of last week near the top 5% of the weight.
 const HALF_LIFE: Span = Span::days(3);

@@ -1,12 +1,12 @@
 //! Whether a recommendation is worth acting on: the policy's bounds, the deadband and the cooldown.
 
 use crate::api::policy::Change;
-use crate::api::record::Recommendation;
+use crate::api::workload_size::Recommendation;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::Time;
 use crate::model::settings::Rules;
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::Time;
 
 /// Memory's is under its margin, so that slow growth is followed before it overruns.
 const DEFAULT_MIN_CHANGE_PERCENT: PerResource<u16> = PerResource { cpu: 10, memory: 2 };
@@ -15,7 +15,7 @@ const VPA_MIN_CHANGE_PERCENT: u16 = 10;
 
 /// What a source asks for, and how far it can be trusted.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct SourceRecommendation {
     pub recommendation: Recommendation,
     pub may_rise: bool,
     pub may_fall: bool,
@@ -37,7 +37,7 @@ pub enum Decision {
 
 /// `cooling` is the end of a cooldown that is still running.
 pub fn decide(
-    wanted: &Wanted,
+    wanted: &SourceRecommendation,
     rules: &Rules,
     resource: Resource,
     in_force: Option<Quantity>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::steps::{Cause, Steps};
 use super::{DAY, DAYS_KEPT, Highs, SLOT};
-use crate::schedule::{Span, Time};
+use crate::base::schedule::{Span, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemoryModel {

@@ -17,10 +17,10 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use crate::api::policy::{Profile, ResourceTuning};
-use crate::by_name::ByName;
-use crate::quantity::Quantity;
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
+use crate::base::by_name::ByName;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
 use cpu::CpuModel;
 use memory::MemoryModel;
 use steps::{Cause, Steps};
@@ -50,7 +50,7 @@ const START_UP: Span = Span::minutes(10);
 
 /// What podfit has learned about one workload's containers, with all replicas taken together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Learned {
+pub struct LearnedUsage {
     containers: ByName<ContainerModel>,
     /// Whether the history that Prometheus had from before the first sample has been taken in.
     pub is_backfilled: bool,
@@ -95,7 +95,7 @@ pub fn demand(usage: f64, throttled_share: f64) -> f64 {
     usage * (1.0 + throttled_share.clamp(0.0, 1.0))
 }
 
-impl Learned {
+impl LearnedUsage {
     /// Samples must come in order of time, give or take a slot. One that is no amount is noted, never taken as zero.
     pub fn observe(&mut self, container: &str, observation: Observation) {
         self.containers.get_or_default(container).observe(observation);

@@ -1,12 +1,12 @@
 //! Replays one container's usage through the estimator, the deadbands and the cooldown that run in a cluster.
 
-use super::decision::{Decision, Wanted, decide};
-use super::{Learned, Observation};
-use crate::api::record::Recommendation;
+use super::decision::{Decision, SourceRecommendation, decide};
+use super::{LearnedUsage, Observation};
+use crate::api::workload_size::Recommendation;
+use crate::base::reason::Reason;
+use crate::base::resources::{Amounts, PerResource, Resource};
+use crate::base::schedule::Time;
 use crate::model::settings::Settings;
-use crate::reason::Reason;
-use crate::resources::{Amounts, PerResource, Resource};
-use crate::schedule::Time;
 
 const CONTAINER: &str = "";
 
@@ -19,7 +19,7 @@ pub struct Row {
 
 /// The requests in force at each of `rows`, which are in order of time. Each is decided from earlier times only.
 pub fn replay(rows: &[Row], settings: &Settings<'_>) -> Vec<Amounts> {
-    let (mut learned, mut in_force, mut cools_until) = (Learned::default(), Amounts::default(), None);
+    let (mut learned, mut in_force, mut cools_until) = (LearnedUsage::default(), Amounts::default(), None);
     let mut sizes = Vec::with_capacity(rows.len());
     for replicas in rows.chunk_by(|a, b| a.at == b.at) {
         let now = replicas[0].at;
@@ -43,7 +43,7 @@ pub fn replay(rows: &[Row], settings: &Settings<'_>) -> Vec<Amounts> {
 }
 
 fn decision(
-    learned: &Learned,
+    learned: &LearnedUsage,
     settings: &Settings<'_>,
     resource: Resource,
     in_force: Amounts,
@@ -52,7 +52,7 @@ fn decision(
 ) -> Option<Decision> {
     let (rules, coverage) = (settings.rules(CONTAINER, resource), learned.coverage(CONTAINER, resource));
     let request = learned.estimate(CONTAINER, resource, settings.profile, &rules.tuning, now)?.request;
-    let wanted = Wanted {
+    let wanted = SourceRecommendation {
         recommendation: Recommendation { request, steps: Default::default() },
         may_rise: coverage.allows_increase(settings.min_history, false),
         may_fall: coverage.covers(settings.min_history, false),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::DAY;
 use super::replay::Row;
-use crate::resources::{Amounts, PerResource, Resource};
-use crate::schedule::Span;
+use crate::base::resources::{Amounts, PerResource, Resource};
+use crate::base::schedule::Span;
 
 /// A figure is absent when no row had both the usage and the size for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::api::lines::Lines;
-use crate::quantity::Quantity;
-use crate::resources::Resource;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Resource;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {

@@ -5,27 +5,27 @@ use super::replay::{Row, replay};
 use super::score::Score;
 use super::*;
 use crate::api::policy::Mode;
+use crate::base::resources::Amounts;
 use crate::fixtures::quantity;
 use crate::model::settings::Settings;
-use crate::resources::Amounts;
 
 /// A midnight.
 const START: i64 = 1_767_225_600;
 const MIB: f64 = 1_048_576.0;
 
-fn learned(resource: Resource, samples: impl IntoIterator<Item = (i64, f64)>) -> Learned {
-    let mut learned = Learned::default();
+fn learned(resource: Resource, samples: impl IntoIterator<Item = (i64, f64)>) -> LearnedUsage {
+    let mut learned = LearnedUsage::default();
     for (at, usage) in samples {
         learned.observe("app", Observation { resource, at: Time(START + at), usage, started: None });
     }
     learned
 }
 
-fn estimate(learned: &Learned, resource: Resource) -> Option<Estimate> {
+fn estimate(learned: &LearnedUsage, resource: Resource) -> Option<Estimate> {
     learned.estimate("app", resource, Profile::Steady, &ResourceTuning::default(), learned.newest()?)
 }
 
-fn request(learned: &Learned, resource: Resource) -> Quantity {
+fn request(learned: &LearnedUsage, resource: Resource) -> Quantity {
     estimate(learned, resource).unwrap().request
 }
 
@@ -79,7 +79,7 @@ fn a_time_with_many_replicas_weighs_no_more_than_one_with_few() {
 
 #[test]
 fn a_start_up_peak_is_covered_until_the_next_start() {
-    let mut learned = Learned::default();
+    let mut learned = LearnedUsage::default();
     let mut run = |from_day: i64, days: i64, peak: f64| {
         let started = Time(START + from_day * DAY);
         for age in slots(days) {
@@ -120,7 +120,7 @@ fn two_samples_a_week_apart_allow_no_change() {
 
 #[test]
 fn runs_are_counted_by_their_starts_however_close() {
-    let mut learned = Learned::default();
+    let mut learned = LearnedUsage::default();
     for (started, at) in [(0, 20), (2, 21), (0, 50), (120, 140), (122, 141), (240, 260)] {
         let (at, started) = (Time(START + at), Some(Time(START + started)));
         learned.observe("app", Observation { resource: Resource::Cpu, at, usage: 1.0, started });
@@ -141,7 +141,7 @@ fn a_backfill_replaces_only_a_shorter_history() {
 #[test]
 fn a_month_of_wild_usage_fits_in_a_few_kib_and_survives_encoding() {
     let mut random = StdRng::seed_from_u64(1);
-    let mut learned = Learned::default();
+    let mut learned = LearnedUsage::default();
     for at in slots(30) {
         for (resource, scale) in [(Resource::Cpu, 0.001), (Resource::Memory, MIB)] {
             let usage = scale * random.random_range(0.0..14f64).exp2();
@@ -149,13 +149,13 @@ fn a_month_of_wild_usage_fits_in_a_few_kib_and_survives_encoding() {
         }
     }
     assert!(learned.encode().len() < 8 * 1024, "{}", learned.encode().len());
-    assert_eq!(Learned::decode(&learned.encode()), Ok(learned));
+    assert_eq!(LearnedUsage::decode(&learned.encode()), Ok(learned));
 }
 
 #[test]
 fn usage_stored_in_format_1_opens_whole() {
     let stored = include_str!("format-1.txt").trim_end();
-    let mut expected = Learned { is_backfilled: true, ..Learned::default() };
+    let mut expected = LearnedUsage { is_backfilled: true, ..LearnedUsage::default() };
     for hour in 0..80 {
         let (at, started) = (Time(START + hour * HOUR), Some(Time(START)));
         for (resource, usage) in [(Resource::Cpu, 0.25 * (1 + hour % 3) as f64), (Resource::Memory, 1e8 - hour as f64)]
@@ -163,18 +163,18 @@ fn usage_stored_in_format_1_opens_whole() {
             expected.observe("app", Observation { resource, at, usage, started });
         }
     }
-    assert_eq!(Learned::decode(stored), Ok(expected));
+    assert_eq!(LearnedUsage::decode(stored), Ok(expected));
 }
 
 #[test]
 fn damaged_usage_is_refused_or_at_least_harmless() {
-    assert!(Learned::decode("9:AAAA").is_err() && Learned::decode("1:////").is_err());
+    assert!(LearnedUsage::decode("9:AAAA").is_err() && LearnedUsage::decode("1:////").is_err());
     let good = STANDARD_NO_PAD.decode(&include_str!("format-1.txt").trim_end()[2..]).unwrap();
     let (mut random, mut opened) = (StdRng::seed_from_u64(2), 0);
     for _ in 0..2000 {
         let mut bytes = good.clone();
         bytes[random.random_range(0..good.len())] = random.random();
-        let Ok(mut learned) = Learned::decode(&format!("1:{}", STANDARD_NO_PAD.encode(bytes))) else { continue };
+        let Ok(mut learned) = LearnedUsage::decode(&format!("1:{}", STANDARD_NO_PAD.encode(bytes))) else { continue };
         opened += 1;
         for resource in Resource::ALL {
             let at = Time(START + 4 * DAY);

@@ -10,14 +10,14 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
+use crate::agent_api::Inlet;
 use crate::chargeback::Chargeback;
-use crate::cluster::Cluster;
-use crate::cluster::events::Events;
-use crate::cluster::lease::Elector;
-use crate::cluster::tenure::Tenure;
+use crate::controller;
 use crate::index::Index;
-use crate::intake::Inlet;
-use crate::resizer;
+use crate::k8s::ApiServer;
+use crate::k8s::events::Events;
+use crate::k8s::lease::Elector;
+use crate::k8s::write_fence::WriteFence;
 use crate::telemetry::Metrics;
 use crate::telemetry::health::Pulse;
 use crate::usage::Sampler;
@@ -25,28 +25,28 @@ use crate::usage::Sampler;
 pub struct Candidate {
     pub options: Arc<Options>,
     pub config: kube::Config,
-    pub cluster: Cluster,
+    pub api_server: ApiServer,
     pub index: Arc<Index>,
     pub metrics: Arc<Metrics>,
     pub pulse: Arc<Pulse>,
     /// Lends the means to write to tasks that run on every replica.
-    pub writer: watch::Sender<Option<Cluster>>,
+    pub writer: watch::Sender<Option<ApiServer>>,
     /// Lends a way to the resizer, for what node agents report.
     pub inlet: watch::Sender<Inlet>,
     pub chargeback: Option<Chargeback>,
     pub stop: CancellationToken,
     /// Where the duties run. The Lease is kept from elsewhere, so that they cannot delay it.
-    pub resizer_thread: Handle,
+    pub controller_thread: Handle,
 }
 
 impl Candidate {
     /// Returns once it has been told to stop and has released the Lease, or if one of the leader's tasks has died.
     pub async fn run(self, mut elector: Elector) -> anyhow::Result<()> {
         let mut outcome = Ok(());
-        self.stop.run_until_cancelled(self.index.warm()).await;
+        self.stop.run_until_cancelled(self.index.synced()).await;
         while outcome.is_ok() && !self.stop.is_cancelled() {
-            if let Some(tenure) = self.stop.run_until_cancelled(elector.acquire()).await {
-                outcome = self.lead(&mut elector, &tenure).await;
+            if let Some(write_fence) = self.stop.run_until_cancelled(elector.acquire()).await {
+                outcome = self.lead(&mut elector, &write_fence).await;
             }
         }
         elector.release().await;
@@ -56,36 +56,41 @@ impl Candidate {
         outcome
     }
 
-    async fn lead(&self, elector: &mut Elector, tenure: &Tenure) -> anyhow::Result<()> {
-        let (cluster, index) = (self.cluster.during(tenure.clone()), self.index.clone());
-        let (events, post_events) = Events::new(cluster.clone());
+    async fn lead(&self, elector: &mut Elector, write_fence: &WriteFence) -> anyhow::Result<()> {
+        let (api_server, index) = (self.api_server.during(write_fence.clone()), self.index.clone());
+        let (events, post_events) = Events::new(api_server.clone());
         let (sampler, mut tap) =
-            Sampler::new(&self.options.usage, self.config.clone(), cluster.clone(), index.clone())?;
-        let metering = self.chargeback.as_ref().map(|own| own.begin(index.clone(), tenure.clone(), elector.handover()));
+            Sampler::new(&self.options.usage, self.config.clone(), api_server.clone(), index.clone())?;
+        let metering =
+            self.chargeback.as_ref().map(|own| own.begin(index.clone(), write_fence.clone(), elector.handover()));
         let overhearing = metering.clone().map(|metering| metering.overhear(&mut tap.readings));
-        let context =
-            resizer::Context { cluster: cluster.clone(), index: index.clone(), events, metrics: self.metrics.clone() };
+        let context = controller::Context {
+            api_server: api_server.clone(),
+            index: index.clone(),
+            events,
+            metrics: self.metrics.clone(),
+        };
         let (caps, pace) = (self.options.caps(), self.options.max_writes_per_second);
-        let resizer = resizer::run(context, caps, pace, tap, self.pulse.clone(), self.stop.clone());
+        let reconciler = controller::run(context, caps, pace, tap, self.pulse.clone(), self.stop.clone());
 
         self.inlet.send_replace(Some(sampler.inlet()));
         let mut duties = JoinSet::new();
-        duties.spawn_on(resizer.map(|()| "the resizer"), &self.resizer_thread);
+        duties.spawn_on(reconciler.map(|()| "the resizer"), &self.controller_thread);
         duties.spawn_on(
-            resizer::policy_status::run(cluster.clone(), index).map(|()| "the policies' status"),
-            &self.resizer_thread,
+            controller::policy_status::run(api_server.clone(), index).map(|()| "the policies' status"),
+            &self.controller_thread,
         );
-        duties.spawn_on(sampler.run().map(|()| "the usage sampler"), &self.resizer_thread);
-        duties.spawn_on(post_events.map(|()| "the posting of Events"), &self.resizer_thread);
+        duties.spawn_on(sampler.run().map(|()| "the usage sampler"), &self.controller_thread);
+        duties.spawn_on(post_events.map(|()| "the posting of Events"), &self.controller_thread);
         if let Some(overhearing) = overhearing {
-            duties.spawn_on(overhearing.map(|()| "the metering"), &self.resizer_thread);
+            duties.spawn_on(overhearing.map(|()| "the metering"), &self.controller_thread);
         }
-        self.writer.send_replace(Some(cluster));
+        self.writer.send_replace(Some(api_server));
         self.metrics.leader.set(1);
 
         // The Lease is renewed all through a shutdown, which ends when the resizer has saved what it learned.
         let ended = tokio::select! {
-            why = elector.hold(tenure) => {
+            why = elector.hold(write_fence) => {
                 tracing::warn!("no longer the leader: {why}");
                 None
             }
@@ -95,7 +100,7 @@ impl Candidate {
         self.writer.send_replace(None);
         self.inlet.send_replace(None);
         metering.inspect(|metering| metering.end());
-        tenure.end().await;
+        write_fence.end().await;
         duties.shutdown().await;
         self.pulse.rest();
         match ended.transpose()? {

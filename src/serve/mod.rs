@@ -16,18 +16,19 @@ use tokio::sync::watch as latest;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::agent_api;
 use crate::chargeback::Chargeback;
-use crate::cluster::lease::Elector;
-use crate::cluster::{Cluster, discovery, watch};
+use crate::http_server::server;
 use crate::index::Index;
-use crate::intake;
-use crate::model::feed::{Feed, Health};
-use crate::model::world::World;
+use crate::k8s::lease::Elector;
+use crate::k8s::{ApiServer, discovery, watch};
+use crate::model::cluster_state::ClusterState;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::telemetry::health::{self, Pulse};
 use crate::telemetry::{self, Metrics};
-use crate::tls::{Identity, Keeper};
+use crate::tls::{CertificateRotation, Identity};
 use crate::usage::Sampler;
-use crate::webhook::{self, Webhook, server};
+use crate::webhook::{self, Webhook};
 use leader::Candidate;
 use listen::ListenAddress;
 
@@ -39,32 +40,34 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     telemetry::start_logging(options.log_format);
     // Watches and the leader's work have one thread of their own. A review then never waits behind a plan or a list, and
     // the planner never holds the index's lock while a watch wants it, which would shut readers out.
-    let resizer = Builder::new_multi_thread().thread_name("resizer").worker_threads(1).enable_all().build()?;
+    let reconciler = Builder::new_multi_thread().thread_name("resizer").worker_threads(1).enable_all().build()?;
     let webhook = server::runtime()?;
-    let outcome = webhook.block_on(serve(Arc::new(options), resizer.handle().clone()));
+    let outcome = webhook.block_on(serve(Arc::new(options), reconciler.handle().clone()));
     // Dropping a runtime would wait for a task that is stuck.
-    [resizer, webhook].into_iter().for_each(Runtime::shutdown_background);
+    [reconciler, webhook].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
-async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<()> {
+async fn serve(options: Arc<Options>, controller_thread: Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics_listener = bind(options.metrics_listen, "--metrics-listen").await?;
     let config = kube::Config::infer().await.context("found no cluster to connect to; set KUBECONFIG")?;
-    let cluster = Cluster::connect(config.clone()).context("cannot use the kubeconfig")?;
-    let features =
-        cluster.features().await.with_context(|| format!("cannot reach the API server at {}", config.cluster_url))?;
+    let api_server = ApiServer::connect(config.clone()).context("cannot use the kubeconfig")?;
+    let features = api_server
+        .features()
+        .await
+        .with_context(|| format!("cannot reach the API server at {}", config.cluster_url))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), kubernetes = format!("1.{}", features.minor), "starting");
 
-    let mut world = World { own_namespace: options.namespace.clone(), features, ..World::default() };
-    world.lacks_webhook = options.no_webhook;
-    world.nodes.largest = options.largest_node();
-    let index = Arc::new(Index::sparing(world));
+    let mut cluster = ClusterState { own_namespace: options.namespace.clone(), features, ..ClusterState::default() };
+    cluster.lacks_webhook = options.no_webhook;
+    cluster.nodes.largest = options.largest_node();
+    let index = Arc::new(Index::sparing(cluster));
     let (metrics, pulse) = (Arc::new(Metrics::new(index.clone())), Arc::new(Pulse::default()));
     // Bad usage flags must fail now, and not on the day that this replica comes to lead.
-    Sampler::new(&options.usage, config.clone(), cluster.clone(), index.clone())?;
+    Sampler::new(&options.usage, config.clone(), api_server.clone(), index.clone())?;
     let chargeback = Chargeback::new(&options.usage_events, &options.usage, &metrics.usage_events)?;
-    let elector = Elector::new(cluster.clone(), options.namespace.clone())?;
+    let elector = Elector::new(api_server.clone(), options.namespace.clone())?;
     let (writer, stop) = (latest::Sender::new(None), CancellationToken::new());
     let inlet = latest::Sender::new(None);
 
@@ -74,14 +77,15 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
     if let Some(identity) = &identity {
         let (listener, tls) = (bind(options.listen, "--listen").await?, identity.server_config()?);
         let router =
-            webhook::router(Webhook { cluster: cluster.clone(), index: index.clone(), metrics: metrics.clone() });
-        let (agents, post_events) = intake::router(cluster.clone(), index.clone(), metrics.clone(), inlet.subscribe());
+            webhook::router(Webhook { api_server: api_server.clone(), index: index.clone(), metrics: metrics.clone() });
+        let (agents, post_events) =
+            agent_api::router(api_server.clone(), index.clone(), metrics.clone(), inlet.subscribe());
         background.spawn(post_events.map(|()| "the posting of rescues' Events"));
         let router = router.merge(agents);
         let room = webhook::most_connections(index.clone());
         let server = server::run(listener, Some(tls), router, stop.clone(), options.shutdown_delay(), room);
         draining.spawn(server.map(|()| Ok("the webhook")));
-        let keeper = Keeper {
+        let rotation = CertificateRotation {
             identity: identity.clone(),
             namespace: options.namespace.clone(),
             address: options.address(),
@@ -89,7 +93,7 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
             writer: writer.subscribe(),
             metrics: metrics.clone(),
         };
-        background.spawn(keeper.run(cluster.clone()).map(|()| "the certificate"));
+        background.spawn(rotation.run(api_server.clone()).map(|()| "the certificate"));
     }
     let readiness = Readiness { index: index.clone(), identity, lease_fault: elector.fault(), stop: stop.clone() };
     let probes = health::router(metrics.clone(), pulse.clone(), move || readiness.check());
@@ -98,21 +102,21 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
     });
     background.spawn(probes.map(|()| "the metrics server"));
     // A connection is driven by the thread that opened it, so a rescue or a Lease must not share one with the resizer.
-    let cluster = resizer_thread
+    let api_server = controller_thread
         .spawn(futures::future::lazy({
             let config = config.clone();
-            move |_| Cluster::connect(config)
+            move |_| ApiServer::connect(config)
         }))
         .await??;
-    background.spawn_on(watch::run(cluster.clone(), index.clone()).map(|()| "a watch"), &resizer_thread);
-    background.spawn(discovery::keep_features_current(cluster.clone(), index.clone()).map(|()| "discovery"));
+    background.spawn_on(watch::run(api_server.clone(), index.clone()).map(|()| "a watch"), &controller_thread);
+    background.spawn(discovery::keep_features_current(api_server.clone(), index.clone()).map(|()| "discovery"));
     if let Some(chargeback) = chargeback.clone() {
         background.spawn(chargeback.deliver().map(|()| "the sending of usage events"));
     }
     let candidate = Candidate {
         options,
         config,
-        cluster,
+        api_server,
         index,
         metrics,
         pulse,
@@ -120,7 +124,7 @@ async fn serve(options: Arc<Options>, resizer_thread: Handle) -> anyhow::Result<
         inlet,
         chargeback,
         stop: stop.clone(),
-        resizer_thread,
+        controller_thread,
     };
     draining.spawn(candidate.run(elector).map_ok(|()| "the election"));
 
@@ -154,12 +158,12 @@ impl Readiness {
         if self.stop.is_cancelled() {
             return Err("stopping".into());
         }
-        let world = self.index.world();
-        for feed in Feed::standard() {
-            match world.health.get(&feed) {
-                None => return Err(format!("{} objects are still being listed", feed.kind().1)),
-                Some(Health::Failing(cause)) if !matches!(feed, Feed::Hpas | Feed::Vpas) => {
-                    return Err(format!("cannot list {} objects: {cause}", feed.kind().1));
+        let cluster = self.index.cluster();
+        for watched_kind in WatchedKind::standard() {
+            match cluster.health.get(&watched_kind) {
+                None => return Err(format!("{} objects are still being listed", watched_kind.kind().1)),
+                Some(WatchHealth::Failing(cause)) if !matches!(watched_kind, WatchedKind::Hpas | WatchedKind::Vpas) => {
+                    return Err(format!("cannot list {} objects: {cause}", watched_kind.kind().1));
                 }
                 Some(_) => {}
             }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::listen::ListenAddress;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Amounts;
+use crate::base::schedule::Span;
 use crate::chargeback;
 use crate::model::node::Room;
 use crate::plan::budget::Caps;
-use crate::quantity::Quantity;
-use crate::resources::Amounts;
-use crate::schedule::Span;
 use crate::telemetry::LogFormat;
 use crate::tls::{Address, WebhookUrl};
 use crate::usage;

@@ -1,16 +1,16 @@
 //! Would the cluster take this pod? The API server's validation and admission, and the scheduler's need for room.
 
 use super::{Job, NodeBound, QuotaEntry, QuotaShare};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{KEYS, RequestLimit, Resource, Side};
 use crate::model::features::Features;
 use crate::model::limit_range::LimitRange;
 use crate::model::node::{Room, covers};
-use crate::model::shape::{Qos, Shape};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{KEYS, Pair, Resource, Side};
+use crate::model::pod_resources::{PodResources, Qos};
 
 /// Checks `candidate`, which differs from the job's pod in `resource`.
-pub fn check(job: &Job<'_>, candidate: &Shape, resource: Resource) -> Result<(), Note> {
+pub fn check(job: &Job<'_>, candidate: &PodResources, resource: Resource) -> Result<(), Note> {
     let constraints = job.constraints;
     check_validity(candidate, resource, constraints.features)?;
     check_qos(job, candidate)?;
@@ -22,9 +22,9 @@ pub fn check(job: &Job<'_>, candidate: &Shape, resource: Resource) -> Result<(),
 }
 
 /// The built-in validation of a pod's resources.
-pub fn check_validity(pod: &Shape, resource: Resource, features: Features) -> Result<(), Note> {
+pub fn check_validity(pod: &PodResources, resource: Resource, features: Features) -> Result<(), Note> {
     for container in &pod.containers {
-        if let Pair { request: Some(request), limit: Some(limit) } = container.resources.pair(resource)
+        if let RequestLimit { request: Some(request), limit: Some(limit) } = container.resources.request_limit(resource)
             && request > limit
         {
             let name = &container.name;
@@ -38,7 +38,9 @@ pub fn check_validity(pod: &Shape, resource: Resource, features: Features) -> Re
             Reason::QuantityOutOfRange.because(format!("the pod's {resource} requests add up to more than 1Pi"))
         );
     }
-    let Some(envelope) = pod.defaulted_envelope().map(|envelope| envelope.pair(resource)) else { return Ok(()) };
+    let Some(envelope) = pod.defaulted_envelope().map(|envelope| envelope.request_limit(resource)) else {
+        return Ok(());
+    };
     let request = envelope.request.or(features.missing_envelope_request_is_zero().then_some(Quantity::ZERO));
     if let Some(request) = request.filter(|request| *request < aggregate) {
         return Err(
@@ -54,7 +56,7 @@ pub fn check_validity(pod: &Shape, resource: Resource, features: Features) -> Re
     }
 }
 
-fn check_qos(job: &Job<'_>, candidate: &Shape) -> Result<(), Note> {
+fn check_qos(job: &Job<'_>, candidate: &PodResources) -> Result<(), Note> {
     match (job.pod.qos(), candidate.qos()) {
         (before, after) if before == after => Ok(()),
         (Qos::BestEffort, Qos::Burstable) if job.constraints.live.is_none() => Ok(()),
@@ -67,21 +69,23 @@ fn check_qos(job: &Job<'_>, candidate: &Shape) -> Result<(), Note> {
     }
 }
 
-pub fn check_limit_ranges(pod: &Shape, resource: Resource, ranges: &[&LimitRange]) -> Result<(), Note> {
+pub fn check_limit_ranges(pod: &PodResources, resource: Resource, ranges: &[&LimitRange]) -> Result<(), Note> {
     for range in ranges {
         let broken = |subject: &str, bound| {
             Reason::LimitRange.because(format!("LimitRange {} sets {bound} for {subject}", range.name))
         };
         for bounds in &range.per_container {
             for container in &pod.containers {
-                if let Some(bound) = bounds.broken_by(resource, container.resources.pair(resource)) {
+                if let Some(bound) = bounds.broken_by(resource, container.resources.request_limit(resource)) {
                     return Err(broken(&container.name, bound));
                 }
             }
         }
         for bounds in &range.per_pod {
-            let total =
-                Pair { request: pod.total((resource, Side::Request)), limit: pod.total((resource, Side::Limit)) };
+            let total = RequestLimit {
+                request: pod.total((resource, Side::Request)),
+                limit: pod.total((resource, Side::Limit)),
+            };
             if let Some(bound) = bounds.broken_by(resource, total) {
                 return Err(broken("the pod", bound));
             }
@@ -90,7 +94,7 @@ pub fn check_limit_ranges(pod: &Shape, resource: Resource, ranges: &[&LimitRange
     Ok(())
 }
 
-fn check_quota(share: &QuotaShare<'_>, pod: &Shape, resource: Resource) -> Result<(), Note> {
+fn check_quota(share: &QuotaShare<'_>, pod: &PodResources, resource: Resource) -> Result<(), Note> {
     let refusal = |cause: String| Err(Reason::Quota.because(format!("ResourceQuota {} {cause}", share.name)));
     if share.entry == Some(QuotaEntry::NoMorePods) {
         return refusal("would count the pod once it had requests, and has no room for more pods".into());

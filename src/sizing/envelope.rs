@@ -1,23 +1,23 @@
 //! How the pod-level resources follow the containers. podfit never adds an envelope.
 
 use super::Job;
-use super::stanza::Stanza;
+use super::limit::LimitRule;
 use crate::api::policy::EnvelopeMode;
-use crate::model::shape::{Qos, Shape};
-use crate::quantity::Quantity;
-use crate::resources::{Resource, Side};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{Resource, Side};
+use crate::model::pod_resources::{PodResources, Qos};
 
 /// The envelope's rules for one resource. `None` when there is no envelope, or it cannot change.
-pub fn stanza<'a>(job: &Job<'_>, resource: Resource) -> Option<Stanza<'a>> {
+pub fn stanza<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>> {
     let current = job.pod.envelope?;
     if job.constraints.live.as_ref().is_some_and(|live| live.is_envelope_fixed) {
         return None;
     }
-    Some(Stanza {
+    Some(LimitRule {
         subject: "the envelope's",
         resource,
-        declared: job.declared.envelope.unwrap_or(current).pair(resource),
-        current: current.pair(resource),
+        declared: job.declared.envelope.unwrap_or(current).request_limit(resource),
+        current: current.request_limit(resource),
         rules: job.settings.envelope_rules(resource),
         is_guaranteed: job.pod.qos() == Qos::Guaranteed,
         unit: resource.unit(),
@@ -29,15 +29,15 @@ pub fn stanza<'a>(job: &Job<'_>, resource: Resource) -> Option<Stanza<'a>> {
 
 /// Refits `pod`'s envelope to its containers. `headroom` is what containers with no limit of their own need above
 /// their requests.
-pub fn follow(job: &Job<'_>, stanza: &Stanza<'_>, pod: &mut Shape, headroom: Quantity) {
+pub fn follow(job: &Job<'_>, stanza: &LimitRule<'_>, pod: &mut PodResources, headroom: Quantity) {
     let resource = stanza.resource;
-    let aggregate_of = |shape: &Shape| shape.aggregate((resource, Side::Request)).unwrap_or_default();
+    let aggregate_of = |resources: &PodResources| resources.aggregate((resource, Side::Request)).unwrap_or_default();
     let aggregate = aggregate_of(pod);
     let given_up = match job.settings.envelope {
         EnvelopeMode::RaiseOnly => Quantity::ZERO,
         EnvelopeMode::Fit => aggregate_of(job.declared) - aggregate,
     };
-    let least = job.constraints.least_envelope.pair(resource);
+    let least = job.constraints.least_envelope.request_limit(resource);
     let wanted = aggregate.max(stanza.declared.request_or_zero() - given_up).max(least.request_or_zero());
 
     let largest_limit = pod.largest_container_limit(resource);
@@ -50,5 +50,5 @@ pub fn follow(job: &Job<'_>, stanza: &Stanza<'_>, pod: &mut Shape, headroom: Qua
     if stanza.current.request.is_none() && !will_be_defaulted {
         pair.request = None;
     }
-    envelope.set_pair(resource, pair);
+    envelope.set_request_limit(resource, pair);
 }

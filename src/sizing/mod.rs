@@ -6,27 +6,27 @@
 
 mod check;
 mod envelope;
+mod limit;
 mod search;
-mod stanza;
 #[cfg(test)]
 mod tests;
 
-use crate::api::size::Aims;
+use crate::api::size::Targets;
+use crate::base::reason::Note;
+use crate::base::resources::{PerResource, Resources};
 use crate::model::features::Features;
 use crate::model::limit_range::LimitRange;
 use crate::model::node::Room;
+use crate::model::pod_resources::PodResources;
 use crate::model::settings::Settings;
-use crate::model::shape::Shape;
-use crate::reason::Note;
-use crate::resources::{PerResource, Resources};
 
 pub use check::{check_limit_ranges, check_validity};
 
 pub struct Job<'a> {
-    pub pod: &'a Shape,
+    pub pod: &'a PodResources,
     /// The same pod as the user wrote it. Ratios and ceilings come from here, so they never drift.
-    pub declared: &'a Shape,
-    pub aims: &'a Aims,
+    pub declared: &'a PodResources,
+    pub targets: &'a Targets,
     pub settings: &'a Settings<'a>,
     pub constraints: &'a Constraints<'a>,
 }
@@ -82,7 +82,7 @@ pub enum NodeBound {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sized {
-    pub shape: Shape,
+    pub resources: PodResources,
     /// Why each container that fell short of its aim did so.
     pub notes: Vec<Note>,
 }

@@ -1,15 +1,15 @@
 //! Moves a pod's containers towards their ideals, as far as the checks allow.
 
 use super::check::check;
-use super::stanza::Stanza;
+use super::limit::LimitRule;
 use super::{Job, Sized, envelope};
 use crate::api::policy::LimitMode;
-use crate::api::size::Aim;
+use crate::api::size::ResourceTarget;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{RequestLimit, Resource, Resources};
 use crate::model::heap::with_overhead;
-use crate::model::shape::{Container, Qos, Role, Shape};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{Pair, Resource, Resources};
+use crate::model::pod_resources::{Container, PodResources, Qos, Role};
 
 /// One container's move can make room for another's, so the search repeats until nothing moves.
 const MOST_ROUNDS: usize = 12;
@@ -17,9 +17,9 @@ const MOST_ROUNDS: usize = 12;
 /// One resource of one container that podfit may change.
 struct Slot<'a> {
     position: usize,
-    stanza: Stanza<'a>,
-    aim: Aim,
-    ideal: Pair,
+    stanza: LimitRule<'a>,
+    target: ResourceTarget,
+    ideal: RequestLimit,
 }
 
 /// The search along one resource.
@@ -27,60 +27,61 @@ struct Axis<'a> {
     job: &'a Job<'a>,
     resource: Resource,
     slots: Vec<Slot<'a>>,
-    envelope: Option<Stanza<'a>>,
+    envelope: Option<LimitRule<'a>>,
 }
 
 pub fn run(job: &Job<'_>) -> Sized {
     let mut notes = Vec::new();
     let axes = Resource::ALL.map(|resource| Axis::new(job, resource, &mut notes));
-    let mut shape = starting_point(job, &axes);
+    let mut resources = starting_point(job, &axes);
     let mut obstacles = Vec::new();
     for _ in 0..MOST_ROUNDS {
-        let before = shape.clone();
-        let stops = axes.each_ref().map(|axis| axis.advance(&mut shape));
+        let before = resources.clone();
+        let stops = axes.each_ref().map(|axis| axis.advance(&mut resources));
         // Only an envelope, which follows its containers, can still move once they have all arrived.
-        let has_arrived =
-            stops == [None, None] && shape.envelope.is_none() && axes.iter().all(|axis| axis.is_at_ideals(&shape));
+        let has_arrived = stops == [None, None]
+            && resources.envelope.is_none()
+            && axes.iter().all(|axis| axis.is_at_ideals(&resources));
         obstacles = stops.into_iter().flatten().flatten().collect();
-        if has_arrived || shape == before {
+        if has_arrived || resources == before {
             break;
         }
     }
     notes.extend(obstacles);
     notes.sort();
     notes.dedup();
-    Sized { shape, notes }
+    Sized { resources, notes }
 }
 
 /// The search needs a pod that passes the checks to start from. That is nearly always the pod as it is.
-fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> Shape {
+fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
     if job.pod.qos() == Qos::BestEffort {
         // A quota may demand both requests at once, and then neither could be the first to appear.
         let mut seeded = job.pod.clone();
         for axis in axes {
             axis.slots
                 .iter()
-                .for_each(|slot| axis.put(&mut seeded, slot, axis.resource.unit().min(slot.aim.request), None));
+                .for_each(|slot| axis.put(&mut seeded, slot, axis.resource.unit().min(slot.target.request), None));
         }
         let passes = Resource::ALL.into_iter().all(|resource| check(job, &seeded, resource).is_ok());
         return if passes { seeded } else { job.pod.clone() };
     }
-    let mut shape = job.pod.clone();
+    let mut resources = job.pod.clone();
     for axis in axes.iter().filter(|axis| !axis.slots.is_empty()) {
-        if check(job, &shape, axis.resource).is_err() {
+        if check(job, &resources, axis.resource).is_err() {
             // A LimitRange may be newer than the pod's size. The declared size may still pass.
-            let mut declared = shape.clone();
+            let mut declared = resources.clone();
             for slot in &axis.slots {
                 let request = slot.stanza.declared.request.unwrap_or(axis.resource.unit());
                 axis.put(&mut declared, slot, request, None);
             }
             axis.settle(&mut declared, &[], Quantity::ZERO);
             if check(job, &declared, axis.resource).is_ok() {
-                shape = declared;
+                resources = declared;
             }
         }
     }
-    shape
+    resources
 }
 
 impl<'a> Axis<'a> {
@@ -89,32 +90,32 @@ impl<'a> Axis<'a> {
         let fixed_limits = job.constraints.live.as_ref().and_then(|live| live.fixed_limits[resource].as_ref());
         let mut slots = Vec::new();
         for (position, container) in job.pod.containers.iter().enumerate() {
-            let Some(mut aim) = job.aims.get(&container.name, resource).copied() else { continue };
-            if container.role == Role::Init || (aim.held && job.constraints.live.is_some()) {
+            let Some(mut target) = job.targets.get(&container.name, resource).copied() else { continue };
+            if container.role == Role::Init || (target.held && job.constraints.live.is_some()) {
                 continue;
             }
             let mut stanza = container_stanza(job, container, resource, envelope.as_ref());
-            if aim.raise_only && stanza.rules.limits == LimitMode::Proportional {
+            if target.raise_only && stanza.rules.limits == LimitMode::Proportional {
                 stanza.rules.limits = LimitMode::RaiseOnly;
             }
             if let Some(heap) = container.heap.filter(|_| resource == Resource::Memory) {
                 // This only keeps a limit from falling. One that the user has set too low is theirs.
                 let declared =
                     stanza.declared.limit.or(job.declared.envelope.and_then(|envelope| envelope.limits.memory));
-                aim.least_limit = aim.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
+                target.least_limit = target.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
             }
-            let (mut ideal, shortfall) = stanza.pair_for(aim.request, aim.least_limit);
+            let (mut ideal, shortfall) = stanza.pair_for(target.request, target.least_limit);
             notes.extend(shortfall);
             if let Some(why) = fixed_limits {
                 if ideal.limit != stanza.current.limit || (ideal.limit.is_none() && envelope.is_some()) {
                     notes.push(why.clone());
                 }
                 stanza.rules.limits = LimitMode::Keep;
-                ideal = stanza.pair_for(aim.request, aim.least_limit).0;
+                ideal = stanza.pair_for(target.request, target.least_limit).0;
             }
             match frozen(job, container, resource, ideal) {
                 Some(note) => notes.extend((ideal != stanza.current).then_some(note)),
-                None => slots.push(Slot { position, stanza, aim, ideal }),
+                None => slots.push(Slot { position, stanza, target, ideal }),
             }
         }
         if let Some(envelope) = envelope.as_mut().filter(|_| fixed_limits.is_some()) {
@@ -123,39 +124,39 @@ impl<'a> Axis<'a> {
         Self { job, resource, slots, envelope }
     }
 
-    fn is_at_ideals(&self, shape: &Shape) -> bool {
-        self.slots.iter().all(|slot| self.pair_in(shape, slot) == slot.ideal)
+    fn is_at_ideals(&self, resources: &PodResources) -> bool {
+        self.slots.iter().all(|slot| self.pair_in(resources, slot) == slot.ideal)
     }
 
     /// Moves `shape` as far as it can go. Returns what stopped it short, unless it went the whole way at once.
-    fn advance(&self, shape: &mut Shape) -> Option<Vec<Note>> {
+    fn advance(&self, resources: &mut PodResources) -> Option<Vec<Note>> {
         let all: Vec<&Slot<'_>> = self.slots.iter().collect();
         if all.is_empty()
-            || self.attempt(shape, &all, Progress::WHOLE, Progress::WHOLE).map(|whole| *shape = whole).is_ok()
+            || self.attempt(resources, &all, Progress::WHOLE, Progress::WHOLE).map(|whole| *resources = whole).is_ok()
         {
             return None;
         }
         // Decreases go first, since they make room. Increases then share it, and each container takes what is left.
         let (falling, rising): (Vec<_>, Vec<_>) =
-            all.iter().partition(|slot| slot.ideal.request < self.pair_in(shape, slot).request);
+            all.iter().partition(|slot| slot.ideal.request < self.pair_in(resources, slot).request);
         for group in [falling, rising].iter().filter(|group| group.len() > 1) {
-            self.bisect(shape, group);
+            self.bisect(resources, group);
         }
-        let obstacles = all.iter().filter_map(|slot| self.bisect(shape, &[slot])).collect();
+        let obstacles = all.iter().filter_map(|slot| self.bisect(resources, &[slot])).collect();
         // A limit needs no room on a node, so one that is known to be needed does not wait for its request.
-        for slot in all.iter().filter(|slot| slot.aim.least_limit.is_some()) {
-            if let Ok(raised) = self.attempt(shape, &[slot], Progress::NONE, Progress::WHOLE) {
-                *shape = raised;
+        for slot in all.iter().filter(|slot| slot.target.least_limit.is_some()) {
+            if let Ok(raised) = self.attempt(resources, &[slot], Progress::NONE, Progress::WHOLE) {
+                *resources = raised;
             }
         }
         Some(obstacles)
     }
 
     /// Moves `group` together by the most steps that pass. Returns what refuses one step more.
-    fn bisect(&self, shape: &mut Shape, group: &[&Slot<'_>]) -> Option<Note> {
+    fn bisect(&self, resources: &mut PodResources, group: &[&Slot<'_>]) -> Option<Note> {
         let steps_of = |slot: &&Slot<'_>| {
-            let now = self.pair_in(shape, slot);
-            let limit_gap = slot.aim.least_limit.unwrap_or_default() - now.limit.unwrap_or(now.request_or_zero());
+            let now = self.pair_in(resources, slot);
+            let limit_gap = slot.target.least_limit.unwrap_or_default() - now.limit.unwrap_or(now.request_or_zero());
             let gap = now.request_or_zero().distance(slot.ideal.request_or_zero()).max(limit_gap);
             gap.round_up(slot.stanza.unit).millis() / slot.stanza.unit.millis()
         };
@@ -164,28 +165,36 @@ impl<'a> Axis<'a> {
         let (mut best, mut obstacle) = (None, None);
         let mut step = steps;
         while failing - passing > 1 {
-            match self.attempt(shape, group, Progress { step, steps }, Progress { step, steps }) {
+            match self.attempt(resources, group, Progress { step, steps }, Progress { step, steps }) {
                 Ok(candidate) => (passing, best) = (step, Some(candidate)),
                 Err(note) => (failing, obstacle) = (step, Some(note)),
             }
             step = passing.midpoint(failing);
         }
         if let Some(best) = best {
-            *shape = best;
+            *resources = best;
         }
         obstacle
     }
 
     /// The pod with `group` moved part of the way to its ideals, if that passes the checks.
-    fn attempt(&self, from: &Shape, group: &[&Slot<'_>], requests: Progress, limits: Progress) -> Result<Shape, Note> {
+    fn attempt(
+        &self,
+        from: &PodResources,
+        group: &[&Slot<'_>],
+        requests: Progress,
+        limits: Progress,
+    ) -> Result<PodResources, Note> {
         let mut candidate = from.clone();
         let mut headroom = Quantity::ZERO;
         for slot in group {
             let now = self.pair_in(from, slot);
             let unit = slot.stanza.unit;
             let request = requests.between(now.request_or_zero(), slot.ideal.request_or_zero(), unit);
-            let least_limit =
-                slot.aim.least_limit.map(|least| limits.between(now.limit.unwrap_or(request).min(least), least, unit));
+            let least_limit = slot
+                .target
+                .least_limit
+                .map(|least| limits.between(now.limit.unwrap_or(request).min(least), least, unit));
             self.put(&mut candidate, slot, request, least_limit);
             if now.limit.is_none() {
                 headroom = headroom + (least_limit.unwrap_or_default() - request);
@@ -195,29 +204,33 @@ impl<'a> Axis<'a> {
         check(self.job, &candidate, self.resource).map(|()| candidate)
     }
 
-    fn pair_in(&self, shape: &Shape, slot: &Slot<'_>) -> Pair {
-        shape.containers[slot.position].resources.pair(self.resource)
+    fn pair_in(&self, resources: &PodResources, slot: &Slot<'_>) -> RequestLimit {
+        resources.containers[slot.position].resources.request_limit(self.resource)
     }
 
-    fn put(&self, shape: &mut Shape, slot: &Slot<'_>, request: Quantity, least_limit: Option<Quantity>) {
+    fn put(&self, resources: &mut PodResources, slot: &Slot<'_>, request: Quantity, least_limit: Option<Quantity>) {
         let (pair, _) = slot.stanza.pair_for(request, least_limit);
-        shape.containers[slot.position].resources.set_pair(self.resource, pair);
+        resources.containers[slot.position].resources.set_request_limit(self.resource, pair);
     }
 
     /// Lets the envelope follow the containers, and keeps a Burstable pod from turning Guaranteed by accident.
-    fn settle(&self, shape: &mut Shape, moved: &[&Slot<'_>], headroom: Quantity) {
+    fn settle(&self, resources: &mut PodResources, moved: &[&Slot<'_>], headroom: Quantity) {
         if let Some(stanza) = &self.envelope {
-            envelope::follow(self.job, stanza, shape, headroom);
+            envelope::follow(self.job, stanza, resources, headroom);
         }
-        if shape.qos() != Qos::Guaranteed || self.job.pod.qos() == Qos::Guaranteed {
+        if resources.qos() != Qos::Guaranteed || self.job.pod.qos() == Qos::Guaranteed {
             return;
         }
-        let open_gap = |stanza: &Stanza<'_>, resources: &mut Resources| {
-            stanza.limit_above(resources.pair(self.resource)).map(|limit| resources.limits[self.resource] = Some(limit))
+        let open_gap = |stanza: &LimitRule<'_>, resources: &mut Resources| {
+            stanza
+                .limit_above(resources.request_limit(self.resource))
+                .map(|limit| resources.limits[self.resource] = Some(limit))
         };
-        match (&self.envelope, &mut shape.envelope) {
+        match (&self.envelope, &mut resources.envelope) {
             (Some(stanza), Some(resources)) if *resources != Resources::default() => open_gap(stanza, resources),
-            _ => moved.iter().find_map(|slot| open_gap(&slot.stanza, &mut shape.containers[slot.position].resources)),
+            _ => {
+                moved.iter().find_map(|slot| open_gap(&slot.stanza, &mut resources.containers[slot.position].resources))
+            }
         };
     }
 }
@@ -247,10 +260,10 @@ fn container_stanza<'a>(
     job: &Job<'_>,
     container: &'a Container,
     resource: Resource,
-    envelope: Option<&Stanza<'_>>,
-) -> Stanza<'a> {
-    let current = container.resources.pair(resource);
-    let declared = job.declared.container(&container.name).map_or(current, |own| own.resources.pair(resource));
+    envelope: Option<&LimitRule<'_>>,
+) -> LimitRule<'a> {
+    let current = container.resources.request_limit(resource);
+    let declared = job.declared.container(&container.name).map_or(current, |own| own.resources.request_limit(resource));
     let has_envelope = job.pod.envelope.is_some_and(|envelope| envelope != Resources::default());
     let is_guaranteed = !has_envelope && job.pod.qos() == Qos::Guaranteed;
     // The kubelet may have pinned whole cores to such a container.
@@ -272,7 +285,7 @@ fn container_stanza<'a>(
         }),
     };
     let is_live_memory = job.constraints.live.is_some() && resource == Resource::Memory;
-    Stanza {
+    LimitRule {
         subject: &container.name,
         resource,
         declared,
@@ -289,7 +302,7 @@ fn container_stanza<'a>(
 }
 
 /// Why this resource of a running container cannot change now.
-fn frozen(job: &Job<'_>, container: &Container, resource: Resource, ideal: Pair) -> Option<Note> {
+fn frozen(job: &Job<'_>, container: &Container, resource: Resource, ideal: RequestLimit) -> Option<Note> {
     let live = job.constraints.live.as_ref()?;
     let name = &container.name;
     let changes_cgroup = resource == Resource::Cpu || ideal.limit != container.resources.limits[resource];

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::policy::Mode;
-use crate::api::size::Aim;
-use crate::fixtures::{policy, quantity, shape, shape_of, spec};
+use crate::api::size::ResourceTarget;
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::{KEYS, Resource};
+use crate::fixtures::{pod_resources, policy, quantity, resources_of, spec};
 use crate::model::meta::Meta;
-use crate::model::shape::Qos;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::{KEYS, Resource};
+use crate::model::pod_resources::Qos;
 
 struct Case {
-    declared: Shape,
+    declared: PodResources,
     spec: Value,
     minor: u32,
     live: Option<Live>,
@@ -27,7 +27,7 @@ struct Case {
 fn pod(text: &str) -> Case {
     let nodes = NodeBound::Unknown;
     Case {
-        declared: shape(text),
+        declared: pod_resources(text),
         spec: json!({}),
         minor: 34,
         live: None,
@@ -61,15 +61,15 @@ impl Case {
         Self { range: Some(range), ..self }
     }
 
-    fn size_from(&self, pod: &Shape, wanted: &str) -> Sized {
-        let wanted = shape(wanted);
-        let aims = wanted.containers.iter().flat_map(|container| {
+    fn size_from(&self, pod: &PodResources, wanted: &str) -> Sized {
+        let wanted = pod_resources(wanted);
+        let targets = wanted.containers.iter().flat_map(|container| {
             Resource::ALL.into_iter().filter_map(|resource| {
                 let least_limit = self.least_limit.filter(|_| resource == Resource::Memory);
                 Some((
                     container.name.as_str(),
                     resource,
-                    Aim { least_limit, ..Aim::at(container.resources.requests[resource]?) },
+                    ResourceTarget { least_limit, ..ResourceTarget::at(container.resources.requests[resource]?) },
                 ))
             })
         });
@@ -90,7 +90,7 @@ impl Case {
         size(&Job {
             pod,
             declared: &self.declared,
-            aims: &aims.collect(),
+            targets: &targets.collect(),
             settings: &settings,
             constraints: &constraints,
         })
@@ -100,11 +100,11 @@ impl Case {
     #[track_caller]
     fn wanting(&self, wanted: &str, expected: &str, reasons: &[Reason]) -> Sized {
         let sized = self.size_from(&self.declared, wanted);
-        assert_eq!(sized.shape.size(), shape(expected).size());
+        assert_eq!(sized.resources.size(), pod_resources(expected).size());
         let mut given: Vec<Reason> = sized.notes.iter().map(|note| note.reason).collect();
         given.dedup();
         assert_eq!(given, reasons, "{:?}", sized.notes);
-        assert_eq!(self.size_from(&sized.shape, wanted).shape, sized.shape);
+        assert_eq!(self.size_from(&sized.resources, wanted).resources, sized.resources);
         sized
     }
 }
@@ -126,18 +126,18 @@ fn raise_only_makes_room_up_to_max_limit_and_takes_its_own_raise_back() {
     let case = pod("app 200m/500m");
     case.wanting("app 100m", "app 100m/500m", &[]);
     case.wanting("app 3", "app 1/1", &[Reason::MaxLimit]);
-    let raised = case.wanting("app 800m", "app 800m/800m", &[]).shape;
-    assert_eq!(case.size_from(&raised, "app 100m").shape, shape("app 100m/500m"));
+    let raised = case.wanting("app 800m", "app 800m/800m", &[]).resources;
+    assert_eq!(case.size_from(&raised, "app 100m").resources, pod_resources("app 100m/500m"));
 }
 
 #[test]
 fn a_proportional_limit_stops_at_max_limit_and_never_drifts() {
     let case = pod("app 20m/1").policy(limits("Proportional"));
-    let mut current = case.wanting("app 1", "app 1/2", &[Reason::MaxLimit]).shape;
+    let mut current = case.wanting("app 1", "app 1/2", &[Reason::MaxLimit]).resources;
     for step in 0..100 {
-        current = case.size_from(&current, &format!("app {}m", 7 + step * 13)).shape;
+        current = case.size_from(&current, &format!("app {}m", 7 + step * 13)).resources;
     }
-    assert_eq!(case.size_from(&current, "app 20m").shape, case.declared);
+    assert_eq!(case.size_from(&current, "app 20m").resources, case.declared);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_memory_limit_stays_above_a_configured_heap_and_its_overhead() {
     for (declared, expected) in [("app - 2Gi/4Gi", "app - 512Mi/2688Mi"), ("app - 1Gi/2Gi", "app - 512Mi/2Gi")] {
         let mut java = spec(declared);
         java["containers"][0]["env"] = json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Xms1g -Xmx2g"}]);
-        let case = Case { declared: shape_of(&java), ..pod("app").policy(limits("Proportional")) };
+        let case = Case { declared: resources_of(&java), ..pod("app").policy(limits("Proportional")) };
         case.wanting("app - 512Mi", expected, &[]);
     }
 }
@@ -251,7 +251,7 @@ fn a_ratio_that_the_server_misjudges_in_floating_point_is_avoided() {
 
 #[test]
 fn a_quota_is_shared_among_growing_containers_after_the_shrinking_ones() {
-    let case = Case { quota: Some(shape("q 1").containers[0].resources), ..pod("a 100m; b 100m; c 600m") };
+    let case = Case { quota: Some(pod_resources("q 1").containers[0].resources), ..pod("a 100m; b 100m; c 600m") };
     case.wanting("a 900m; b 900m; c 200m", "a 400m; b 400m; c 200m", &[Reason::Quota]);
 }
 
@@ -304,15 +304,16 @@ fn any_valid_pod_stays_valid_keeps_its_class_and_is_a_fixed_point() {
         case.nodes =
             if rng.random_bool(0.3) { NodeBound::Largest(vec![room("3500m", "1500Mi")]) } else { NodeBound::Unknown };
         let features = Features { minor: case.minor, has_resize_subresource: true };
-        let is_valid =
-            |pod: &Shape| Resource::ALL.into_iter().all(|resource| check_validity(pod, resource, features).is_ok());
+        let is_valid = |pod: &PodResources| {
+            Resource::ALL.into_iter().all(|resource| check_validity(pod, resource, features).is_ok())
+        };
         if !is_valid(&case.declared) {
             continue;
         }
         let wanted = ["a", "b", "s"]
             .map(|name| format!("{name} {}m {}Mi", rng.random_range(1..3000), rng.random_range(1..1500)))
             .join(";");
-        let (before, after) = (&case.declared, case.size_from(&case.declared, &wanted).shape);
+        let (before, after) = (&case.declared, case.size_from(&case.declared, &wanted).resources);
         let context = format!("{text} wanting {wanted} under {} on 1.{}", case.spec, case.minor);
 
         assert!(is_valid(&after), "{context}");
@@ -324,7 +325,7 @@ fn any_valid_pod_stays_valid_keeps_its_class_and_is_a_fixed_point() {
                 "{context}"
             );
         }
-        assert_eq!(case.size_from(&after, &wanted).shape, after, "{context}");
+        assert_eq!(case.size_from(&after, &wanted).resources, after, "{context}");
         (tried, changed) = (tried + 1, changed + usize::from(after != *before));
     }
     assert!(changed > 2500, "only {changed} pods changed");

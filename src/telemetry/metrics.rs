@@ -12,13 +12,13 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use super::census::Census;
+use super::collector::Collector;
 use super::delivery::Delivery;
+use crate::base::reason::Reason;
+use crate::base::schedule::Time;
 use crate::clock;
 use crate::index::Index;
 use crate::model::meta::Uid;
-use crate::reason::Reason;
-use crate::schedule::Time;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
@@ -159,9 +159,9 @@ impl Metrics {
 
     pub(super) fn render(&self) -> String {
         use prometheus_client::encoding::text::{encode, encode_registry};
-        let census = Census::take(&self.index.world(), self.leader.get() == 1, clock::now());
+        let collector = Collector::take(&self.index.cluster(), self.leader.get() == 1, clock::now());
         let mut text = String::new();
-        let encoded = encode_registry(&mut text, &census.registry).and_then(|()| encode(&mut text, &self.registry));
+        let encoded = encode_registry(&mut text, &collector.registry).and_then(|()| encode(&mut text, &self.registry));
         encoded.map(|()| text).unwrap_or_default()
     }
 }
@@ -169,11 +169,11 @@ impl Metrics {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::world::World;
+    use crate::model::cluster_state::ClusterState;
 
     #[test]
     fn a_pod_that_bypassed_the_webhook_counts_once() {
-        let metrics = Metrics::new(Arc::new(Index::new(World::default())));
+        let metrics = Metrics::new(Arc::new(Index::new(ClusterState::default())));
         for pods in [["a", "b"], ["b", "c"]] {
             metrics.count_bypassed(pods.map(|uid| (uid.into(), Time(100))).into(), Time(0));
         }
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn only_a_withdrawn_size_counts_as_a_revert() {
-        let metrics = Metrics::new(Arc::new(Index::new(World::default())));
+        let metrics = Metrics::new(Arc::new(Index::new(ClusterState::default())));
         for reason in [Reason::Resized, Reason::OOMRecovery, Reason::OOMKilled, Reason::AdmissionRejected] {
             metrics.count_action(reason);
         }

@@ -1,6 +1,6 @@
 //! Logs, metrics and the health endpoints.
 
-mod census;
+mod collector;
 mod delivery;
 pub mod health;
 mod metrics;

@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 
 use super::Error;
 use super::pair::{Pair, certified_key, expiries};
-use crate::schedule::{Span, Time};
+use crate::base::schedule::{Span, Time};
 
 const CA_LIFETIME: Span = Span::days(3650);
 const LIFETIME: Span = Span::days(365);

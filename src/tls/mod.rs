@@ -2,10 +2,10 @@
 //! mounted, and publishes its CA in the MutatingWebhookConfiguration.
 
 mod authority;
-mod keeper;
 mod outbound;
 mod pair;
 mod registration;
+mod rotation;
 mod secret;
 mod trust;
 
@@ -19,9 +19,9 @@ use rustls::sign::CertifiedKey;
 
 use pair::Pair;
 
-pub use keeper::Keeper;
 pub use outbound::client_for;
 pub use registration::{Address, WebhookUrl};
+pub use rotation::CertificateRotation;
 pub use secret::{NAME as SECRET_NAME, expiry};
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +37,7 @@ enum Error {
     #[error("cannot read {0}: {1}")]
     Watch(&'static str, String),
     #[error("cannot {step}: {cause}")]
-    Call { step: &'static str, cause: crate::cluster::Error },
+    Call { step: &'static str, cause: crate::k8s::Error },
     #[error(
         "the MutatingWebhookConfiguration podfit does not exist; install podfit's manifests, or give --webhook-url"
     )]

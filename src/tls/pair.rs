@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 
-use crate::schedule::Time;
+use crate::base::schedule::Time;
 
 #[derive(Clone, Debug)]
 pub struct Pair {
@@ -82,7 +82,7 @@ pub fn expiries(certificates: &str) -> impl Iterator<Item = Time> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schedule::Span;
+    use crate::base::schedule::Span;
     use crate::tls::authority::Bundle;
 
     const NOW: Time = Time(1_800_000_000);

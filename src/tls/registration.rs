@@ -13,8 +13,8 @@ use super::{Error, secret};
 use crate::api::MODE_LABEL;
 use crate::api::annotation::Annotation;
 use crate::clock;
-use crate::cluster::single::Single;
-use crate::cluster::{Cluster, Write, path};
+use crate::k8s::single::Single;
+use crate::k8s::{ApiServer, Write, path};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const KIND: &str = "MutatingWebhookConfiguration";
@@ -71,8 +71,8 @@ impl fmt::Display for WebhookUrl {
     }
 }
 
-pub fn watch(cluster: &Cluster) -> Single {
-    Single::watch(cluster, (API_VERSION, KIND, PLURAL), None, NAME)
+pub fn watch(api_server: &ApiServer) -> Single {
+    Single::watch(api_server, (API_VERSION, KIND, PLURAL), None, NAME)
 }
 
 fn client_config(configuration: Option<&Value>) -> Option<&Value> {
@@ -84,15 +84,20 @@ pub fn ca_bundle(configuration: Option<&Value>) -> String {
     client_config(configuration).map(|client| secret::decoded(&client["caBundle"])).unwrap_or_default()
 }
 
-pub struct Wanted<'a> {
+pub struct SourceRecommendation<'a> {
     pub address: &'a Address,
     pub current_ca: &'a str,
     pub served_ca: Option<&'a str>,
 }
 
-impl Wanted<'_> {
+impl SourceRecommendation<'_> {
     /// Writes only if `stored` differs, and only over that very version.
-    pub async fn store(&self, cluster: &Cluster, own_namespace: &str, stored: Option<&Value>) -> Result<(), Error> {
+    pub async fn store(
+        &self,
+        api_server: &ApiServer,
+        own_namespace: &str,
+        stored: Option<&Value>,
+    ) -> Result<(), Error> {
         let annotation = stored.and_then(|stored| stored["metadata"]["annotations"][Trust::KEY].as_str());
         let known = Trust::read(annotation.unwrap_or_default()).map_err(Error::Trust)?;
         let trust = known.clone().unwrap_or_default().moved_to(self.current_ca, self.served_ca, clock::now());
@@ -109,7 +114,7 @@ impl Wanted<'_> {
         let version = stored.map(|stored| &stored["metadata"]["resourceVersion"]);
         let metadata = json!({"name": NAME, "resourceVersion": version, "annotations": {Trust::KEY: trust.text()}});
         let body = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "webhooks": [webhook]});
-        let reply = cluster.write(how, &path(API_VERSION, None, &[PLURAL, NAME]), &body).await;
+        let reply = api_server.write(how, &path(API_VERSION, None, &[PLURAL, NAME]), &body).await;
         reply.map_err(|cause| Error::Call { step: "register the webhook", cause })?;
         tracing::info!("wrote the webhook's caBundle");
         Ok(())

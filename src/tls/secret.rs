@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::authority::Bundle;
 use super::{Error, pair};
+use crate::base::schedule::Time;
 use crate::clock;
-use crate::cluster::{Cluster, Write, path};
-use crate::schedule::Time;
+use crate::k8s::{ApiServer, Write, path};
 
 pub const NAME: &str = "podfit-webhook-tls";
 const FORMAT_ANNOTATION: &str = "podfit.dev/format-version";
 const FORMAT: &str = "1";
 
 /// Replaces whatever in the Secret is missing, damaged or near its end. Either write fails if `stored` is out of date.
-pub async fn renew(cluster: &Cluster, namespace: &str, stored: Option<&Value>, host: &str) -> Result<(), Error> {
+pub async fn renew(api_server: &ApiServer, namespace: &str, stored: Option<&Value>, host: &str) -> Result<(), Error> {
     let old = stored.map(read).transpose()?.unwrap_or_default();
     let bundle = old.renewed(host, clock::now())?;
     if bundle == old {
@@ -33,8 +33,8 @@ pub async fn renew(cluster: &Cluster, namespace: &str, stored: Option<&Value>, h
         secret["data"][key] = STANDARD.encode(text).into();
     }
     let written = match stored {
-        Some(_) => cluster.write(Write::Replace, &path("v1", Some(namespace), &["secrets", NAME]), &secret).await,
-        None => cluster.write(Write::Create, &path("v1", Some(namespace), &["secrets"]), &secret).await,
+        Some(_) => api_server.write(Write::Replace, &path("v1", Some(namespace), &["secrets", NAME]), &secret).await,
+        None => api_server.write(Write::Create, &path("v1", Some(namespace), &["secrets"]), &secret).await,
     };
     written.map_err(|cause| Error::Call { step: "store the certificate Secret", cause })?;
     tracing::info!(host, new_ca = bundle.ca_certificate != old.ca_certificate, "issued a certificate");

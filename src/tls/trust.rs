@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::annotation::Annotation;
-use crate::schedule::{Span, Time};
+use crate::base::schedule::{Span, Time};
 
 /// A replica learns of a new mounted pair only when its kubelet does.
 const OVERLAP: Span = Span::hours(1);

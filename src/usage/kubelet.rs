@@ -10,10 +10,10 @@ use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
 use super::{Measure, PARALLEL_READS, Sample, gather};
-use crate::cluster::Cluster;
+use crate::base::resources::Resource;
+use crate::base::schedule::Time;
 use crate::index::Name;
-use crate::resources::Resource;
-use crate::schedule::Time;
+use crate::k8s::ApiServer;
 
 /// Fewer scheduler periods than this say nothing about throttling.
 const LEAST_PERIODS: f64 = 10.0;
@@ -21,7 +21,7 @@ const LEAST_PERIODS: f64 = 10.0;
 type Container = (Name, String);
 
 pub struct Kubelets {
-    caller: Cluster,
+    caller: ApiServer,
     /// CPU seconds so far, and the millisecond at which that was so.
     cpu: Counters,
     /// Throttled periods so far, and all periods.

@@ -9,11 +9,11 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::{Measure, PARALLEL_READS, Sample, gather};
-use crate::cluster::{Cluster, Error, path};
+use crate::k8s::{ApiServer, Error, path};
 
-use crate::quantity::Quantity;
-use crate::resources::{PerResource, Resource};
-use crate::schedule::Time;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::Time;
 
 const API_VERSION: &str = "metrics.k8s.io/v1beta1";
 
@@ -39,7 +39,7 @@ struct ContainerMetrics<'a> {
 
 /// After each pod, `offer` may take the samples so far. The rest are returned.
 pub async fn read(
-    cluster: &Cluster,
+    api_server: &ApiServer,
     namespaces: &BTreeSet<String>,
     offer: &(dyn Fn(&mut Vec<Sample>) + Sync),
 ) -> Result<Vec<Sample>, String> {
@@ -47,14 +47,14 @@ pub async fn read(
         Some(404) => "the cluster has no metrics.k8s.io API".into(),
         _ => format!("metrics.k8s.io cannot be read ({error})"),
     };
-    cluster.get(&path(API_VERSION, None, &[])).await.map_err(unavailable)?;
+    api_server.get(&path(API_VERSION, None, &[])).await.map_err(unavailable)?;
     let lists = namespaces.iter().cloned().map(|namespace| async move {
         let (list, mut samples) = (path(API_VERSION, Some(&namespace), &["pods"]), Vec::new());
         let take = |pod: &[u8]| {
             add_samples(&mut samples, &namespace, pod);
             offer(&mut samples);
         };
-        cluster.for_each_text(&list, take).await.map_err(unavailable)?;
+        api_server.for_each_text(&list, take).await.map_err(unavailable)?;
         Ok(samples)
     });
     gather(stream::iter(lists).buffer_unordered(PARALLEL_READS).collect().await)

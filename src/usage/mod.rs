@@ -1,12 +1,12 @@
 //! Measures the pods of opted-in namespaces: from Prometheus if one is given, else from metrics.k8s.io if the
 //! cluster has it, else from the kubelets.
 
-pub mod glance;
 mod guardrails;
 mod kubelet;
 mod metrics_api;
 mod options;
 pub mod prometheus;
+pub mod sample_once;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -18,18 +18,18 @@ use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::api::agent::Usage;
-use crate::api::record::UsageSource;
-use crate::cluster::Cluster;
+use crate::api::workload_size::UsageSource;
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 use crate::index::{Index, Name};
+use crate::k8s::ApiServer;
+use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::Uid;
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
-use crate::model::world::WorkloadKey;
 use crate::plan::Watch;
 use crate::plan::memory::GuardrailReading;
-use crate::recommend::Learned;
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
+use crate::recommend::LearnedUsage;
 
 use kubelet::Kubelets;
 use prometheus::{Point, Prometheus};
@@ -62,7 +62,7 @@ pub enum Measure {
 pub enum Reading {
     Samples(Vec<Sample>),
     /// All that Prometheus had about a workload, or why it cannot be read. It comes before any `Recent`.
-    History(WorkloadKey, Result<Learned, String>),
+    History(WorkloadKey, Result<LearnedUsage, String>),
     Recent(WorkloadKey, Result<Vec<Point>, String>),
     Guardrail(WorkloadKey, String, GuardrailReading),
     Node(Vec<NodeUsage>),
@@ -81,7 +81,7 @@ pub struct NodeUsage {
 pub type Watchlist = Arc<Mutex<HashMap<WorkloadKey, (String, Watch)>>>;
 
 pub struct Sampler {
-    cluster: Cluster,
+    api_server: ApiServer,
     index: Arc<Index>,
     kubelets: Kubelets,
     prometheus: Option<Arc<prometheus::Source>>,
@@ -102,7 +102,7 @@ impl Sampler {
     pub fn new(
         options: &Options,
         config: kube::Config,
-        cluster: Cluster,
+        api_server: ApiServer,
         index: Arc<Index>,
     ) -> anyhow::Result<(Self, Tap)> {
         let (watchlist, (sender, readings)) = (Watchlist::default(), mpsc::channel(64));
@@ -112,7 +112,7 @@ impl Sampler {
         });
         let backfills = prometheus.is_some();
         let sampler = Self {
-            cluster,
+            api_server,
             index,
             kubelets: Kubelets::new(config, options.kubelet_insecure_tls)
                 .context("cannot set up the kubelet client")?,
@@ -130,7 +130,7 @@ impl Sampler {
     }
 
     pub async fn run(mut self) {
-        self.index.warm().await;
+        self.index.synced().await;
         match self.prometheus.clone() {
             Some(source) => tokio::select! { () = source.run() => {}, () = self.poll() => {} },
             None => self.poll().await,
@@ -158,7 +158,7 @@ impl Sampler {
         self.readings.send(Reading::Samples(throttled)).await.ok();
         let usage = self.read_usage().await;
         let fault = usage.as_ref().err().cloned();
-        if self.index.update(|world| std::mem::replace(&mut world.usage_fault, fault.clone()) != fault) {
+        if self.index.update(|cluster| std::mem::replace(&mut cluster.usage_fault, fault.clone()) != fault) {
             fault.inspect(|cause| tracing::warn!(cause, "cannot read usage"));
         }
         self.readings.send(Reading::Samples(usage.unwrap_or_default())).await.ok();
@@ -166,8 +166,8 @@ impl Sampler {
 
     /// Returns the samples that it has not yet passed on.
     async fn read_usage(&mut self) -> Result<Vec<Sample>, String> {
-        let namespaces: BTreeSet<String> = (self.index.world().opted_in())
-            .filter(|(_, inventory)| inventory.pods().any(is_running))
+        let namespaces: BTreeSet<String> = (self.index.cluster().opted_in())
+            .filter(|(_, namespace_state)| namespace_state.pods().any(is_running))
             .map(|(name, _)| name.to_string())
             .collect();
         if namespaces.is_empty() {
@@ -180,7 +180,7 @@ impl Sampler {
                 place.send(Reading::Samples(std::mem::replace(samples, Vec::with_capacity(samples.capacity()))));
             }
         };
-        let (name, samples) = match metrics_api::read(&self.cluster, &namespaces, &pass_on).await {
+        let (name, samples) = match metrics_api::read(&self.api_server, &namespaces, &pass_on).await {
             Ok(samples) => ("metrics.k8s.io", samples),
             Err(first) => {
                 let samples = self.kubelets.usage(&self.busy_kubelets(), &namespaces).await;
@@ -193,10 +193,11 @@ impl Sampler {
 
     /// Those with a running pod of an opted-in namespace.
     fn busy_kubelets(&self) -> BTreeSet<String> {
-        let world = self.index.world();
-        let pods = world.opted_in().flat_map(|(_, inventory)| inventory.pods()).filter(|pod| is_running(pod));
+        let cluster = self.index.cluster();
+        let pods =
+            cluster.opted_in().flat_map(|(_, namespace_state)| namespace_state.pods()).filter(|pod| is_running(pod));
         let nodes: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
-        nodes.into_iter().filter_map(|node| world.nodes.kubelet(node)).map(String::from).collect()
+        nodes.into_iter().filter_map(|node| cluster.nodes.kubelet(node)).map(String::from).collect()
     }
 
     /// Throttling is costly to read, so only the nodes of pods with a freshly lowered CPU limit are asked.
@@ -208,11 +209,11 @@ impl Sampler {
             .filter(|(_, (_, watch))| watch.throttling)
             .map(|(key, _)| key.clone())
             .collect();
-        let world = self.index.world();
+        let cluster = self.index.cluster();
         let pods =
-            watched.iter().filter_map(|key| Some(world.namespaces.get(&key.namespace)?.pods_of(&key.uid))).flatten();
+            watched.iter().filter_map(|key| Some(cluster.namespaces.get(&key.namespace)?.pods_of(&key.uid))).flatten();
         let sized = pods.filter(|pod| pod.is_active() && pod.declared.is_some());
-        sized.filter_map(|pod| world.nodes.kubelet(pod.node.as_deref()?)).map(String::from).collect()
+        sized.filter_map(|pod| cluster.nodes.kubelet(pod.node.as_deref()?)).map(String::from).collect()
     }
 }
 
@@ -222,9 +223,9 @@ fn is_running(pod: &Pod) -> bool {
 
 /// Each record takes it up at its next save, so no workload needs a fresh look.
 fn note_source(index: &Index, source: UsageSource) {
-    if index.world().usage_source.as_ref() != Some(&source) {
-        index.update(|world| {
-            world.usage_source = Some(source);
+    if index.cluster().usage_source.as_ref() != Some(&source) {
+        index.update(|cluster| {
+            cluster.usage_source = Some(source);
             false
         });
     }

@@ -1,7 +1,7 @@
 //! The flags that say where usage comes from. Addresses and credentials are the administrator's, never a policy's.
 
 use super::prometheus::Connection;
-use crate::schedule::Span;
+use crate::base::schedule::Span;
 
 #[derive(Clone, clap::Args)]
 #[group(id = "usage")]

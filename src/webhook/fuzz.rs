@@ -6,31 +6,31 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{decide, review};
+use crate::base::schedule::Time;
 use crate::index::{Index, Origin};
+use crate::model::cluster_state::ClusterState;
 use crate::model::features::Features;
-use crate::model::feed::{Feed, Health};
 use crate::model::meta::BuiltIn;
-use crate::model::world::World;
-use crate::schedule::Time;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 
 /// The owner of the pod in tests/cluster/reviews/deployment.json, with a fixed size, a boost and constraints.
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let features = Features { minor: 34, has_resize_subresource: true };
-    let index = Index::new(World { features, ..World::default() });
+    let index = Index::new(ClusterState { features, ..ClusterState::default() });
     let metadata = json!({"namespace": "shop", "name": "web", "uid": "fbbf8033-d315-4b87-ad54-2d265f23dee3"});
     let containers = json!([{"name": "app", "resources": {"requests": {"cpu": "100m"}}}, {"name": "proxy"}]);
     let fixed = json!([{"container": "app", "cpu": "700m", "memory": "64Mi"}, {"container": "proxy", "cpu": "20m"}]);
-    for (feed, spec) in [
-        (Feed::Controllers(BuiltIn::ReplicaSet), json!({"template": {"spec": {"containers": containers}}})),
-        (Feed::Policies, json!({"source": {"fixed": fixed}, "startupBoost": {"factor": 2}})),
-        (Feed::LimitRanges, json!({"limits": [{"type": "Pod", "min": {"memory": "100Mi"}}]})),
+    for (watched_kind, spec) in [
+        (WatchedKind::Controllers(BuiltIn::ReplicaSet), json!({"template": {"spec": {"containers": containers}}})),
+        (WatchedKind::Policies, json!({"source": {"fixed": fixed}, "startupBoost": {"factor": 2}})),
+        (WatchedKind::LimitRanges, json!({"limits": [{"type": "Pod", "min": {"memory": "100Mi"}}]})),
     ] {
-        index.apply(&feed, &json!({"metadata": metadata, "spec": spec}), Origin::List);
+        index.apply(&watched_kind, &json!({"metadata": metadata, "spec": spec}), Origin::List);
     }
     let namespace = json!({"metadata": {"name": "shop", "labels": {"podfit.dev/mode": "auto"}}});
-    index.apply(&Feed::Namespaces, &namespace, Origin::List);
-    for feed in Feed::standard() {
-        index.set_health(&feed, Health::Synced);
+    index.apply(&WatchedKind::Namespaces, &namespace, Origin::List);
+    for watched_kind in WatchedKind::standard() {
+        index.set_health(&watched_kind, WatchHealth::Synced);
     }
     index
 });
@@ -38,7 +38,7 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
 /// Returns whether the pod was patched.
 pub fn review(body: &[u8]) -> bool {
     let Ok(request) = review::parse(body) else { return false };
-    let patch = decide(&INDEX.world(), &request, &[], Time(0)).ok();
+    let patch = decide(&INDEX.cluster(), &request, &[], Time(0)).ok();
     let reply: Value = serde_json::from_str(&request.allow(patch.as_deref())).unwrap();
     assert_eq!(reply["response"]["allowed"], true);
     // podfit skips what it does not read, so a whole decoding may fail where it did not.

@@ -1,12 +1,9 @@
 //! `POST /mutate`: sizes a pod from memory, and never denies one.
 
-mod bodies;
-mod connections;
 mod extent;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod review;
-pub mod server;
 #[cfg(test)]
 mod tests;
 
@@ -21,24 +18,24 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use tokio::time::{Instant, timeout_at};
 
-use crate::cluster::Cluster;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
+use crate::http_server::bodies::{Bodies, SMALL_BODY};
 use crate::index::Index;
+use crate::k8s::ApiServer;
+use crate::model::cluster_state::ClusterState;
 use crate::model::controller::Controller;
 use crate::model::meta::ObjectId;
-use crate::model::world::World;
 use crate::plan::{Admitted, Arrival, NotSized, admit};
-use crate::reason::{Note, Reason};
-use crate::schedule::Time;
 use crate::telemetry::{Metrics, Outcome};
 use crate::{clock, patch};
-use bodies::{Bodies, SMALL_BODY};
 use review::Request;
 
 /// Half of the webhook's timeout.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
 
 pub struct Webhook {
-    pub cluster: Cluster,
+    pub api_server: ApiServer,
     pub index: Arc<Index>,
     pub metrics: Arc<Metrics>,
 }
@@ -49,7 +46,7 @@ pub fn router(webhook: Webhook) -> Router {
 
 /// Enough for the API servers, and one more for each node's agent.
 pub fn most_connections(index: Arc<Index>) -> impl Fn() -> usize {
-    move || 1024 + index.world().nodes.count()
+    move || 1024 + index.cluster().nodes.count()
 }
 
 async fn mutate(State(state): State<Arc<(Webhook, Bodies)>>, body: Body) -> Response {
@@ -82,7 +79,7 @@ impl Webhook {
         let (namespace, mut found, mut has_waited) = (&*request.namespace.0, Vec::new(), false);
         let deadline = Instant::now() + LOOKUP_DEADLINE;
         loop {
-            let decision = decide(&self.index.world(), request, &found, clock::now());
+            let decision = decide(&self.index.cluster(), request, &found, clock::now());
             match decision {
                 Ok(patch) => return Ok(patch),
                 Err(NoPatch::Final(Outcome::Skipped(Reason::CacheUnavailable))) if !has_waited => {
@@ -103,7 +100,7 @@ impl Webhook {
     async fn look_up(&self, namespace: &str, owner: &ObjectId) -> Result<Controller, Reason> {
         tokio::select! {
             watched = self.index.controller(namespace, &owner.uid) => Ok(watched),
-            read = self.cluster.controller(namespace, owner) => {
+            read = self.api_server.controller(namespace, owner) => {
                 read.map_err(|_| Reason::OwnerUnreadable)?.ok_or(Reason::NoWorkload)
             }
         }
@@ -116,7 +113,7 @@ enum NoPatch {
 }
 
 /// The JSON patch for a review's pod.
-fn decide(world: &World, request: &Request<'_>, found: &[Controller], now: Time) -> Result<Vec<u8>, NoPatch> {
+fn decide(cluster: &ClusterState, request: &Request<'_>, found: &[Controller], now: Time) -> Result<Vec<u8>, NoPatch> {
     if !request.is_pod_creation {
         return Err(NoPatch::Final(Outcome::Skipped(Reason::NoWorkload)));
     }
@@ -126,11 +123,11 @@ fn decide(world: &World, request: &Request<'_>, found: &[Controller], now: Time)
         NoPatch::Final(Outcome::Unreadable(note.reason))
     };
     let pod = request.pod.as_ref().map_err(unreadable)?;
-    let blueprint = pod.spec.blueprint().map_err(|note| unreadable(&note))?;
-    let arrival = Arrival { namespace, meta: &pod.metadata, pod: &blueprint, is_windows: pod.spec.is_windows() };
-    match admit(world, &arrival, found, now) {
-        Ok(Admitted { shape, annotations }) => {
-            patch::admission::patch(&pod.metadata, &pod.spec, &blueprint.shape, &shape, &annotations)
+    let pod_template = pod.spec.pod_template().map_err(|note| unreadable(&note))?;
+    let arrival = Arrival { namespace, meta: &pod.metadata, pod: &pod_template, is_windows: pod.spec.is_windows() };
+    match admit(cluster, &arrival, found, now) {
+        Ok(Admitted { resources, annotations }) => {
+            patch::admission::patch(&pod.metadata, &pod.spec, &pod_template.resources, &resources, &annotations)
                 .ok_or(NoPatch::Final(Outcome::Unchanged))
         }
         Err(NotSized::Skipped(Reason::InvalidPod)) => Err(NoPatch::Final(Outcome::Unreadable(Reason::InvalidPod))),

@@ -9,11 +9,11 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::extent::Extent;
+use crate::base::reason::{Note, Reason};
 use crate::model::json::{Object, Text};
 use crate::model::limit_range::DEFAULTS_ANNOTATION;
 use crate::model::meta::{Meta, ObjectId, controller_among};
 use crate::model::spec::PodSpec;
-use crate::reason::{Note, Reason};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";

@@ -13,6 +13,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::*;
+use crate::http_server::server;
 
 const REVIEW: &str = include_str!("../../tests/cluster/reviews/deployment.json");
 
@@ -31,8 +32,9 @@ impl Server {
         let client = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
 
         let nowhere = tower::service_fn(async |_| Err::<Response, _>(std::io::Error::other("there is no cluster")));
-        let (cluster, index) = (kube::Client::new(nowhere, "").into(), Arc::new(Index::new(World::default())));
-        let router = router(Webhook { cluster, metrics: Arc::new(Metrics::new(index.clone())), index });
+        let (api_server, index) =
+            (kube::Client::new(nowhere, "").into(), Arc::new(Index::new(ClusterState::default())));
+        let router = router(Webhook { api_server, metrics: Arc::new(Metrics::new(index.clone())), index });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(server::run(listener, Some(tls), router, Default::default(), Duration::ZERO, move || {

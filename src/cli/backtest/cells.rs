@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::quantity::Quantity;
-use crate::resources::Resource;
-use crate::schedule::Time;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Resource;
+use crate::base::schedule::Time;
 
 const GAPS: [&str; 8] = ["", "-", "nan", "null", "none", "na", "n/a", "#n/a"];
 /// The year 2200.

@@ -3,12 +3,12 @@
 use anyhow::{anyhow, ensure};
 
 use super::Trace;
-use crate::cli::reach::built_in_kind;
+use crate::base::resources::PerResource;
+use crate::base::schedule::Span;
+use crate::cli::connect::built_in_kind;
 use crate::clock;
 use crate::model::meta::BuiltIn;
 use crate::recommend::replay::Row;
-use crate::resources::PerResource;
-use crate::schedule::Span;
 use crate::usage::prometheus::{Prometheus, history_of};
 
 #[derive(Clone)]

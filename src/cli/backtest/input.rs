@@ -12,9 +12,9 @@ use jiff::tz::TimeZone;
 
 use super::Trace;
 use super::cells::{self, Marks};
-use crate::quantity::Quantity;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource};
 use crate::recommend::replay::Row;
-use crate::resources::{PerResource, Resource};
 
 const COLUMNS: [&str; 4] = ["workload", "time", "cpu", "memory"];
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -162,7 +162,7 @@ fn line_of(record: &StringRecord, text: &str, rows_begin: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schedule::Time;
+    use crate::base::schedule::Time;
 
     fn trace(bytes: &[u8]) -> Result<Trace, String> {
         parse(&decode(bytes), None).map_err(|error| error.to_string())

@@ -12,11 +12,11 @@ use anyhow::{Context, bail};
 use jiff::tz::TimeZone;
 
 use crate::api::policy::{Mode, Profile};
+use crate::base::resources::Amounts;
+use crate::base::schedule::Span;
 use crate::model::settings::Settings;
 use crate::recommend::replay::{Row, replay};
 use crate::recommend::score::Score;
-use crate::resources::Amounts;
-use crate::schedule::Span;
 use crate::usage::prometheus::{Connection, Prometheus};
 
 #[derive(clap::Args)]

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::Trace;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Amounts;
+use crate::base::schedule::Span;
 use crate::cli::output::as_text;
-use crate::quantity::Quantity;
 use crate::recommend::score::{Score, mean};
-use crate::resources::Amounts;
-use crate::schedule::Span;
 
 type Column = (&'static str, fn(&Score) -> Option<f64>);
 

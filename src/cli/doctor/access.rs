@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Checked, Patient, fail, pass};
-use crate::cluster::{Error, Write, path};
-use crate::model::feed::Feed;
+use super::{Checked, PodVersion, fail, pass};
+use crate::k8s::{Error, Write, path};
+use crate::model::watched_kind::WatchedKind;
 
 /// A verb, an API group, and a resource or `resource/subresource`.
 type Permission<'a> = (&'a str, &'a str, &'a str);
@@ -16,17 +16,19 @@ const TO_RESIZE: [Permission<'_>; 2] = [("patch", "", "pods"), ("patch", "", "po
 const OPTIONAL: [(&str, Permission<'_>); 2] =
     [("persist", ("patch", "apps", "deployments")), ("eviction", ("create", "", "pods/eviction"))];
 
-pub async fn check(patient: &Patient<'_>) -> Checked {
-    let account = patient.deployment.clone()?.and(patient.pod_spec()["serviceAccountName"].as_str());
-    let feeds: Vec<Feed> = Feed::standard().collect();
-    let to_watch = feeds.iter().flat_map(|feed| {
-        let (group, plural) = (crate::model::meta::group_of(feed.kind().0), feed.plural().unwrap_or_default());
+pub async fn check(pod_version: &PodVersion<'_>) -> Checked {
+    let account = pod_version.deployment.clone()?.and(pod_version.pod_spec()["serviceAccountName"].as_str());
+    let watched_kinds: Vec<WatchedKind> = WatchedKind::standard().collect();
+    let to_watch = watched_kinds.iter().flat_map(|watched_kind| {
+        let (group, plural) =
+            (crate::model::meta::group_of(watched_kind.kind().0), watched_kind.plural().unwrap_or_default());
         [("list", group, plural), ("watch", group, plural)]
     });
-    let resizes = !patient.has_flag("--no-webhook");
+    let resizes = !pod_version.has_flag("--no-webhook");
     let needed: Vec<Permission<'_>> =
         to_watch.chain(TO_RECOMMEND).chain(TO_RESIZE.into_iter().filter(|_| resizes)).collect();
-    let answers = futures::future::try_join_all(needed.iter().map(|own| is_allowed(patient, account, *own))).await?;
+    let answers =
+        futures::future::try_join_all(needed.iter().map(|own| is_allowed(pod_version, account, *own))).await?;
 
     let who =
         account.map_or("you (podfit has no Deployment here)".into(), |name| format!("the service account {name}"));
@@ -40,7 +42,7 @@ pub async fn check(patient: &Patient<'_>) -> Checked {
     }
     let mut abilities = vec![if resizes { "may recommend and resize".to_owned() } else { "may only recommend".into() }];
     for (feature, permission) in OPTIONAL.into_iter().filter(|_| resizes) {
-        let state = if is_allowed(patient, account, permission).await? { "on" } else { "off" };
+        let state = if is_allowed(pod_version, account, permission).await? { "on" } else { "off" };
         abilities.push(format!("{feature} is {state}"));
     }
     pass(format!("{who} {}", abilities.join("; ")))
@@ -48,7 +50,7 @@ pub async fn check(patient: &Patient<'_>) -> Checked {
 
 /// In every namespace. With no `account`, it asks about whoever runs the command.
 async fn is_allowed(
-    patient: &Patient<'_>,
+    pod_version: &PodVersion<'_>,
     account: Option<&str>,
     (verb, group, resource): Permission<'_>,
 ) -> Result<bool, Error> {
@@ -56,12 +58,12 @@ async fn is_allowed(
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let mut review = json!({"spec": {"resourceAttributes": attributes}});
     if let Some(name) = account {
-        let namespace = patient.own_namespace;
+        let namespace = pod_version.own_namespace;
         review["spec"]["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
         review["spec"]["groups"] =
             json!(["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")]);
     }
     let reviews = if account.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
     let reviews = path("authorization.k8s.io/v1", None, &[reviews]);
-    Ok(patient.session.cluster.write(Write::Create, &reviews, &review).await?["status"]["allowed"] == true)
+    Ok(pod_version.session.api_server.write(Write::Create, &reviews, &review).await?["status"]["allowed"] == true)
 }

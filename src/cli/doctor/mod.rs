@@ -11,10 +11,10 @@ use anyhow::ensure;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::connect::{Connection, Session};
 use super::output::{BAD, DOUBTFUL, GOOD, List, Output, count, plain, progress, styled};
-use super::reach::{Connection, Session};
-use crate::cluster::{Error, path};
-use crate::model::feed::Feed;
+use crate::k8s::{Error, path};
+use crate::model::watched_kind::WatchedKind;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -66,16 +66,16 @@ fn fail(message: impl Into<String>, fix: impl Into<String>) -> Checked {
 }
 
 /// What several checks look at.
-struct Patient<'a> {
+struct PodVersion<'a> {
     session: &'a Session,
     own_namespace: &'a str,
     /// podfit's Deployment, unless it runs outside the cluster.
     deployment: Result<Option<Value>, Error>,
 }
 
-impl Patient<'_> {
+impl PodVersion<'_> {
     async fn find(&self, path: &str) -> Result<Option<Value>, Error> {
-        match self.session.cluster.get(path).await {
+        match self.session.api_server.get(path).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             reply => reply.map(Some),
         }
@@ -83,7 +83,7 @@ impl Patient<'_> {
 
     async fn list(&self, path: &str) -> Result<Vec<Value>, Error> {
         let mut all = Vec::new();
-        self.session.cluster.for_each(path, |object| all.push(object.clone())).await.map(|()| all)
+        self.session.api_server.for_each(path, |object| all.push(object.clone())).await.map(|()| all)
     }
 
     fn pod_spec(&self) -> &Value {
@@ -104,27 +104,27 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let session = options.connection.open().await?;
     let spinner = progress("Checking");
     let own_namespace = &options.podfit_namespace;
-    let mut patient = Patient { session: &session, own_namespace, deployment: Ok(None) };
-    patient.deployment = patient.find(&path("apps/v1", Some(own_namespace), &["deployments", "podfit"])).await;
-    let is_installed = !matches!(session.cluster.discover(&Feed::Records).await, Ok(None));
+    let mut pod_version = PodVersion { session: &session, own_namespace, deployment: Ok(None) };
+    pod_version.deployment = pod_version.find(&path("apps/v1", Some(own_namespace), &["deployments", "podfit"])).await;
+    let is_installed = !matches!(session.api_server.discover(&WatchedKind::WorkloadSizes).await, Ok(None));
 
-    let pods = platform::some_pods(&patient).await;
+    let pods = platform::some_pods(&pod_version).await;
     let mut checked = vec![
         ("version", platform::version(session.features)),
-        ("resize", platform::resize(&patient, &pods).await),
-        ("pod-level-resize", platform::pod_level_resize(&patient, &pods).await),
-        ("cgroup", platform::cgroup(&patient).await),
-        ("usage", sizing::usage(&patient, is_installed).await),
-        ("installed", install::installed(&patient, is_installed).await),
+        ("resize", platform::resize(&pod_version, &pods).await),
+        ("pod-level-resize", platform::pod_level_resize(&pod_version, &pods).await),
+        ("cgroup", platform::cgroup(&pod_version).await),
+        ("usage", sizing::usage(&pod_version, is_installed).await),
+        ("installed", install::installed(&pod_version, is_installed).await),
     ];
     if is_installed {
-        let namespaces = patient.list(&path("v1", None, &["namespaces"])).await;
+        let namespaces = pod_version.list(&path("v1", None, &["namespaces"])).await;
         checked.extend([
-            ("rbac", access::check(&patient).await),
-            ("certificate", install::certificate(&patient).await),
-            ("leader", install::leader(&patient).await),
-            ("namespaces", sizing::labels(&patient, &namespaces)),
-            ("webhook", sizing::webhook(&patient, &namespaces).await),
+            ("rbac", access::check(&pod_version).await),
+            ("certificate", install::certificate(&pod_version).await),
+            ("leader", install::leader(&pod_version).await),
+            ("namespaces", sizing::labels(&pod_version, &namespaces)),
+            ("webhook", sizing::webhook(&pod_version, &namespaces).await),
         ]);
     }
     drop(spinner);

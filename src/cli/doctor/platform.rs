@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checked, Patient, fail, pass, warn};
-use crate::cluster::{Error, Write, path};
+use super::{Checked, PodVersion, fail, pass, warn};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::Resources;
+use crate::k8s::{Error, Write, path};
 use crate::model::autoscaler::items;
 use crate::model::features::Features;
 use crate::model::meta::Meta;
 use crate::model::pod::Pod;
-use crate::model::shape::{Role, Shape};
+use crate::model::pod_resources::{PodResources, Role};
 use crate::patch;
 use crate::plan::refusal::Refusal;
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::Resources;
 
 const OLDEST: u32 = 27;
 const RESIZES_BY_DEFAULT: u32 = 33;
@@ -27,12 +27,12 @@ const MOST_KUBELETS: usize = 10;
 /// Running pods with their namespaces, to try resizes on with a dry run.
 pub type Pods = Result<Vec<(String, Pod)>, Error>;
 
-pub async fn some_pods(patient: &Patient<'_>) -> Pods {
-    let session = patient.session;
+pub async fn some_pods(pod_version: &PodVersion<'_>) -> Pods {
+    let session = pod_version.session;
     let page =
         |namespace| format!("{}?limit=250&fieldSelector=status.phase%3DRunning", path("v1", namespace, &["pods"]));
-    let list = match session.cluster.get(&page(None)).await {
-        Err(error) if error.code() == Some(403) => session.cluster.get(&page(Some(&session.namespace))).await,
+    let list = match session.api_server.get(&page(None)).await {
+        Err(error) if error.code() == Some(403) => session.api_server.get(&page(Some(&session.namespace))).await,
         list => list,
     };
     let digest = |object: &Value| {
@@ -54,12 +54,12 @@ pub fn version(Features { minor, .. }: Features) -> Checked {
     }
 }
 
-pub async fn resize(patient: &Patient<'_>, pods: &Pods) -> Checked {
-    let features = patient.session.features;
+pub async fn resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Checked {
+    let features = pod_version.session.features;
     if features.has_resize_subresource {
         return pass("pods/resize is served");
     }
-    let plain = if features.may_resize() { try_resize(patient, pods, false).await? } else { Some(false) };
+    let plain = if features.may_resize() { try_resize(pod_version, pods, false).await? } else { Some(false) };
     match plain {
         Some(true) => pass("there is no pods/resize, but the plain patch of older versions works"),
         Some(false) => fail("running pods cannot be resized: there is no pods/resize", GATE_FIX),
@@ -67,10 +67,10 @@ pub async fn resize(patient: &Patient<'_>, pods: &Pods) -> Checked {
     }
 }
 
-pub async fn pod_level_resize(patient: &Patient<'_>, pods: &Pods) -> Checked {
-    let features = patient.session.features;
+pub async fn pod_level_resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Checked {
+    let features = pod_version.session.features;
     // Only on 1.35 does it hang on a gate that is off by default, but a vendor may have turned it off on any.
-    let tried = if features.minor >= 35 { try_resize(patient, pods, true).await.ok().flatten() } else { None };
+    let tried = if features.minor >= 35 { try_resize(pod_version, pods, true).await.ok().flatten() } else { None };
     match tried.unwrap_or(features.resizes_envelopes()) {
         true => pass("pods with pod-level resources can be resized"),
         false => warn(
@@ -81,17 +81,17 @@ pub async fn pod_level_resize(patient: &Patient<'_>, pods: &Pods) -> Checked {
 }
 
 /// Whether a dry run that adds a millicore gets past the feature gates. `None` if there is no pod to try.
-async fn try_resize(patient: &Patient<'_>, pods: &Pods, of_envelope: bool) -> Result<Option<bool>, Error> {
-    let session = patient.session;
+async fn try_resize(pod_version: &PodVersion<'_>, pods: &Pods, of_envelope: bool) -> Result<Option<bool>, Error> {
+    let session = pod_version.session;
     let mut candidates = pods.as_ref().map_err(Clone::clone)?.iter().filter_map(|(namespace, pod)| {
-        let before = pod.shape.as_deref().ok().filter(|shape| shape.envelope.is_some() == of_envelope)?;
+        let before = pod.resources.as_deref().ok().filter(|resources| resources.envelope.is_some() == of_envelope)?;
         Some((namespace, pod, before, nudged(before)?))
     });
     let Some((namespace, pod, before, after)) = candidates.next() else { return Ok(None) };
     let ending = if session.features.has_resize_subresource { "/resize" } else { "" };
     let target = path("v1", Some(namespace), &["pods", &pod.name]) + ending;
     let patch = patch::resize::patch(&pod.uid, "", before, &after);
-    match session.cluster.dry_run(Write::StrategicPatch, &target, &patch).await {
+    match session.api_server.dry_run(Write::StrategicPatch, &target, &patch).await {
         Ok(_) => Ok(Some(true)),
         Err(Error::Denied(denial)) => match Refusal::of(&denial) {
             Some(Refusal::AllPods(note, _)) if note.reason == Reason::ResizeUnsupported => Ok(Some(false)),
@@ -102,7 +102,7 @@ async fn try_resize(patient: &Patient<'_>, pods: &Pods, of_envelope: bool) -> Re
     }
 }
 
-fn nudged(before: &Shape) -> Option<Shape> {
+fn nudged(before: &PodResources) -> Option<PodResources> {
     let mut after = before.clone();
     let mut regular = after.containers.iter_mut().filter(|own| own.role == Role::Regular).map(|own| &mut own.resources);
     let stanza: &mut Resources = after.envelope.as_mut().or_else(|| regular.next())?;
@@ -112,7 +112,7 @@ fn nudged(before: &Shape) -> Option<Shape> {
 }
 
 /// Only a kubelet's metrics tell. Nodes with the same image, kernel and kubelet are taken to agree.
-pub async fn cgroup(patient: &Patient<'_>) -> Checked {
+pub async fn cgroup(pod_version: &PodVersion<'_>) -> Checked {
     let mut kinds = BTreeMap::new();
     let take = |node: &Value| {
         let info = &node["status"]["nodeInfo"];
@@ -121,9 +121,10 @@ pub async fn cgroup(patient: &Patient<'_>) -> Checked {
             kinds.entry(kind).or_insert_with(|| name.to_owned());
         }
     };
-    patient.session.cluster.for_each(&path("v1", None, &["nodes"]), take).await?;
+    pod_version.session.api_server.for_each(&path("v1", None, &["nodes"]), take).await?;
     let ask = async |node: &String| {
-        let metrics = patient.session.cluster.get_bytes(&path("v1", None, &["nodes", node, "proxy", "metrics"])).await;
+        let metrics =
+            pod_version.session.api_server.get_bytes(&path("v1", None, &["nodes", node, "proxy", "metrics"])).await;
         let metrics = String::from_utf8(metrics.ok()?).ok()?;
         metrics.lines().find_map(|line| line.strip_prefix("kubelet_cgroup_version ")?.parse::<u8>().ok())
     };

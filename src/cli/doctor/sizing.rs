@@ -3,16 +3,16 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Checked, Patient, fail, pass, warn};
+use super::{Checked, PodVersion, fail, pass, warn};
 use crate::api::policy::Mode;
 use crate::api::{API_VERSION, MODE_LABEL, PROBE_ANNOTATION};
+use crate::base::reason::Reason;
 use crate::cli::output::count;
-use crate::cluster::{Error, Write, path};
-use crate::model::feed::Feed;
+use crate::k8s::{Error, Write, path};
+use crate::model::cluster_state::ClusterState;
 use crate::model::meta::Meta;
-use crate::model::record::Record;
-use crate::model::world::World;
-use crate::reason::Reason;
+use crate::model::watched_kind::WatchedKind;
+use crate::model::workload_size::StoredWorkloadSize;
 
 /// How many namespaces are tried, since a quota or a policy engine may refuse the pod in some.
 const MOST_PROBES: usize = 3;
@@ -20,17 +20,17 @@ const MOST_PROBES: usize = 3;
 type Namespaces = Result<Vec<Value>, Error>;
 
 /// The records say what the server really reads. Without any, this tells what it would read.
-pub async fn usage(patient: &Patient<'_>, is_installed: bool) -> Checked {
+pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked {
     let (mut source, mut faults) = (None, Vec::new());
     let take = |object: &Value| {
-        let Ok(status) = Record::digest(&Meta::default(), object).status else { return };
+        let Ok(status) = StoredWorkloadSize::digest(&Meta::default(), object).status else { return };
         let fault = status.condition("Recommended").filter(|own| own.reason == Reason::UsageUnavailable.to_string());
         faults.extend(fault.map(|fault| fault.message.clone()));
         let has_read = !status.recommendation.is_empty();
         source = source.take().max(status.usage_source.map(|own| (has_read, status.saved_at, own.name)));
     };
     if is_installed {
-        patient.session.cluster.for_each(&path(API_VERSION, None, &["workloadsizes"]), take).await?;
+        pod_version.session.api_server.for_each(&path(API_VERSION, None, &["workloadsizes"]), take).await?;
     }
     if let Some(cause) = faults.first() {
         return fail(
@@ -46,13 +46,13 @@ pub async fn usage(patient: &Patient<'_>, is_installed: bool) -> Checked {
         }
         None => {}
     }
-    if patient.has_flag("--prometheus-url") {
+    if pod_version.has_flag("--prometheus-url") {
         return warn(
             "podfit is set to read Prometheus, and has read nothing yet",
             "opt a namespace in, and run this again",
         );
     }
-    match patient.session.cluster.get(&path("metrics.k8s.io/v1beta1", None, &[])).await {
+    match pod_version.session.api_server.get(&path("metrics.k8s.io/v1beta1", None, &[])).await {
         Ok(_) => pass("metrics.k8s.io is served"),
         Err(_) => warn(
             "there is no metrics.k8s.io, so podfit would read the kubelets, and it has read nothing yet",
@@ -62,20 +62,20 @@ pub async fn usage(patient: &Patient<'_>, is_installed: bool) -> Checked {
 }
 
 /// Each namespace with the mode that podfit takes its labels for.
-fn modes(patient: &Patient<'_>, namespaces: &Namespaces) -> Result<Vec<(Meta, Mode)>, Error> {
-    let mut world = World { own_namespace: patient.own_namespace.into(), ..World::default() };
+fn modes(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Result<Vec<(Meta, Mode)>, Error> {
+    let mut cluster = ClusterState { own_namespace: pod_version.own_namespace.into(), ..ClusterState::default() };
     let with_mode = |object: &Value| {
         let meta = Meta::deserialize(&object["metadata"]).ok().filter(|meta| meta.deletion_timestamp.is_none())?;
-        world.apply(&meta, Feed::Namespaces.digest(&meta, Some(object)));
-        let mode = world.ceiling(&meta.name);
+        cluster.apply(&meta, WatchedKind::Namespaces.digest(&meta, Some(object)));
+        let mode = cluster.ceiling(&meta.name);
         Some((meta, mode))
     };
     Ok(namespaces.as_ref().map_err(Clone::clone)?.iter().filter_map(with_mode).collect())
 }
 
-pub fn labels(patient: &Patient<'_>, namespaces: &Namespaces) -> Checked {
+pub fn labels(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Checked {
     let (opted_in, others): (Vec<_>, Vec<_>) =
-        modes(patient, namespaces)?.into_iter().partition(|(_, mode)| *mode != Mode::Disabled);
+        modes(pod_version, namespaces)?.into_iter().partition(|(_, mode)| *mode != Mode::Disabled);
     let fix = format!("kubectl label namespace NAME {MODE_LABEL}=recommend --overwrite (or initial, or auto)");
     let typos: Vec<String> = others.iter().filter_map(|(meta, _)| typo(meta)).collect();
     match opted_in.len() {
@@ -96,13 +96,13 @@ fn typo(meta: &Meta) -> Option<String> {
     Some(format!("{} on namespace {}", label.or(annotation)?, meta.name))
 }
 
-pub async fn webhook(patient: &Patient<'_>, namespaces: &Namespaces) -> Checked {
-    if patient.has_flag("--no-webhook") {
+pub async fn webhook(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Checked {
+    if pod_version.has_flag("--no-webhook") {
         return pass("this install only recommends, and has none");
     }
-    let sizing = modes(patient, namespaces)?.into_iter().filter(|(_, mode)| *mode >= Mode::Initial);
+    let sizing = modes(pod_version, namespaces)?.into_iter().filter(|(_, mode)| *mode >= Mode::Initial);
     let mut names: Vec<String> = sizing.map(|(meta, _)| meta.name).collect();
-    names.sort_by_key(|name| *name != patient.session.namespace);
+    names.sort_by_key(|name| *name != pod_version.session.namespace);
     let mut outcome = warn(
         "no namespace is in mode initial or auto, so no pod is sent to it",
         format!("kubectl label namespace NAME {MODE_LABEL}=initial --overwrite"),
@@ -112,8 +112,8 @@ pub async fn webhook(patient: &Patient<'_>, namespaces: &Namespaces) -> Checked 
     for namespace in names.iter().take(MOST_PROBES) {
         for resources in [json!({}), json!({"requests": small, "limits": small})] {
             let pods = path("v1", Some(namespace), &["pods"]);
-            match patient.session.cluster.dry_run(Write::Create, &pods, &probe(resources)).await {
-                Ok(pod) => return judge_probe(patient, namespace, &pod),
+            match pod_version.session.api_server.dry_run(Write::Create, &pods, &probe(resources)).await {
+                Ok(pod) => return judge_probe(pod_version, namespace, &pod),
                 Err(error) => outcome = Err(error),
             }
         }
@@ -121,13 +121,13 @@ pub async fn webhook(patient: &Patient<'_>, namespaces: &Namespaces) -> Checked 
     outcome
 }
 
-fn judge_probe(patient: &Patient<'_>, namespace: &str, pod: &Value) -> Checked {
+fn judge_probe(pod_version: &PodVersion<'_>, namespace: &str, pod: &Value) -> Checked {
     match pod["metadata"]["annotations"][PROBE_ANNOTATION].as_str().unwrap_or_default() {
         "" => fail(
             format!("a dry-run pod in {namespace} did not pass through podfit, so new pods go unsized"),
             format!(
                 "check that podfit is ready, and that the API server may reach its port 8443; {}",
-                patient.see_logs()
+                pod_version.see_logs()
             ),
         ),
         version => pass(format!("podfit {version} answered a dry-run pod in {namespace}")),

@@ -2,13 +2,13 @@
 
 use anstyle::Style;
 
+use crate::base::resources::{Resource, Resources, Side};
+use crate::cli::connect::NamedWorkload;
 use crate::cli::output::{BAD, GOOD, HEADING, styled};
-use crate::cli::reach::Workload;
 use crate::plan::preview::Preview;
-use crate::resources::{Resource, Resources, Side};
 
 /// Empty if nothing changes.
-pub fn of(workload: &Workload, preview: &Preview) -> String {
+pub fn of(workload: &NamedWorkload, preview: &Preview) -> String {
     let (before, after) = (&preview.declared_template, &preview.sized_template);
     let containers = before.containers.iter().zip(&after.containers);
     let stanzas =

@@ -5,17 +5,17 @@
 
 use serde_json::{Value, json};
 
-use crate::cli::reach::Workload;
+use crate::base::resources::Resources;
+use crate::cli::connect::NamedWorkload;
+use crate::model::cluster_state::ClusterState;
 use crate::model::meta::BuiltIn;
-use crate::model::shape::Shape;
-use crate::model::world::World;
+use crate::model::pod_resources::PodResources;
 use crate::patch::template::object_at;
 use crate::plan::preview::Preview;
-use crate::resources::Resources;
 
 /// Why a patch would not work for this workload.
-pub fn obstacle(world: &World, workload: &Workload) -> Option<&'static str> {
-    let controller = world.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.key.uid));
+pub fn obstacle(cluster: &ClusterState, workload: &NamedWorkload) -> Option<&'static str> {
+    let controller = cluster.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.key.uid));
     match workload.id.built_in() {
         None => Some("kustomize cannot merge the containers of a custom kind"),
         Some(BuiltIn::Job) => Some("a Job's template cannot change"),
@@ -24,9 +24,9 @@ pub fn obstacle(world: &World, workload: &Workload) -> Option<&'static str> {
 }
 
 /// Manifests often get their namespace after the patches, so a target names one only if there are several.
-pub fn component(sizes: &[(&Workload, Preview)], names_namespaces: bool) -> anyhow::Result<String> {
+pub fn component(sizes: &[(&NamedWorkload, Preview)], names_namespaces: bool) -> anyhow::Result<String> {
     let mut patches = Vec::new();
-    for (Workload { id, key, .. }, preview) in sizes {
+    for (NamedWorkload { id, key, .. }, preview) in sizes {
         let (Some(kind), Some(spec)) = (id.built_in(), pod_spec(&preview.sized_template)) else { continue };
         let mut patch = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
         kind.template_pointer().split('/').skip(1).fold(&mut patch, object_at)["spec"] = spec;
@@ -43,7 +43,7 @@ pub fn component(sizes: &[(&Workload, Preview)], names_namespaces: bool) -> anyh
 
 /// Every container is named, in order: kustomize moves those that a patch names to the front, and a sidecar that
 /// overtook an init container would start too soon. `None` if there is no size to write.
-fn pod_spec(template: &Shape) -> Option<Value> {
+fn pod_spec(template: &PodResources) -> Option<Value> {
     let is_set = |resources: &Resources| *resources != Resources::default();
     let mut spec = json!({});
     for list in ["initContainers", "containers"] {

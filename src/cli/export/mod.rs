@@ -5,10 +5,10 @@ mod kustomize;
 
 use anyhow::bail;
 
+use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{count, notice, print, print_styled, program};
-use super::reach::{Depth, Scope, Workload};
-use super::survey::{self, Survey};
-use crate::model::feed::Feed;
+use super::usage::{self, UsageByWorkload};
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::preview::{Evidence, Preview};
 
 pub const EXAMPLES: &str = "\
@@ -19,8 +19,14 @@ Examples:
   podfit export -n shop -o kustomize > sizes/kustomization.yaml   # then add `components: [sizes]`";
 
 /// Without these a size could be exported that was withdrawn, that upsets an HPA, or that no pod may have.
-const NEEDED: [Feed; 6] =
-    [Feed::Records, Feed::Policies, Feed::ClusterPolicies, Feed::Hpas, Feed::LimitRanges, Feed::Quotas];
+const NEEDED: [WatchedKind; 6] = [
+    WatchedKind::WorkloadSizes,
+    WatchedKind::Policies,
+    WatchedKind::ClusterPolicies,
+    WatchedKind::Hpas,
+    WatchedKind::LimitRanges,
+    WatchedKind::Quotas,
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,7 +36,7 @@ pub struct Options {
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
     output: Format,
     #[command(flatten)]
-    survey: survey::Options,
+    usage_by_workload: usage::Options,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -43,18 +49,22 @@ enum Format {
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (session, snapshot, workloads) = options.scope.open(Depth::EverythingEvenWithoutPodfit).await?;
-    if let Some(feed) = NEEDED.iter().find(|feed| snapshot.unreadable.contains(feed)) {
-        bail!("no permission: safe sizes depend on {} objects, which you may not list; ask for that", feed.kind().1);
+    if let Some(watched_kind) = NEEDED.iter().find(|watched_kind| snapshot.unreadable.contains(watched_kind)) {
+        bail!(
+            "no permission: safe sizes depend on {} objects, which you may not list; ask for that",
+            watched_kind.kind().1
+        );
     }
     if workloads.is_empty() {
         bail!("there is no such workload in {}; -n chooses the namespace, and -A takes all", snapshot.place());
     }
     snapshot.mention_unreadable();
-    let survey = Survey::take(&options.survey, &session, snapshot, &workloads).await?;
-    survey.passed_over.iter().for_each(notice);
-    survey.prometheus.iter().for_each(|name| notice(format!("Read usage from {name}.")));
-    let previewed = workloads.iter().filter_map(|own| Some((own, survey.preview(own, Evidence::AsPoliciesAsk)?)));
-    let mut sizes: Vec<(&Workload, Preview)> = previewed.collect();
+    let usage_by_workload = UsageByWorkload::take(&options.usage_by_workload, &session, snapshot, &workloads).await?;
+    usage_by_workload.passed_over.iter().for_each(notice);
+    usage_by_workload.prometheus.iter().for_each(|name| notice(format!("Read usage from {name}.")));
+    let previewed =
+        workloads.iter().filter_map(|own| Some((own, usage_by_workload.preview(own, Evidence::AsPoliciesAsk)?)));
+    let mut sizes: Vec<(&NamedWorkload, Preview)> = previewed.collect();
     if sizes.iter().all(|(_, preview)| preview.recommended.is_empty() && !is_changed(preview)) {
         bail!(
             "found no usage in Prometheus or in podfit's records; pass --prometheus-url, or install podfit and opt in"
@@ -65,7 +75,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         Format::Diff => print_styled(&sizes.iter().map(|(own, preview)| diff::of(own, preview)).collect::<String>())?,
         Format::Kustomize => {
             sizes.retain(|(workload, preview)| {
-                let obstacle = kustomize::obstacle(&survey.snapshot.world, workload);
+                let obstacle = kustomize::obstacle(&usage_by_workload.snapshot.cluster, workload);
                 if let Some(why) = obstacle.filter(|_| is_changed(preview)) {
                     notice(format!("Left out {workload}, since {why}. The diff has its sizes."));
                 }

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::schedule::Span;
+use crate::base::schedule::Span;
 
 pub use sparkline::sparkline;
 pub use table::{Cell, Table};

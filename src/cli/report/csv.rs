@@ -1,9 +1,9 @@
 //! The report for a spreadsheet: a row for each container, with plain numbers that add up.
 
 use super::findings::{Item, Sizes};
+use crate::base::quantity::Quantity;
+use crate::base::schedule::Span;
 use crate::cli::output::as_text;
-use crate::quantity::Quantity;
-use crate::schedule::Span;
 
 const SIZES: [&str; 6] = ["declared", "used", "recommended", "target", "declared_limit", "target_limit"];
 

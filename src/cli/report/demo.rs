@@ -5,14 +5,14 @@ use std::f64::consts::TAU;
 
 use serde_json::{Value, json};
 
-use crate::cli::reach::{Scope, Snapshot, Workload};
-use crate::cli::survey::{Source, Survey};
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
+use crate::cli::connect::{NamedWorkload, Scope, Snapshot};
+use crate::cli::usage::{Source, UsageByWorkload};
 use crate::model::features::Features;
-use crate::model::feed::Feed;
 use crate::model::meta::{BuiltIn, Uid};
-use crate::recommend::{LONGEST_HISTORY, Learned, Observation};
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
+use crate::model::watched_kind::WatchedKind;
+use crate::recommend::{LONGEST_HISTORY, LearnedUsage, Observation};
 
 pub const NOTICE: &str = "This is a demo: the workloads and their usage are generated, and no cluster was read.";
 
@@ -78,20 +78,21 @@ const EXAMPLES: [Example; 6] = [
 ];
 
 /// The demo's workloads that are in `scope`, with their usage up to `now`.
-pub fn survey(scope: &Scope, now: Time) -> anyhow::Result<(Survey, Vec<Workload>)> {
+pub fn usage_by_workload(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Vec<NamedWorkload>)> {
     let mut snapshot = Snapshot::empty(FEATURES, Some(NAMESPACE));
-    snapshot.apply(&Feed::Namespaces, &json!({"metadata": {"name": NAMESPACE}}));
+    snapshot.apply(&WatchedKind::Namespaces, &json!({"metadata": {"name": NAMESPACE}}));
     for example in &EXAMPLES {
-        snapshot.apply(&Feed::Controllers(example.kind), &example.workload());
+        snapshot.apply(&WatchedKind::Controllers(example.kind), &example.workload());
         if let Some(percent) = example.hpa_percent {
-            snapshot.apply(&Feed::Hpas, &example.hpa(percent));
+            snapshot.apply(&WatchedKind::Hpas, &example.hpa(percent));
         }
     }
     let workloads = scope.select(&snapshot)?;
     anyhow::ensure!(!workloads.is_empty(), "the demo has no such workload; `podfit report --demo` shows them all");
-    let mut survey = Survey::without_usage(snapshot, now);
-    survey.add(Source::Generated, EXAMPLES.iter().map(|example| (Uid::from(example.name), example.usage(now))));
-    Ok((survey, workloads))
+    let mut usage_by_workload = UsageByWorkload::without_usage(snapshot, now);
+    usage_by_workload
+        .add(Source::Generated, EXAMPLES.iter().map(|example| (Uid::from(example.name), example.usage(now))));
+    Ok((usage_by_workload, workloads))
 }
 
 impl Example {
@@ -116,8 +117,8 @@ impl Example {
     }
 
     /// A daily wave with a ripple on it. It is counted back from `now`, so the report is the same at any hour.
-    fn usage(&self, now: Time) -> Learned {
-        let mut learned = Learned::default();
+    fn usage(&self, now: Time) -> LearnedUsage {
+        let mut learned = LearnedUsage::default();
         for step in (0..self.history.0 / SAMPLE_EVERY.0).rev() {
             let age = Span(step * SAMPLE_EVERY.0);
             let days = age.0 as f64 / Span::days(1).0 as f64;

@@ -2,22 +2,22 @@
 
 use serde::Serialize;
 
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::Span;
+use crate::cli::connect::NamedWorkload;
 use crate::cli::prices::Prices;
-use crate::cli::reach::Workload;
-use crate::cli::survey::{Source, Survey};
-use crate::model::shape::Shape;
+use crate::cli::usage::{Source, UsageByWorkload};
+use crate::model::pod_resources::PodResources;
 use crate::plan::preview::{Evidence, Preview, is_near};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::recommend::{Highs, Learned};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::Span;
+use crate::recommend::{Highs, LearnedUsage};
 
 /// Money is in dollars a month, and `None` where it cannot be known.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
-    pub workload: Workload,
+    pub workload: NamedWorkload,
     pub source: Option<Source>,
     pub pods: u32,
     /// The share of the time for which those pods exist.
@@ -69,16 +69,21 @@ pub struct Sizes {
 
 impl Item {
     /// `share` is that of a batch workload, where it is known.
-    pub fn of(workload: &Workload, survey: &Survey, share: Option<f64>, prices: Prices) -> Option<Self> {
-        let today = survey.preview(workload, Evidence::AsPoliciesAsk)?;
+    pub fn of(
+        workload: &NamedWorkload,
+        usage_by_workload: &UsageByWorkload,
+        share: Option<f64>,
+        prices: Prices,
+    ) -> Option<Self> {
+        let today = usage_by_workload.preview(workload, Evidence::AsPoliciesAsk)?;
         let is_thin = today.held_by.iter().any(|note| note.reason == Reason::InsufficientHistory);
-        let later = is_thin.then(|| survey.preview(workload, Evidence::WhateverThereIs)).flatten();
+        let later = is_thin.then(|| usage_by_workload.preview(workload, Evidence::WhateverThereIs)).flatten();
         let later = later.as_ref().unwrap_or(&today);
         let share_of_time = if today.is_batch { share } else { Some(1.0) };
         let mean_pods = share_of_time.map(|share| share * f64::from(today.pods));
         let price = |amounts: PerResource<f64>| mean_pods.map(|pods| cents(pods * prices.monthly(amounts)));
 
-        let learned = &survey.memory(workload).learned;
+        let learned = &usage_by_workload.memory(workload).learned;
         let changes = shares_of_change(&today.declared, &today.sized);
         let later_changes = shares_of_change(&today.sized, &later.sized);
         let containers = today.declared.long_running().enumerate().map(|(position, own)| {
@@ -97,7 +102,8 @@ impl Item {
         });
         let containers: Vec<Container> = containers.collect();
         let sum = |of: fn(&Container) -> Option<f64>| containers.iter().filter_map(of).reduce(|a, b| cents(a + b));
-        let units = |pod: &Shape, pods: f64| PerResource::from_fn(|resource| pods * pod.requests()[resource].units());
+        let units =
+            |pod: &PodResources, pods: f64| PerResource::from_fn(|resource| pods * pod.requests()[resource].units());
         let mut held_by = Vec::new();
         for Note { reason, detail } in today.held_by.iter().chain(&later.held_by).cloned() {
             let hold = Hold { reason, message: detail };
@@ -105,7 +111,7 @@ impl Item {
         }
         Some(Self {
             workload: workload.clone(),
-            source: survey.source(workload),
+            source: usage_by_workload.source(workload),
             pods: today.pods,
             share_of_time,
             under_sized: containers.iter().any(Container::is_under_sized),
@@ -160,8 +166,10 @@ impl Container {
 }
 
 impl Sizes {
-    fn of(preview: &Preview, learned: &Learned, name: &str, resource: Resource) -> Self {
-        let pair = |pod: &Shape| pod.container(name).map(|own| own.resources.pair(resource)).unwrap_or_default();
+    fn of(preview: &Preview, learned: &LearnedUsage, name: &str, resource: Resource) -> Self {
+        let pair = |pod: &PodResources| {
+            pod.container(name).map(|own| own.resources.request_limit(resource)).unwrap_or_default()
+        };
         let (declared, target) = (pair(&preview.declared), pair(&preview.sized));
         let (used, recommended) = (preview.used.get(name, resource).copied(), preview.recommended.get(name, resource));
         // A container with no request of its own draws on the envelope.
@@ -199,9 +207,11 @@ pub fn cents(dollars: f64) -> f64 {
 
 /// Each long-running container's part in the change of what the pod reserves, in cores and bytes. Under an envelope
 /// that is not their sum, and those that move the same way as the pod share it.
-fn shares_of_change(before: &Shape, after: &Shape) -> Vec<PerResource<f64>> {
+fn shares_of_change(before: &PodResources, after: &PodResources) -> Vec<PerResource<f64>> {
     let by_resource = PerResource::from_fn(|resource| {
-        let request = |own: &crate::model::shape::Container| own.resources.pair(resource).request_or_zero().millis();
+        let request = |own: &crate::model::pod_resources::Container| {
+            own.resources.request_limit(resource).request_or_zero().millis()
+        };
         let own: Vec<i64> =
             before.long_running().zip(after.long_running()).map(|(old, new)| request(new) - request(old)).collect();
         let whole = after.requests()[resource].millis() - before.requests()[resource].millis();
@@ -221,7 +231,7 @@ fn shares_of_change(before: &Shape, after: &Shape) -> Vec<PerResource<f64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::shape;
+    use crate::fixtures::pod_resources;
 
     #[test]
     fn the_containers_share_exactly_what_the_pod_frees_or_takes() {
@@ -231,7 +241,8 @@ mod tests {
             ("a 2; b 1; pod 4", "a 5; b 500m; pod 5500m", [1.5, 0.0]),
             ("init:i 3; a 3; b 1", "init:i 3; a 1500m; b 500m", [-0.75, -0.25]),
         ] {
-            let cores: Vec<f64> = shares_of_change(&shape(before), &shape(after)).iter().map(|own| own.cpu).collect();
+            let cores: Vec<f64> =
+                shares_of_change(&pod_resources(before), &pod_resources(after)).iter().map(|own| own.cpu).collect();
             assert_eq!(cores, expected, "{after}");
         }
     }

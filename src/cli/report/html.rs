@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::Report;
 use super::findings::{Container, Item, Sizes};
 use super::words::{amount, dollars, headline, history, signed_dollars, total, verdicts};
+use crate::base::quantity::Quantity;
+use crate::base::schedule::Span;
 use crate::cli::output::{age, count};
-use crate::quantity::Quantity;
-use crate::schedule::Span;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");

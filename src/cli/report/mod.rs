@@ -14,15 +14,15 @@ use std::collections::HashMap;
 use anyhow::bail;
 use serde::Serialize;
 
+use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{self, count, notice, print, print_styled, progress};
 use super::prices::Prices;
-use super::reach::{Depth, Scope, Session, Snapshot, Workload};
-use super::survey::{self, Source, Survey};
+use super::usage::{self, Source, UsageByWorkload};
+use crate::base::resources::is_default;
+use crate::base::schedule::Time;
 use crate::clock;
 use crate::model::meta::Uid;
-use crate::resources::is_default;
-use crate::schedule::Time;
-use crate::usage::glance;
+use crate::usage::sample_once;
 use findings::Item;
 use summary::Summary;
 
@@ -57,7 +57,7 @@ pub struct Options {
     #[command(flatten)]
     prices: Prices,
     #[command(flatten)]
-    survey: survey::Options,
+    usage_by_workload: usage::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -86,38 +86,41 @@ struct Report {
 
 pub async fn run(mut options: Options) -> anyhow::Result<()> {
     if options.demo {
-        let (survey, workloads) = demo::survey(&options.scope, clock::now())?;
-        return show(&options, &survey, &workloads, &HashMap::new(), None);
+        let (usage_by_workload, workloads) = demo::usage_by_workload(&options.scope, clock::now())?;
+        return show(&options, &usage_by_workload, &workloads, &HashMap::new(), None);
     }
     let (session, snapshot, workloads) = open(&mut options.scope).await?;
-    let mut survey = Survey::take(&options.survey, &session, snapshot, &workloads).await?;
-    let unsampled = sample(&options, &session, &mut survey, &workloads).await.err();
-    let shares = runs::shares_of_time(&session, &survey, &workloads).await?;
-    show(&options, &survey, &workloads, &shares, unsampled)
+    let mut usage_by_workload =
+        UsageByWorkload::take(&options.usage_by_workload, &session, snapshot, &workloads).await?;
+    let unsampled = sample(&options, &session, &mut usage_by_workload, &workloads).await.err();
+    let shares = runs::shares_of_time(&session, &usage_by_workload, &workloads).await?;
+    show(&options, &usage_by_workload, &workloads, &shares, unsampled)
 }
 
 /// `shares` has the share of the time for which each CronJob runs, and `unsampled` why live usage could not be read.
 fn show(
     options: &Options,
-    survey: &Survey,
-    workloads: &[Workload],
+    usage_by_workload: &UsageByWorkload,
+    workloads: &[NamedWorkload],
     shares: &HashMap<Uid, f64>,
     unsampled: Option<String>,
 ) -> anyhow::Result<()> {
-    let item = |workload: &Workload| Item::of(workload, survey, shares.get(&workload.key.uid).copied(), options.prices);
+    let item = |workload: &NamedWorkload| {
+        Item::of(workload, usage_by_workload, shares.get(&workload.key.uid).copied(), options.prices)
+    };
     let mut items: Vec<Item> = workloads.iter().filter_map(item).collect();
     if let Some(cause) = unsampled.as_ref().filter(|_| !items.iter().any(Item::has_recommendation)) {
-        let passed_over = survey.passed_over.as_ref().map(|cause| format!("{cause}. ")).unwrap_or_default();
+        let passed_over = usage_by_workload.passed_over.as_ref().map(|cause| format!("{cause}. ")).unwrap_or_default();
         bail!("found no usage. {passed_over}Sampling failed: {cause}. Pass --prometheus-url if you have a Prometheus");
     }
     // The sort is stable, so ties stay in order of name.
     let weight = |item: &Item| if item.under_sized { item.shortage(options.prices) } else { item.stake() };
     items.sort_by(|a, b| b.under_sized.cmp(&a.under_sized).then(weight(b).total_cmp(&weight(a))));
     let summary = Summary::of(&items);
-    let notes = words::notes(survey, &items, unsampled, options.prices);
-    let namespace = survey.snapshot.namespace.clone();
+    let notes = words::notes(usage_by_workload, &items, unsampled, options.prices);
+    let namespace = usage_by_workload.snapshot.namespace.clone();
     let report = Report {
-        generated_at: survey.now,
+        generated_at: usage_by_workload.now,
         demo: options.demo,
         namespace,
         prices: options.prices,
@@ -138,7 +141,7 @@ fn show(
 }
 
 /// A newcomer's context often points at an empty `default`.
-async fn open(scope: &mut Scope) -> anyhow::Result<(Session, Snapshot, Vec<Workload>)> {
+async fn open(scope: &mut Scope) -> anyhow::Result<(Session, Snapshot, Vec<NamedWorkload>)> {
     let (session, snapshot, workloads) = scope.open(Depth::EverythingEvenWithoutPodfit).await?;
     if !workloads.is_empty() {
         return Ok((session, snapshot, workloads));
@@ -158,17 +161,17 @@ async fn open(scope: &mut Scope) -> anyhow::Result<(Session, Snapshot, Vec<Workl
 async fn sample(
     options: &Options,
     session: &Session,
-    survey: &mut Survey,
-    workloads: &[Workload],
+    usage_by_workload: &mut UsageByWorkload,
+    workloads: &[NamedWorkload],
 ) -> Result<(), String> {
-    let world = &survey.snapshot.world;
-    let unknown = workloads.iter().filter(|own| survey.source(own).is_none()).map(|own| &own.key);
-    let running: Vec<_> = unknown.filter(|key| glance::running_pods(world, key).next().is_some()).collect();
-    if survey.prometheus.is_none() && !running.is_empty() {
+    let cluster = &usage_by_workload.snapshot.cluster;
+    let unknown = workloads.iter().filter(|own| usage_by_workload.source(own).is_none()).map(|own| &own.key);
+    let running: Vec<_> = unknown.filter(|key| sample_once::running_pods(cluster, key).next().is_some()).collect();
+    if usage_by_workload.prometheus.is_none() && !running.is_empty() {
         let _progress = progress(format!("Sampling {}, for half a minute at most", count(running.len(), "workload")));
         let kubelets = options.read_kubelets.then(|| (session.config.clone(), options.kubelet_insecure_tls));
-        let usage = glance::learn(&session.cluster, kubelets, world, &running).await?;
-        survey.add(Source::Live, usage);
+        let usage = sample_once::learn(&session.api_server, kubelets, cluster, &running).await?;
+        usage_by_workload.add(Source::Live, usage);
     }
     Ok(())
 }

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::reach::{Session, Workload};
-use crate::cli::survey::Survey;
-use crate::cluster::path;
+use crate::base::schedule::Time;
+use crate::cli::connect::{NamedWorkload, Session};
+use crate::cli::usage::UsageByWorkload;
+use crate::k8s::path;
 use crate::model::meta::{BuiltIn, Meta, Uid};
-use crate::schedule::Time;
 
 /// A CronJob that has kept fewer than two completed Jobs is left out.
 pub async fn shares_of_time(
     session: &Session,
-    survey: &Survey,
-    workloads: &[Workload],
+    usage_by_workload: &UsageByWorkload,
+    workloads: &[NamedWorkload],
 ) -> anyhow::Result<HashMap<Uid, f64>> {
     let mut runs = HashMap::<Uid, Vec<(Time, Time)>>::new();
     if workloads.iter().any(|own| own.id.built_in() == Some(BuiltIn::CronJob)) {
@@ -26,12 +26,16 @@ pub async fn shares_of_time(
                 runs.entry(owner).or_default().push(run);
             }
         };
-        match session.cluster.for_each(&path("batch/v1", survey.snapshot.namespace.as_deref(), &["jobs"]), take).await {
+        match session
+            .api_server
+            .for_each(&path("batch/v1", usage_by_workload.snapshot.namespace.as_deref(), &["jobs"]), take)
+            .await
+        {
             Err(error) if error.code() != Some(403) => return Err(session.explain("list Job objects", &error)),
             _ => {}
         }
     }
-    Ok(runs.into_iter().filter_map(|(owner, runs)| Some((owner, share(&runs, survey.now)?))).collect())
+    Ok(runs.into_iter().filter_map(|(owner, runs)| Some((owner, share(&runs, usage_by_workload.now)?))).collect())
 }
 
 /// The mean run over the mean time between starts, or over the time since the last one ended if that is longer.

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::findings::{Item, cents};
-use crate::quantity::Quantity;
-use crate::resources::Resource;
+use crate::base::quantity::Quantity;
+use crate::base::resources::Resource;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

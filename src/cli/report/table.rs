@@ -5,8 +5,8 @@ use anstyle::Style;
 use super::Report;
 use super::findings::{Container, Sizes};
 use super::words::{amount, headline, history, signed_dollars, total, verdicts};
+use crate::base::quantity::Quantity;
 use crate::cli::output::{BAD, Cell, DOUBTFUL, GOOD, HEADING, Table, plain, styled};
-use crate::quantity::Quantity;
 
 /// With more workloads than this the headline has scrolled away, and is repeated.
 const SCREENFUL: usize = 25;

@@ -3,12 +3,12 @@
 use super::demo;
 use super::findings::{Container, Item};
 use super::summary::{Summary, Total};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
 use crate::cli::output::{age, count};
 use crate::cli::prices::Prices;
-use crate::cli::survey::{Source, Survey};
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::schedule::Span;
+use crate::cli::usage::{Source, UsageByWorkload};
 
 /// With cents below $100, and with no sign.
 pub fn dollars(amount: f64) -> String {
@@ -95,15 +95,21 @@ pub fn verdicts(summary: &Summary) -> Vec<String> {
     sentences.into_iter().flatten().collect()
 }
 
-pub fn notes(survey: &Survey, items: &[Item], unsampled: Option<String>, prices: Prices) -> Vec<String> {
+pub fn notes(
+    usage_by_workload: &UsageByWorkload,
+    items: &[Item],
+    unsampled: Option<String>,
+    prices: Prices,
+) -> Vec<String> {
     let those = |is_one: &dyn Fn(&Item) -> bool| {
         Some(items.iter().filter(|item| is_one(item)).count()).filter(|n| *n > 0).map(|n| count(n, "workload"))
     };
     let from = |source| those(&|item| item.source == Some(source));
-    let unreadable: Vec<&str> = survey.snapshot.unreadable.iter().map(|feed| feed.kind().1).collect();
+    let unreadable: Vec<&str> =
+        usage_by_workload.snapshot.unreadable.iter().map(|watched_kind| watched_kind.kind().1).collect();
     let notes = [
         from(Source::Generated).map(|_| demo::NOTICE.into()),
-        survey.prometheus.as_ref().map(|name| match from(Source::Prometheus) {
+        usage_by_workload.prometheus.as_ref().map(|name| match from(Source::Prometheus) {
             Some(those) => format!("The usage of {those} is from Prometheus at {name}."),
             None => format!("Prometheus at {name} adds no usage for these pods."),
         }),
@@ -114,7 +120,7 @@ pub fn notes(survey: &Survey, items: &[Item], unsampled: Option<String>, prices:
                  --prometheus-url, or run podfit in recommend mode for a week."
             )
         }),
-        survey.passed_over.as_ref().map(|cause| format!("{cause}.")),
+        usage_by_workload.passed_over.as_ref().map(|cause| format!("{cause}.")),
         unsampled.map(|cause| format!("Sampling failed: {cause}.")),
         those(&|item| item.source != Some(Source::Live) && item.is_held_by(Reason::InsufficientHistory)).map(|those| {
             format!("The history of {those} is too short. By default a decrease needs 7 days, and an increase an hour.")

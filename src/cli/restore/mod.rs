@@ -13,19 +13,19 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
+use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{count, notice, plain, print, program};
-use super::reach::{Depth, Scope, Session, Snapshot, Workload};
 use super::steer::annotate;
 use crate::api::policy::Mode;
-use crate::api::size::Size;
+use crate::api::size::PodSize;
 use crate::api::{API_VERSION, MODE_LABEL, SKIP_ANNOTATION};
+use crate::base::schedule::Span;
 use crate::clock;
-use crate::cluster::{Error, Write, path};
-use crate::model::feed::Feed;
+use crate::k8s::{Error, Write, path};
 use crate::model::meta::Uid;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::Save;
 use crate::plan::restore::{Restoration, restoration, strays};
-use crate::schedule::Span;
 
 const DEPTH: Depth = Depth::EverythingEvenWithoutPodfit;
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
@@ -62,7 +62,7 @@ struct Run<'a> {
     refusals: HashMap<Uid, String>,
     tries: HashMap<Uid, u32>,
     /// What each template had before this run put it back.
-    persisted: HashMap<Uid, Size>,
+    persisted: HashMap<Uid, PodSize>,
     /// A workload whose rollout has not finished in time. No other is rolled out after it.
     stalled: Option<String>,
     /// What the round under way has found.
@@ -88,11 +88,11 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         program()
     );
     // What cannot be seen cannot be vouched for.
-    let is_needed = |feed: &&Feed| match feed {
-        Feed::Namespaces => !scope.names_each(&workloads),
-        _ => matches!(feed, Feed::Controllers(_) | Feed::Records),
+    let is_needed = |watched_kind: &&WatchedKind| match watched_kind {
+        WatchedKind::Namespaces => !scope.names_each(&workloads),
+        _ => matches!(watched_kind, WatchedKind::Controllers(_) | WatchedKind::WorkloadSizes),
     };
-    if let Some(plural) = snapshot.unreadable.iter().find(is_needed).and_then(Feed::plural) {
+    if let Some(plural) = snapshot.unreadable.iter().find(is_needed).and_then(WatchedKind::plural) {
         bail!(
             "no permission: you may not read {plural} in {}; ask for that permission, or pass --context",
             snapshot.place()
@@ -113,7 +113,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         run.round = Round::default();
         for workload in &workloads {
             let persisted = run.persisted.get(&workload.id.uid);
-            run.restore(workload, restoration(&snapshot.world, &workload.key, persisted, clock::now())).await?;
+            run.restore(workload, restoration(&snapshot.cluster, &workload.key, persisted, clock::now())).await?;
         }
         if options.all {
             run.restore_strays(&snapshot, &workloads).await?;
@@ -137,17 +137,18 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 }
 
 impl Run<'_> {
-    async fn stop_podfit(&self, snapshot: &Snapshot, workloads: &[Workload]) -> anyhow::Result<()> {
+    async fn stop_podfit(&self, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> anyhow::Result<()> {
         if !self.options.all {
             let is_by_name = self.options.scope.names_each(workloads);
-            let is_served = |workload: &&Workload| snapshot.world.ceiling(&workload.key.namespace) != Mode::Disabled;
+            let is_served =
+                |workload: &&NamedWorkload| snapshot.cluster.ceiling(&workload.key.namespace) != Mode::Disabled;
             for workload in workloads.iter().filter(|workload| is_by_name || is_served(workload)) {
                 annotate(self.session, workload, &json!({SKIP_ANNOTATION: "true"}), self.options.dry_run).await?;
                 self.tell(&workload.key.namespace, &workload.to_string(), &format!("exempted with {SKIP_ANNOTATION}"));
             }
             return Ok(());
         }
-        let mut namespaces: Vec<&str> = snapshot.world.opted_in().map(|(name, _)| name).collect();
+        let mut namespaces: Vec<&str> = snapshot.cluster.opted_in().map(|(name, _)| name).collect();
         namespaces.sort();
         for name in namespaces {
             let patch = json!({"metadata": {"labels": {MODE_LABEL: null}}});
@@ -159,13 +160,13 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn restore(&mut self, workload: &Workload, restoration: Restoration) -> anyhow::Result<()> {
+    async fn restore(&mut self, workload: &NamedWorkload, restoration: Restoration) -> anyhow::Result<()> {
         for (pod, why) in &restoration.unreadable {
             let object = pod.as_ref().map_or(workload.to_string(), |pod| format!("pod/{pod}"));
             self.leave(&workload.key.namespace, &object, &why.to_string());
         }
         // With its target gone, a podfit that is still running has nothing to bring the pods back to.
-        if let Some(save) = restoration.record.as_ref().filter(|_| !self.options.dry_run) {
+        if let Some(save) = restoration.workload_size.as_ref().filter(|_| !self.options.dry_run) {
             self.forget(workload, save).await;
         }
         let mut has_written = false;
@@ -179,27 +180,27 @@ impl Run<'_> {
         }
     }
 
-    async fn restore_strays(&mut self, snapshot: &Snapshot, workloads: &[Workload]) -> anyhow::Result<()> {
+    async fn restore_strays(&mut self, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> anyhow::Result<()> {
         let known: HashSet<&Uid> = workloads.iter().map(|workload| &workload.id.uid).collect();
-        for (namespace, inventory) in snapshot.world.namespaces.iter().collect::<BTreeMap<_, _>>() {
-            for pod in strays(&snapshot.world, inventory, |uid| known.contains(uid)) {
+        for (namespace, namespace_state) in snapshot.cluster.namespaces.iter().collect::<BTreeMap<_, _>>() {
+            for pod in strays(&snapshot.cluster, namespace_state, |uid| known.contains(uid)) {
                 self.restore_pod(namespace, &pod).await?;
             }
         }
         Ok(())
     }
 
-    async fn forget(&mut self, workload: &Workload, save: &Save) {
+    async fn forget(&mut self, workload: &NamedWorkload, save: &Save) {
         let key: Uid = format!("record of {}", workload.id.uid).into();
         if self.refusals.contains_key(&key) || !self.may_try(&key).await {
             return;
         }
-        let record = path(API_VERSION, Some(&workload.key.namespace), &["workloadsizes", &save.name]);
+        let workload_size = path(API_VERSION, Some(&workload.key.namespace), &["workloadsizes", &save.name]);
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": save.replaces},
             {"op": "add", "path": "/status", "value": save.status},
         ]);
-        match self.write(Write::JsonPatch, &record, &patch).await {
+        match self.write(Write::JsonPatch, &workload_size, &patch).await {
             Err(error) if !is_race(&error) => {
                 notice(format!("{workload}: if it is resumed, its last size comes back with no canary: {error}"));
                 self.refusals.insert(key, error.to_string());

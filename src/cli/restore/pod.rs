@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use super::{Run, is_race};
 use crate::api::annotation::Annotation;
 use crate::api::{DECLARED_ANNOTATION, POD_ANNOTATIONS};
-use crate::cluster::{Error, Write, path};
-use crate::model::shape::Shape;
+use crate::base::reason::Reason;
+use crate::k8s::{Error, Write, path};
+use crate::model::pod_resources::PodResources;
 use crate::model::spec::PodSpec;
 use crate::patch::{self, describe};
 use crate::plan::refusal::Refusal;
 use crate::plan::restore::PodRestoration;
-use crate::reason::Reason;
 
 impl Run<'_> {
     /// Returns whether it wrote anything.
@@ -55,7 +55,7 @@ impl Run<'_> {
         &self,
         namespace: &str,
         pod: &'a PodRestoration,
-    ) -> Result<Result<Option<&'a Shape>, String>, Error> {
+    ) -> Result<Result<Option<&'a PodResources>, String>, Error> {
         let pod_path = path("v1", Some(namespace), &["pods", &pod.name]);
         let mut version = pod.resource_version.clone();
         if pod.present == pod.declared || pod.note.is_some() {
@@ -73,8 +73,8 @@ impl Run<'_> {
         let mut first_refusal = None;
         for attempt in &pod.attempts {
             let patch = patch::resize::patch(&pod.uid, &version, &pod.present, attempt);
-            let refusal = match self.session.cluster.dry_run(Write::StrategicPatch, &resize_path, &patch).await {
-                Ok(trial) => match PodSpec::shape_in(&trial).filter(|result| result != attempt) {
+            let refusal = match self.session.api_server.dry_run(Write::StrategicPatch, &resize_path, &patch).await {
+                Ok(trial) => match PodSpec::resources_in(&trial).filter(|result| result != attempt) {
                     Some(result) => format!("a LimitRange would also change {}", describe(attempt, &result)),
                     None if self.options.dry_run => return Ok(Ok(Some(attempt))),
                     None => {

@@ -10,17 +10,17 @@ use tokio::time::{Instant, sleep};
 
 use super::{PAUSE_BETWEEN_LOOKS, Run, is_race};
 use crate::api::annotation::{Annotation, Marker};
-use crate::api::record::OpenPersist;
+use crate::api::workload_size::OpenPersist;
 use crate::api::{DECLARED_ANNOTATION, PERSISTING_ANNOTATION};
+use crate::base::reason::{Note, Reason};
+use crate::cli::connect::NamedWorkload;
 use crate::cli::output::{notice, progress};
-use crate::cli::reach::Workload;
 use crate::clock;
-use crate::cluster::persist::{Persist, Standing};
-use crate::cluster::{Error, Write, path};
+use crate::k8s::persist::{Persist, Standing};
+use crate::k8s::{Error, Write, path};
 use crate::model::controller::{Rollout, template_of};
 use crate::model::meta::BuiltIn;
 use crate::plan::restore::TemplateRestoration;
-use crate::reason::{Note, Reason};
 
 /// The id of every persist that `restore` makes. No record has it, so a running podfit keeps out of them.
 const OWN_ID: &str = "restore";
@@ -48,7 +48,7 @@ pub async fn exit_on_interrupt() -> std::io::Result<()> {
 
 /// A template that is being put back.
 struct Job<'a> {
-    workload: &'a Workload,
+    workload: &'a NamedWorkload,
     kind: BuiltIn,
     path: String,
     template: &'a TemplateRestoration,
@@ -70,7 +70,7 @@ impl Job<'_> {
 impl Run<'_> {
     pub(super) async fn restore_template(
         &mut self,
-        workload: &Workload,
+        workload: &NamedWorkload,
         template: &TemplateRestoration,
     ) -> anyhow::Result<()> {
         let Some(kind) = workload.id.built_in() else { return Ok(()) };
@@ -102,7 +102,7 @@ impl Run<'_> {
         let Job { workload, template, .. } = job;
         let (namespace, name) = (&workload.key.namespace, workload.to_string());
         let object = self.await_observed(job).await?;
-        if !template_of(job.kind, &object).is_ok_and(|own| own.shape.size() == template.present) {
+        if !template_of(job.kind, &object).is_ok_and(|own| own.resources.size() == template.present) {
             // It has changed since the round began.
             return Ok(Ok(()));
         }
@@ -159,8 +159,8 @@ impl Run<'_> {
     /// Sees a persist through, past faults of the moment, since the workload must not stay held.
     async fn persist(&self, job: &Job<'_>, open: &OpenPersist, may_begin: bool) -> Result<Result<(), Note>, Error> {
         let Job { workload, template, .. } = job;
-        let (cluster, namespace, declared) = (&self.session.cluster, &workload.key.namespace, &template.declared);
-        let persist = Persist { cluster, index: None, namespace, workload: &workload.id, open, declared, may_begin };
+        let (api_server, namespace, declared) = (&self.session.api_server, &workload.key.namespace, &template.declared);
+        let persist = Persist { api_server, index: None, namespace, workload: &workload.id, open, declared, may_begin };
         if self.options.dry_run {
             return persist.rehearse().await;
         }
@@ -190,7 +190,7 @@ impl Run<'_> {
     async fn await_controller(&self, job: &Job<'_>, is_done: impl Fn(&Value) -> bool) -> Result<Value, Error> {
         let deadline = Instant::now() + self.options.timeout.duration();
         loop {
-            let object = self.session.cluster.get(&job.path).await?;
+            let object = self.session.api_server.get(&job.path).await?;
             if is_done(&object) || self.options.dry_run || Instant::now() >= deadline {
                 return Ok(object);
             }

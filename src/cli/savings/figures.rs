@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::api::ledger::{Ledger, Net};
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::cli::prices::Prices;
 use crate::plan::savings::Balance;
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
 
 const MONTH: Span = Span::hours(730);
 

@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{Output, notice, program};
 use super::prices::Prices;
-use super::reach::{Depth, Scope, Workload};
 use crate::api::ledger::DAYS_KEPT;
 use crate::api::policy::Mode;
-use crate::api::record::Status;
+use crate::api::workload_size::Status;
+use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::plan::savings::balance;
-use crate::schedule::{Span, Time};
 use figures::Figures;
 
 const DAY: Span = Span::days(1);
@@ -46,7 +46,7 @@ struct Document {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Item {
-    workload: Workload,
+    workload: NamedWorkload,
     #[serde(flatten)]
     figures: Figures,
     /// Why what is possible has not happened.
@@ -62,10 +62,11 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     snapshot.mention_unreadable();
     let (now, prices) = (clock::now(), options.prices);
     let since = options.since.map(|span| now.round_down(DAY) + DAY - span);
-    let item = |workload: Workload| {
-        let status = snapshot.record(&workload)?.inspect_err(|cause| notice(format!("Left out: {cause}"))).ok()?;
+    let item = |workload: NamedWorkload| {
+        let status =
+            snapshot.workload_size(&workload)?.inspect_err(|cause| notice(format!("Left out: {cause}"))).ok()?;
         let ledger = status.savings.as_ref();
-        let figures = Figures::of(balance(&snapshot.world, &workload.key, now)?, ledger, since, &prices);
+        let figures = Figures::of(balance(&snapshot.cluster, &workload.key, now)?, ledger, since, &prices);
         Some(Item {
             workload,
             reason: (!figures.possible.is_zero()).then(|| obstacle(status)),

@@ -4,9 +4,9 @@ use anstyle::Style;
 
 use super::figures::{Figures, Rate};
 use super::{DAY, Document, Item};
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 use crate::cli::output::{Cell, DOUBTFUL, HEADING, Table, age, sparkline, styled};
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
 
 const DAYS_IN_TREND: i64 = 14;
 

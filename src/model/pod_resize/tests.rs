@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::fixtures::{quantity, shape};
+use crate::base::reason::Reason;
+use crate::fixtures::{pod_resources, quantity};
 use crate::model::meta::Meta;
 use crate::model::pod::Pod;
-use crate::reason::Reason;
 
 const CGROUP_V1: &str = include_str!("../../../tests/recorded/pods-1.36.2-cgroup-v1.json");
 const CGROUP_V2: &str = include_str!("../../../tests/recorded/pods-1.36.2-cgroup-v2.json");
@@ -37,7 +37,7 @@ fn every_recorded_pod_has_finished_its_resize_and_has_its_spec() {
     assert_eq!(pods.len(), 5);
     for pod in pods.iter().map(digest) {
         assert_eq!(pod.unfinished_resize(), None, "{}", pod.name);
-        assert_eq!(pod.actual_shape().as_ref(), pod.shape.as_deref().ok(), "{}", pod.name);
+        assert_eq!(pod.actual_resources().as_ref(), pod.resources.as_deref().ok(), "{}", pod.name);
     }
 }
 
@@ -66,14 +66,15 @@ fn overhead_and_the_rounding_of_cgroups_do_not_hide_a_finished_resize() {
 
 #[test]
 fn a_stuck_resize_leads_back_to_the_noted_envelope_and_never_to_the_reported_one() {
-    let [from, to] = [shape("app; pod 150m 96Mi/96Mi").envelope, shape("app; pod 300m 200Mi/200Mi").envelope];
+    let [from, to] =
+        [pod_resources("app; pod 150m 96Mi/96Mi").envelope, pod_resources("app; pod 300m 200Mi/200Mi").envelope];
     let note = json!({"version": 1, "at": "2026-12-29T06:00:00Z", "envelope": {"from": from, "to": to}}).to_string();
     let noted =
         raised_pod_with(json!({"spec": raised_again(), "metadata": {"annotations": {"podfit.dev/resized": note}}}));
-    assert_eq!(noted.actual_shape(), Some(shape("app 150m 96Mi/96Mi; pod 150m 96Mi/96Mi")));
+    assert_eq!(noted.actual_resources(), Some(pod_resources("app 150m 96Mi/96Mi; pod 150m 96Mi/96Mi")));
 
     let not_noted = raised_pod_with(json!({"spec": raised_again()}));
-    assert_eq!(not_noted.actual_shape(), Some(shape("app 150m 96Mi/96Mi; pod 150m 96Mi/200Mi")));
+    assert_eq!(not_noted.actual_resources(), Some(pod_resources("app 150m 96Mi/96Mi; pod 150m 96Mi/200Mi")));
     assert_eq!(not_noted.footprint().cpu, quantity("300m"));
 }
 

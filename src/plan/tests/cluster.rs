@@ -4,25 +4,25 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::annotation::{Annotation, Boost, Declared, Resized};
-use crate::api::record::Status;
-use crate::fixtures::{shape, shape_of, spec};
+use crate::api::workload_size::Status;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Amounts, PerResource, Resource};
+use crate::base::schedule::{Span, Time};
+use crate::fixtures::{pod_resources, resources_of, spec};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::features::Features;
-use crate::model::feed::{Digest, Feed, Health};
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::pod::Pod;
 use crate::model::pod_edits::Edit;
+use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::{ContainerStatus, Kill, Phase, PodStatus};
-use crate::model::shape::Shape;
-use crate::model::spec::Blueprint;
-use crate::model::world::{WorkloadKey, World};
+use crate::model::spec::PodTemplate;
+use crate::model::watched_kind::{Digest, WatchHealth, WatchedKind};
 use crate::patch::template::set_size;
-use crate::plan::budget::{Budget, Caps};
-use crate::plan::memory::Memory;
+use crate::plan::budget::{Caps, ClusterLimits};
+use crate::plan::memory::WorkloadState;
 use crate::plan::{Arrival, admit};
-use crate::quantity::Quantity;
-use crate::reason::{Note, Reason};
-use crate::resources::{Amounts, PerResource, Resource};
-use crate::schedule::{Span, Time};
 
 pub const NAMESPACE: &str = "shop";
 pub const CAPS: Caps = Caps {
@@ -34,24 +34,24 @@ pub const CAPS: Caps = Caps {
 };
 
 pub struct Cluster {
-    pub world: World,
+    pub state: ClusterState,
     pub now: Time,
     pub deployment: Value,
     pub replica_sets: Vec<Value>,
     pub pods: Vec<Pod>,
-    pub record: Option<Status>,
+    pub workload_size: Option<Status>,
     /// What the kubelet says to every resize instead of making it.
     pub kubelet_answer: Option<Reason>,
     /// What it says to some, given the pod as it runs and as its spec has it.
-    pub kubelet_rule: fn(&Shape, &Shape) -> Option<Reason>,
+    pub kubelet_rule: fn(&PodResources, &PodResources) -> Option<Reason>,
     /// The controller has stopped, so nothing observes a new generation.
     pub is_controller_down: bool,
     pub rollouts: usize,
     serial: u64,
 
     // podfit's side.
-    pub memory: Memory,
-    pub budget: Budget,
+    pub memory: WorkloadState,
+    pub budget: ClusterLimits,
     pub wake: Option<Time>,
     pub driver: super::driver::Driver,
 }
@@ -75,28 +75,28 @@ impl Cluster {
     }
 
     fn start(minor: u32, pod_spec: Value, replicas: usize) -> Self {
-        let (mut world, now) = (
-            World { features: Features { minor, has_resize_subresource: true }, ..World::default() },
+        let (mut state, now) = (
+            ClusterState { features: Features { minor, has_resize_subresource: true }, ..ClusterState::default() },
             Time(1_800_000_000),
         );
-        world.health.extend(Feed::standard().map(|feed| (feed, Health::Synced)));
+        state.health.extend(WatchedKind::standard().map(|watched_kind| (watched_kind, WatchHealth::Synced)));
         let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": pod_spec});
         let metadata =
             json!({"name": "web", "namespace": NAMESPACE, "uid": "web", "generation": 1, "resourceVersion": "0"});
         let mut cluster = Self {
-            budget: Budget::new(CAPS, &world, now),
-            world,
+            budget: ClusterLimits::new(CAPS, &state, now),
+            state,
             now,
             deployment: json!({"metadata": metadata, "spec": {"replicas": replicas, "template": template}}),
             replica_sets: Vec::new(),
             pods: Vec::new(),
-            record: None,
+            workload_size: None,
             kubelet_answer: None,
             kubelet_rule: |_, _| None,
             is_controller_down: false,
             rollouts: 0,
             serial: 0,
-            memory: Memory::default(),
+            memory: WorkloadState::default(),
             wake: None,
             driver: Default::default(),
         };
@@ -113,31 +113,32 @@ impl Cluster {
         self.serial.to_string()
     }
 
-    pub fn put(&mut self, feed: &Feed, name: &str, mut object: Value) {
-        let is_cluster_wide = matches!(feed, Feed::Namespaces | Feed::Nodes | Feed::ClusterPolicies);
+    pub fn put(&mut self, watched_kind: &WatchedKind, name: &str, mut object: Value) {
+        let is_cluster_wide =
+            matches!(watched_kind, WatchedKind::Namespaces | WatchedKind::Nodes | WatchedKind::ClusterPolicies);
         json_patch::merge(
             &mut object,
             &json!({"metadata": {"name": name, "namespace": if is_cluster_wide { "" } else { NAMESPACE }}}),
         );
         let meta = Meta::deserialize(&object["metadata"]).unwrap();
-        self.world.apply(&meta, feed.digest(&meta, Some(&object)));
+        self.state.apply(&meta, watched_kind.digest(&meta, Some(&object)));
     }
 
-    pub fn delete(&mut self, feed: &Feed, name: &str) {
+    pub fn delete(&mut self, watched_kind: &WatchedKind, name: &str) {
         let meta = Meta::naming(NAMESPACE, name, name.into());
-        self.world.apply(&meta, feed.digest(&meta, None));
+        self.state.apply(&meta, watched_kind.digest(&meta, None));
     }
 
     pub fn label(&mut self, mode: &str) {
-        self.put(&Feed::Namespaces, NAMESPACE, json!({"metadata": {"labels": {"podfit.dev/mode": mode}}}));
+        self.put(&WatchedKind::Namespaces, NAMESPACE, json!({"metadata": {"labels": {"podfit.dev/mode": mode}}}));
     }
 
     pub fn set_node(&mut self, cpu: &str, memory: &str) {
-        self.put(&Feed::Nodes, "node", json!({"status": {"allocatable": {"cpu": cpu, "memory": memory}}}));
+        self.put(&WatchedKind::Nodes, "node", json!({"status": {"allocatable": {"cpu": cpu, "memory": memory}}}));
     }
 
     pub fn set_policy(&mut self, spec: Value) {
-        self.put(&Feed::Policies, "web", json!({"spec": spec}));
+        self.put(&WatchedKind::Policies, "web", json!({"spec": spec}));
     }
 
     pub fn edit_deployment(&mut self, edit: impl FnOnce(&mut Value)) {
@@ -147,7 +148,7 @@ impl Cluster {
             self.deployment["metadata"]["generation"].as_i64().unwrap() + i64::from(spec != self.deployment["spec"]);
         self.deployment["metadata"]["generation"] = generation.into();
         self.deployment["metadata"]["resourceVersion"] = self.next_serial().into();
-        self.put(&Feed::Controllers(BuiltIn::Deployment), "web", self.deployment.clone());
+        self.put(&WatchedKind::Controllers(BuiltIn::Deployment), "web", self.deployment.clone());
     }
 
     pub fn annotate(&mut self, key: &str, value: &str) {
@@ -155,15 +156,15 @@ impl Cluster {
     }
 
     pub fn edit_template(&mut self, text: &str) {
-        self.edit_deployment(|deployment| set_size(&mut deployment["spec"]["template"], &shape(text).size()));
+        self.edit_deployment(|deployment| set_size(&mut deployment["spec"]["template"], &pod_resources(text).size()));
     }
 
     pub fn scale(&mut self, replicas: usize) {
         self.edit_deployment(|deployment| deployment["spec"]["replicas"] = replicas.into());
     }
 
-    pub fn template(&self) -> Shape {
-        shape_of(&self.deployment["spec"]["template"]["spec"])
+    pub fn template(&self) -> PodResources {
+        resources_of(&self.deployment["spec"]["template"]["spec"])
     }
 
     pub fn is_paused(&self) -> bool {
@@ -187,7 +188,7 @@ impl Cluster {
             let owner =
                 json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": true});
             let set = json!({"metadata": {"uid": name, "name": name, "ownerReferences": [owner]}, "spec": self.deployment["spec"]});
-            self.put(&Feed::Controllers(BuiltIn::ReplicaSet), &name, set.clone());
+            self.put(&WatchedKind::Controllers(BuiltIn::ReplicaSet), &name, set.clone());
             self.replica_sets = vec![set];
             self.rollouts += 1;
             (0..self.pods.len()).for_each(|_| self.remove_pod(0));
@@ -210,19 +211,20 @@ impl Cluster {
         let owner =
             json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
         let meta = Meta::deserialize(json!({"ownerReferences": [owner]})).unwrap();
-        let blueprint = Blueprint { shape: shape_of(&set["spec"]["template"]["spec"]), ..Blueprint::default() };
+        let pod_template =
+            PodTemplate { resources: resources_of(&set["spec"]["template"]["spec"]), ..PodTemplate::default() };
         let admitted = admit(
-            &self.world,
-            &Arrival { namespace: NAMESPACE, meta: &meta, pod: &blueprint, is_windows: false },
+            &self.state,
+            &Arrival { namespace: NAMESPACE, meta: &meta, pod: &pod_template, is_windows: false },
             &[],
             self.now,
         )
         .ok();
-        let mut shape = admitted.as_ref().map_or(blueprint.shape, |admitted| admitted.shape.clone());
-        if self.world.features.defaults_envelopes_last() {
-            shape.envelope = shape.envelope_with_default_limits();
+        let mut resources = admitted.as_ref().map_or(pod_template.resources, |admitted| admitted.resources.clone());
+        if self.state.features.defaults_envelopes_last() {
+            resources.envelope = resources.envelope_with_default_limits();
         }
-        let status = |own: &crate::model::shape::Container| ContainerStatus {
+        let status = |own: &crate::model::pod_resources::Container| ContainerStatus {
             name: own.name.clone(),
             id: 0,
             actual: Some(own.resources),
@@ -231,7 +233,7 @@ impl Cluster {
             deaths: 0,
             kill: None,
         };
-        let containers = shape.containers.iter().map(status).collect();
+        let containers = resources.containers.iter().map(status).collect();
         let mut pod = Pod {
             name: String::new(),
             uid: "".into(),
@@ -245,7 +247,7 @@ impl Cluster {
             is_skipped: false,
             is_windows: false,
             never_restarts: false,
-            shape: Ok(shape.into()),
+            resources: Ok(resources.into()),
             traits: Default::default(),
             status: PodStatus {
                 phase: Phase::Running,
@@ -260,7 +262,7 @@ impl Cluster {
             edits: Vec::new(),
             rescue: None,
         };
-        if self.world.features.resizes_envelopes() {
+        if self.state.features.resizes_envelopes() {
             report_envelope(&mut pod);
         }
         annotate(&mut pod, &admitted.map(|admitted| admitted.annotations).unwrap_or_default());
@@ -276,7 +278,7 @@ impl Cluster {
     pub fn remove_pod(&mut self, position: usize) {
         let pod = self.pods.remove(position);
         self.next_serial();
-        self.world.apply(&Meta::naming(NAMESPACE, &pod.name, pod.uid), Digest::Pod(None));
+        self.state.apply(&Meta::naming(NAMESPACE, &pod.name, pod.uid), Digest::Pod(None));
     }
 
     pub fn edit_pod(&mut self, position: usize, edit: impl FnOnce(&mut Pod)) {
@@ -284,24 +286,24 @@ impl Cluster {
         let pod = &mut self.pods[position];
         edit(pod);
         pod.resource_version = version.into();
-        self.world
+        self.state
             .apply(&Meta::naming(NAMESPACE, &pod.name, pod.uid.clone()), Digest::Pod(Some(Box::new(pod.clone()))));
     }
 
     /// A person resizes the first container.
     pub fn resize_by_hand(&mut self, position: usize, text: &str) {
-        let (at, wanted) = (self.now, shape(text));
+        let (at, wanted) = (self.now, pod_resources(text));
         self.edit_pod(position, |pod| {
-            let (old, new) = (pod.shape.clone().unwrap(), wanted.containers[0].resources);
-            let edited = Resource::ALL
-                .into_iter()
-                .filter(|resource| old.containers[0].resources.pair(*resource) != new.pair(*resource));
+            let (old, new) = (pod.resources.clone().unwrap(), wanted.containers[0].resources);
+            let edited = Resource::ALL.into_iter().filter(|resource| {
+                old.containers[0].resources.request_limit(*resource) != new.request_limit(*resource)
+            });
             pod.edits.extend(edited.map(|resource| Edit {
                 container: Some(wanted.containers[0].name.to_string()),
                 resource,
                 at,
             }));
-            pod.shape = Ok(old.with_size(&wanted.size()).into());
+            pod.resources = Ok(old.with_size(&wanted.size()).into());
         });
     }
 
@@ -327,7 +329,7 @@ impl Cluster {
         let serial = self.serial;
         for position in 0..self.pods.len() {
             let (pod, now) = (&self.pods[position], self.now);
-            let (wanted, actual) = (pod.shape.clone().unwrap(), pod.actual_shape().unwrap());
+            let (wanted, actual) = (pod.resources.clone().unwrap(), pod.actual_resources().unwrap());
             let grows =
                 Resource::ALL.iter().any(|resource| wanted.requests()[*resource] > actual.requests()[*resource]);
             let to_all =
@@ -342,7 +344,9 @@ impl Cluster {
                     wanted.containers.iter().zip(&mut pod.status.containers).filter(|_| answer.is_none())
                 {
                     let changes = |resource: Resource| {
-                        status.actual.is_some_and(|actual| actual.pair(resource) != own.resources.pair(resource))
+                        status.actual.is_some_and(|actual| {
+                            actual.request_limit(resource) != own.resources.request_limit(resource)
+                        })
                     };
                     if Resource::ALL.into_iter().any(|resource| own.restarts_on[resource] && changes(resource)) {
                         (status.deaths, status.kill) = (status.deaths + 1, Some(Kill { is_oom: false, at: Some(now) }));
@@ -359,7 +363,7 @@ impl Cluster {
     }
 
     pub fn status(&self) -> &Status {
-        self.record.as_ref().unwrap()
+        self.workload_size.as_ref().unwrap()
     }
 
     /// A condition's status and reason, such as `True Paused`.
@@ -369,30 +373,30 @@ impl Cluster {
     }
 
     pub fn count_with(&self, text: &str) -> usize {
-        self.pods.iter().filter(|pod| pod.shape.as_deref().unwrap().size() == shape(text).size()).count()
+        self.pods.iter().filter(|pod| pod.resources.as_deref().unwrap().size() == pod_resources(text).size()).count()
     }
 
     #[track_caller]
     pub fn assert_pods(&self, text: &str) {
-        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.shape.as_deref().unwrap().size()).collect();
-        assert_eq!(sizes, vec![shape(text).size(); sizes.len().max(1)], "{:#?}", self.record);
+        let sizes: Vec<_> = self.pods.iter().map(|pod| pod.resources.as_deref().unwrap().size()).collect();
+        assert_eq!(sizes, vec![pod_resources(text).size(); sizes.len().max(1)], "{:#?}", self.workload_size);
     }
 
     #[track_caller]
     pub fn assert_next_pod(&self, text: &str) {
-        assert_eq!(self.next_pod().shape.unwrap().size(), shape(text).size(), "{:#?}", self.record);
+        assert_eq!(self.next_pod().resources.unwrap().size(), pod_resources(text).size(), "{:#?}", self.workload_size);
     }
 }
 
 /// The kubelet fails a resize that lowers a memory limit, as it does under page cache, or after a container's restart.
-pub fn keeps_memory_limits(actual: &Shape, wanted: &Shape) -> Option<Reason> {
+pub fn keeps_memory_limits(actual: &PodResources, wanted: &PodResources) -> Option<Reason> {
     let is_lowered = |name: &str| wanted.enforced_memory_limit(name) < actual.enforced_memory_limit(name);
     wanted.containers.iter().any(|own| is_lowered(&own.name)).then_some(Reason::ResizeError)
 }
 
 /// What a 1.36 kubelet says of the pod as a whole, once it has the size in its spec.
 fn report_envelope(pod: &mut Pod) {
-    let spec = pod.shape.clone().unwrap();
+    let spec = pod.resources.clone().unwrap();
     pod.status.allocated = Amounts::from_fn(|resource| Some(spec.requests()[resource]));
     pod.status.pod_memory_limit = spec.envelope.and_then(|envelope| envelope.limits.memory);
 }

@@ -5,20 +5,20 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, NAMESPACE, annotate, key};
-use crate::api::record::{OpenPersist, Status};
-use crate::api::size::Size;
-use crate::model::feed::Digest;
+use crate::api::size::PodSize;
+use crate::api::workload_size::{OpenPersist, Status};
+use crate::base::reason::Note;
+use crate::base::resources::Resource;
+use crate::base::schedule::{Span, Time};
 use crate::model::meta::{BuiltIn, Meta};
 use crate::model::pod::Pod;
-use crate::model::record::Record;
-use crate::plan::budget::Budget;
-use crate::plan::memory::Memory;
+use crate::model::watched_kind::Digest;
+use crate::model::workload_size::StoredWorkloadSize;
+use crate::plan::budget::ClusterLimits;
+use crate::plan::memory::WorkloadState;
 use crate::plan::persist_steps::{Situation, Step};
 use crate::plan::refusal::{Denial, Refusal};
 use crate::plan::{Action, Resize, plan};
-use crate::reason::Note;
-use crate::resources::Resource;
-use crate::schedule::{Span, Time};
 
 /// What becomes of one write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,11 @@ impl Cluster {
             }
         }
         let last: Vec<String> = self.resizes().map(|resize| resize.why.to_string()).collect();
-        panic!("podfit never comes to rest: {:#?}\n{}", &last[last.len().saturating_sub(4)..], json!(self.record));
+        panic!(
+            "podfit never comes to rest: {:#?}\n{}",
+            &last[last.len().saturating_sub(4)..],
+            json!(self.workload_size)
+        );
     }
 
     /// Lets time pass. podfit looks only when it has asked to be woken.
@@ -85,18 +89,18 @@ impl Cluster {
 
     /// A new process knows only what the cluster stores, and reads its record back from JSON.
     pub fn restart_podfit(&mut self) {
-        if let Some(status) = self.record.take() {
+        if let Some(status) = self.workload_size.take() {
             let read_back: Status = serde_json::from_value(json!(status)).unwrap();
             assert_eq!(read_back, status);
             self.store(read_back);
         }
-        self.memory = Memory::default();
-        self.budget = Budget::new(self.budget.caps, &self.world, self.now);
+        self.memory = WorkloadState::default();
+        self.budget = ClusterLimits::new(self.budget.caps, &self.state, self.now);
     }
 
     /// One look by podfit. Returns whether it has reason to look again at once.
     pub fn pass(&mut self) -> bool {
-        let Some(plan) = plan(&self.world, &key(), &mut self.memory, &mut self.budget, self.now).unwrap() else {
+        let Some(plan) = plan(&self.state, &key(), &mut self.memory, &mut self.budget, self.now).unwrap() else {
             return false;
         };
         self.wake = plan.wake.into_iter().chain(plan.is_throttled.then_some(self.now + Span(1))).min();
@@ -134,11 +138,16 @@ impl Cluster {
     }
 
     fn store(&mut self, status: Status) {
-        let record =
-            Record { resource_version: self.next_serial().into(), workload: key().uid, status: Ok(status.clone()) };
-        self.world
-            .apply(&Meta::naming(NAMESPACE, "deployment-web", "record".into()), Digest::Record(Some(Box::new(record))));
-        self.record = Some(status);
+        let workload_size = StoredWorkloadSize {
+            resource_version: self.next_serial().into(),
+            workload: key().uid,
+            status: Ok(status.clone()),
+        };
+        self.state.apply(
+            &Meta::naming(NAMESPACE, "deployment-web", "record".into()),
+            Digest::WorkloadSize(Some(Box::new(workload_size))),
+        );
+        self.workload_size = Some(status);
     }
 
     fn resize(&mut self, resize: &Resize) -> Option<bool> {
@@ -158,7 +167,7 @@ impl Cluster {
             if resize.resources().memory {
                 pod.rescue = pod.resized.as_ref().and_then(|resized| resized.rescue.clone());
             }
-            pod.shape = Ok(resize.after.clone().into());
+            pod.resources = Ok(resize.after.clone().into());
         };
         self.write(|cluster| cluster.edit_pod(position, resized))?;
         self.memory.refusals.resized(resize, self.now);
@@ -175,7 +184,7 @@ impl Cluster {
         Some(true)
     }
 
-    fn persist(&mut self, open: &OpenPersist, declared: &Size, may_begin: bool) -> Option<bool> {
+    fn persist(&mut self, open: &OpenPersist, declared: &PodSize, may_begin: bool) -> Option<bool> {
         let apply = |object: &mut Value, patch: Value| {
             object["metadata"].as_object_mut().unwrap().entry("resourceVersion").or_insert(Value::Null);
             json_patch::patch(object, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
@@ -209,7 +218,7 @@ impl Cluster {
             .filter_map(|action| if let Action::Resize(resize) = action { Some(&**resize) } else { None })
     }
 
-    pub fn has_announced(&self, reason: crate::reason::Reason) -> bool {
+    pub fn has_announced(&self, reason: crate::base::reason::Reason) -> bool {
         self.driver.news.iter().any(|note| note.reason == reason)
     }
 }

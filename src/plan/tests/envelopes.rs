@@ -5,14 +5,14 @@ use serde_json::json;
 use super::cluster::{Cluster, NAMESPACE};
 use super::{fixed, persisted, proportional};
 use crate::api::annotation::{Annotation, Declared};
-use crate::api::record::Phase;
-use crate::fixtures::shape;
+use crate::api::workload_size::Phase;
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
+use crate::fixtures::pod_resources;
 use crate::model::meta::Meta;
-use crate::model::shape::Shape;
-use crate::model::spec::Blueprint;
+use crate::model::pod_resources::PodResources;
+use crate::model::spec::PodTemplate;
 use crate::plan::{Admitted, Arrival, admit};
-use crate::reason::Reason;
-use crate::schedule::Span;
 
 const SMALL: &str = "app 100m 64Mi/64Mi; pod 100m 64Mi/64Mi";
 const RAISED: &str = "app 150m 96Mi/96Mi; pod 150m 96Mi/96Mi";
@@ -26,7 +26,7 @@ fn a_raise_goes_from_the_canary_to_every_pod_and_the_template() {
     web.assert_next_pod(SMALL);
     web.wait(Span::minutes(10));
     web.assert_pods(RAISED);
-    assert_eq!((web.template(), web.status().phase, web.rollouts), (shape(RAISED), Phase::Settled, 0));
+    assert_eq!((web.template(), web.status().phase, web.rollouts), (pod_resources(RAISED), Phase::Settled, 0));
 }
 
 #[test]
@@ -35,11 +35,11 @@ fn a_revert_takes_the_envelope_back_in_pods_and_the_template() {
     let mut web = Cluster::on_version(36, large, 2);
     web.set_policy(persisted(proportional(fixed("app - 64Mi", json!({"envelope": "Fit"})))));
     web.wait(Span::minutes(10));
-    assert_eq!(web.template(), shape(small));
+    assert_eq!(web.template(), pod_resources(small));
     web.oom(0);
     web.wait(Span::minutes(1));
     web.assert_pods(large);
-    assert_eq!(web.template(), shape(large));
+    assert_eq!(web.template(), pod_resources(large));
 }
 
 #[test]
@@ -50,19 +50,19 @@ fn a_stuck_raise_is_taken_back_to_the_exact_envelope() {
         web.kubelet_answer = Some(answer);
         web.set_policy(fixed("app 300m", json!({})));
         web.wait(Span::minutes(11));
-        assert_eq!(web.resizes().nth(1).map(|undo| &undo.after), Some(&shape(odd)));
+        assert_eq!(web.resizes().nth(1).map(|undo| &undo.after), Some(&pod_resources(odd)));
         web.assert_pods(odd);
         assert_eq!(web.condition("ResizeBlocked"), format!("True {answer}"));
     }
 }
 
 /// What the webhook makes of a pod that arrives like this, perhaps with the note of an earlier invocation.
-fn admitted(web: &Cluster, arrived: Shape, earlier: Option<&Admitted>) -> Admitted {
+fn admitted(web: &Cluster, arrived: PodResources, earlier: Option<&Admitted>) -> Admitted {
     let note = earlier.and_then(|earlier| earlier.annotations[0].1.clone());
     let annotations = note.map(|note| [(Declared::KEY.to_owned(), note)].into());
     let meta = Meta { controller: web.pods[0].owner.clone(), annotations, ..Meta::default() };
-    let pod = Blueprint { shape: arrived, ..Blueprint::default() };
-    admit(&web.world, &Arrival { namespace: NAMESPACE, meta: &meta, pod: &pod, is_windows: false }, &[], web.now)
+    let pod = PodTemplate { resources: arrived, ..PodTemplate::default() };
+    admit(&web.state, &Arrival { namespace: NAMESPACE, meta: &meta, pod: &pod, is_windows: false }, &[], web.now)
         .unwrap()
 }
 
@@ -94,14 +94,14 @@ fn on_1_37_a_pod_that_its_defaults_make_guaranteed_stays_so() {
 fn on_1_37_podfit_leaves_no_limit_that_the_server_would_not_have_given() {
     let mut web = Cluster::on_version(37, "app 100m 64Mi/128Mi; pod 100m", 1);
     let untouched = admitted(&web, web.template(), None);
-    assert_eq!((&untouched.shape, &untouched.annotations[0].1), (&web.template(), &None));
+    assert_eq!((&untouched.resources, &untouched.annotations[0].1), (&web.template(), &None));
 
     web.set_policy(fixed("app 200m", json!({})));
     web.wait(Span::minutes(10));
     let first = admitted(&web, web.template(), None);
-    assert_eq!(first.shape, shape("app 200m 64Mi/128Mi; pod 200m 64Mi/128Mi"));
-    let mut injected = first.shape.clone();
-    injected.containers.extend(shape("proxy 50m 32Mi").containers);
+    assert_eq!(first.resources, pod_resources("app 200m 64Mi/128Mi; pod 200m 64Mi/128Mi"));
+    let mut injected = first.resources.clone();
+    injected.containers.extend(pod_resources("proxy 50m 32Mi").containers);
     let second = admitted(&web, injected, Some(&first));
-    assert_eq!(second.shape, shape("app 200m 64Mi/128Mi; proxy 50m 32Mi; pod 250m 96Mi"));
+    assert_eq!(second.resources, pod_resources("app 200m 64Mi/128Mi; proxy 50m 32Mi; pod 250m 96Mi"));
 }

@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::cluster::{CAPS, Cluster, NAMESPACE};
 use super::fixed;
+use crate::base::resources::PerResource;
+use crate::base::schedule::Span;
 use crate::fixtures::{quantity, spec};
-use crate::model::feed::Feed;
+use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::BuiltIn;
-use crate::model::record::record_name;
-use crate::model::world::WorkloadKey;
-use crate::plan::budget::{Budget, Caps};
-use crate::plan::memory::Memory;
+use crate::model::watched_kind::WatchedKind;
+use crate::model::workload_size::workload_size_name;
+use crate::plan::budget::{Caps, ClusterLimits};
+use crate::plan::memory::WorkloadState;
 use crate::plan::{Action, plan};
-use crate::resources::PerResource;
-use crate::schedule::Span;
 
 const WORKLOADS: usize = 3000;
 
@@ -30,21 +30,22 @@ fn pod(name: &str, spec_size: &str, actual_size: &str, annotations: &Value) -> V
 
 /// A new podfit process looks at every workload once. Returns the annotations of the pods that it resized.
 fn look_at_all(cluster: &mut Cluster, caps: Caps) -> HashMap<String, Value> {
-    let (mut budget, mut resized) = (Budget::new(caps, &cluster.world, cluster.now), HashMap::new());
+    let (mut budget, mut resized) = (ClusterLimits::new(caps, &cluster.state, cluster.now), HashMap::new());
     for name in (0..WORKLOADS).map(|number| format!("w{number}")) {
         let key = WorkloadKey { namespace: NAMESPACE.into(), uid: name.as_str().into() };
-        let plan = plan(&cluster.world, &key, &mut Memory::default(), &mut budget, cluster.now).unwrap().unwrap();
+        let plan =
+            plan(&cluster.state, &key, &mut WorkloadState::default(), &mut budget, cluster.now).unwrap().unwrap();
         if let Some(save) = plan.save {
             cluster.put(
-                &Feed::Records,
-                &record_name(&plan.workload),
+                &WatchedKind::WorkloadSizes,
+                &workload_size_name(&plan.workload),
                 json!({"spec": {"workload": {"uid": name}}, "status": save.status}),
             );
         }
         for action in plan.actions {
             let Action::Resize(resize) = action else { panic!("{action:?}") };
             let annotations = json!(resize.annotations.into_iter().collect::<HashMap<_, _>>());
-            cluster.put(&Feed::Pods, &name, pod(&name, "app 130m", "app 100m", &annotations));
+            cluster.put(&WatchedKind::Pods, &name, pod(&name, "app 130m", "app 100m", &annotations));
             resized.insert(name.clone(), annotations);
         }
         budget.settle(&key.uid);
@@ -64,8 +65,8 @@ fn the_caps_hold_across_a_restart_when_three_thousand_deployments_are_all_wrong(
             "spec": {"paused": is_paused, "template": {"spec": spec("app 100m")}},
             "status": {"replicas": 1, "updatedReplicas": u8::from(!is_rolling)},
         });
-        cluster.put(&Feed::Controllers(BuiltIn::Deployment), &name, deployment);
-        cluster.put(&Feed::Pods, &name, pod(&name, "app 100m", "app 100m", &Value::Null));
+        cluster.put(&WatchedKind::Controllers(BuiltIn::Deployment), &name, deployment);
+        cluster.put(&WatchedKind::Pods, &name, pod(&name, "app 100m", "app 100m", &Value::Null));
     }
     let caps = Caps { added_per_minute: PerResource { cpu: quantity("2100m"), memory: quantity("1Gi") }, ..CAPS };
 
@@ -75,7 +76,7 @@ fn the_caps_hold_across_a_restart_when_three_thousand_deployments_are_all_wrong(
 
     // The kubelet confirms all but ten. That frees forty slots, but this minute has CPU left for only twenty.
     for (name, annotations) in first.iter().skip(10) {
-        cluster.put(&Feed::Pods, name, pod(name, "app 130m", "app 130m", annotations));
+        cluster.put(&WatchedKind::Pods, name, pod(name, "app 130m", "app 130m", annotations));
     }
     assert_eq!(look_at_all(&mut cluster, caps).len(), 20);
     cluster.now = cluster.now + Span::minutes(1);

@@ -5,25 +5,25 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::{fixed, merged, persisted};
-use crate::fixtures::{shape, spec};
-use crate::model::feed::Feed;
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
+use crate::fixtures::{pod_resources, spec};
 use crate::model::meta::Meta;
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
-use crate::reason::Reason;
-use crate::schedule::Span;
+use crate::model::watched_kind::WatchedKind;
 
 impl Cluster {
     fn add_node(&mut self, name: &str, cpu: &str, more: Value) {
         let labels = json!({"kubernetes.io/hostname": name});
         let node = json!({"metadata": {"labels": labels}, "status": {"allocatable": {"cpu": cpu, "memory": "64Gi"}}});
-        self.put(&Feed::Nodes, name, merged(node, more));
+        self.put(&WatchedKind::Nodes, name, merged(node, more));
     }
 
     /// A pod of another workload takes that much of a node.
     fn occupy(&mut self, node: &str, cpu: &str) {
         let pod_spec = merged(spec(&format!("other {cpu}")), json!({"nodeName": node}));
-        self.put(&Feed::Pods, node, json!({"metadata": {"uid": format!("on-{node}")}, "spec": pod_spec}));
+        self.put(&WatchedKind::Pods, node, json!({"metadata": {"uid": format!("on-{node}")}, "spec": pod_spec}));
     }
 
     /// Adds a replica with these scheduling rules, about which the scheduler says "Insufficient cpu".
@@ -79,9 +79,9 @@ fn an_increase_is_reverted_only_if_an_allowed_node_has_room_for_the_old_size_and
         let mut web = raised_beside_a_node_with(free, second_node.clone());
         web.add_pending_pod(rules.clone());
         web.wait(Span::minutes(4));
-        assert_eq!(web.pods[0].shape.as_deref(), Ok(&shape("app 2")));
+        assert_eq!(web.pods[0].resources.as_deref(), Ok(&pod_resources("app 2")));
         web.wait(Span::minutes(30));
-        assert_eq!(web.pods[0].shape.as_deref(), Ok(&shape(expected)), "{free} {second_node} {rules}");
+        assert_eq!(web.pods[0].resources.as_deref(), Ok(&pod_resources(expected)), "{free} {second_node} {rules}");
         assert_eq!(web.has_announced(Reason::Unschedulable), expected == "app 500m");
     }
 }
@@ -111,7 +111,7 @@ fn a_new_pod_is_sized_for_the_nodes_that_can_take_it_and_a_cordon_rewrites_no_te
 
     web.set_policy(persisted(fixed("app 6", json!({}))));
     web.wait(Span::minutes(10));
-    assert_eq!(web.template(), shape("app 6"));
+    assert_eq!(web.template(), pod_resources("app 6"));
 }
 
 #[test]

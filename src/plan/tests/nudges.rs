@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, keeps_memory_limits};
 use super::{fixed, persisted};
-use crate::api::record::Phase;
-use crate::fixtures::shape;
-use crate::schedule::Span;
+use crate::api::workload_size::Phase;
+use crate::base::schedule::Span;
+use crate::fixtures::pod_resources;
 
 /// One pod that has died twice, got a step while it was down, and runs again.
 fn recovered(template: &str, policy: Value) -> Cluster {
@@ -33,7 +33,10 @@ fn a_limit_raised_while_its_container_was_down_is_nudged_when_it_runs_and_earns_
         web.wait(Span::hours(2));
         let sizes: Vec<_> =
             web.resizes().filter(|resize| resize.before != resize.after).map(|resize| resize.after.clone()).collect();
-        assert_eq!(sizes, limits.iter().map(|limit| shape(&format!("app - 96Mi/{limit}Mi"))).collect::<Vec<_>>());
+        assert_eq!(
+            sizes,
+            limits.iter().map(|limit| pod_resources(&format!("app - 96Mi/{limit}Mi"))).collect::<Vec<_>>()
+        );
         assert_eq!(web.status().phase, Phase::Settled);
         web.assert_next_pod("app - 96Mi/192Mi");
     }
@@ -70,7 +73,7 @@ fn later_resizes_leave_a_nudge_in_place_until_the_limit_has_to_move() {
     ] {
         web.set_policy(fixed(wanted, json!({})));
         web.wait(Span::minutes(2));
-        assert_eq!(web.pods[0].actual_shape(), Some(shape(expected)));
+        assert_eq!(web.pods[0].actual_resources(), Some(pod_resources(expected)));
     }
 
     // A small decrease that is no nudge is made.
@@ -90,7 +93,7 @@ fn a_nudge_does_not_keep_a_size_from_the_template() {
         web.set_policy(persisted(fixed("app - 96Mi", json!({}))));
         web.wait(Span::hours(2));
         web.assert_pods(running);
-        assert_eq!((web.template(), web.rollouts), (shape(written), 0));
+        assert_eq!((web.template(), web.rollouts), (pod_resources(written), 0));
         assert_eq!(web.condition("ResizeBlocked"), "False ResizeUnchanged");
     }
 }

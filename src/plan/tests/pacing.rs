@@ -4,16 +4,16 @@ use serde_json::json;
 
 use super::cluster::{CAPS, Cluster};
 use super::{fixed, persisted, proportional};
-use crate::api::record::Phase;
+use crate::api::workload_size::Phase;
+use crate::base::reason::Reason;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::Span;
 use crate::fixtures::{quantity, spec};
-use crate::model::feed::Feed;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::Action;
 use crate::plan::budget::Caps;
 use crate::plan::memory::GuardrailReading;
 use crate::plan::refusal::Denial;
-use crate::reason::Reason;
-use crate::resources::{PerResource, Resource};
-use crate::schedule::Span;
 
 #[test]
 fn a_canary_goes_first_and_new_pods_get_the_old_size_until_it_is_promoted() {
@@ -136,7 +136,7 @@ fn a_guardrail_holds_the_canary_until_it_is_read_and_reverts_it_when_breached() 
     for (value, expected) in [(0.1, "app 100m"), (0.9, "app 500m")] {
         let mut web = Cluster::new("app 500m", 3);
         web.put(
-            &Feed::ClusterPolicies,
+            &WatchedKind::ClusterPolicies,
             "all",
             json!({"spec": {"guardrails": [{"name": "latency", "query": "q", "above": "0.5"}]}}),
         );
@@ -193,7 +193,7 @@ fn pods_that_cannot_be_resized_are_evicted_only_if_the_policy_says_so_and_a_cana
 #[test]
 fn a_crash_looping_pod_that_cannot_be_resized_is_evicted_for_more_memory() {
     let mut web = Cluster::new("app - 64Mi/128Mi", 2);
-    web.world.features.has_resize_subresource = false;
+    web.state.features.has_resize_subresource = false;
     web.set_policy(json!({"disruption": "Evict"}));
     web.set_ready(1, false);
     web.oom(1);
@@ -222,7 +222,7 @@ fn a_boost_ends_when_the_pod_is_ready_and_is_never_persisted() {
     web.set_ready(0, true);
     web.wait(Span::minutes(10));
     web.assert_pods("app 50m/200m");
-    assert_eq!(web.template(), crate::fixtures::shape("app 50m/200m"));
+    assert_eq!(web.template(), crate::fixtures::pod_resources("app 50m/200m"));
 }
 
 #[test]
@@ -243,7 +243,7 @@ fn there_is_no_boost_that_could_not_be_taken_back() {
     let mut initial = Cluster::new("app 100m", 0);
     initial.label("initial");
     let mut old_cluster = Cluster::new("app 100m", 0);
-    old_cluster.world.features.has_resize_subresource = false;
+    old_cluster.state.features.has_resize_subresource = false;
     let cases = [
         (initial, "app 50m"),
         (old_cluster, "app 50m"),

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::cluster::{CAPS, Cluster};
 use super::driver::Fate;
 use super::{fixed, persisted};
-use crate::fixtures::shape;
+use crate::base::schedule::Span;
+use crate::fixtures::pod_resources;
 use crate::plan::budget::Caps;
-use crate::schedule::Span;
 
 /// Its pods have the new size, and the template is written at the next tick of the clock.
 fn about_to_persist() -> Cluster {
@@ -24,8 +24,8 @@ fn a_crash_after_any_write_leaves_nothing_paused_and_no_pod_replaced() {
         let mut web = about_to_persist();
         web.driver.fates = std::iter::repeat_n(Fate::Lands, survived).chain([Fate::Crash]).collect();
         web.settle();
-        assert_eq!((web.template(), web.is_paused(), web.rollouts), (shape("app 100m"), false, 0));
-        assert_eq!(web.status().declared, shape("app 500m").size());
+        assert_eq!((web.template(), web.is_paused(), web.rollouts), (pod_resources("app 100m"), false, 0));
+        assert_eq!(web.status().declared, pod_resources("app 500m").size());
     }
 }
 
@@ -36,14 +36,14 @@ fn a_controller_that_never_catches_up_gets_the_old_template_back() {
     web.wait(Span::minutes(1));
     assert!(web.is_paused());
     web.wait(Span::minutes(4));
-    assert_eq!((web.template(), web.is_paused()), (shape("app 500m"), false));
+    assert_eq!((web.template(), web.is_paused()), (pod_resources("app 500m"), false));
     assert_eq!(
         (web.condition("Persisted").as_str(), &web.status().declared),
-        ("False PersistTimedOut", &shape("app 500m").size())
+        ("False PersistTimedOut", &pod_resources("app 500m").size())
     );
     web.is_controller_down = false;
     web.wait(Span::minutes(10));
-    assert_eq!((web.template(), web.rollouts), (shape("app 100m"), 0));
+    assert_eq!((web.template(), web.rollouts), (pod_resources("app 100m"), 0));
 }
 
 #[test]
@@ -61,11 +61,14 @@ fn a_tool_that_keeps_putting_the_old_value_back_stops_the_persist() {
     let mut web = about_to_persist();
     for _ in 0..2 {
         web.wait(Span::minutes(3));
-        assert_eq!(web.template(), shape("app 100m"));
+        assert_eq!(web.template(), pod_resources("app 100m"));
         web.edit_template("app 500m");
     }
     web.wait(Span::days(1));
-    assert_eq!((web.template(), web.condition("Persisted").as_str()), (shape("app 500m"), "False PersistOverwritten"));
+    assert_eq!(
+        (web.template(), web.condition("Persisted").as_str()),
+        (pod_resources("app 500m"), "False PersistOverwritten")
+    );
     web.assert_pods("app 100m");
 }
 
@@ -76,10 +79,10 @@ fn a_rollout_waits_for_the_cluster_wide_cap() {
     web.budget.set_rolling_out(&"other".into(), true);
     web.set_policy(fixed("app 100m", json!({"persist": {"when": "OnRecommendation", "strategy": "Rollout"}})));
     web.wait(Span::seconds(10));
-    assert_eq!(web.template(), shape("app 500m"));
+    assert_eq!(web.template(), pod_resources("app 500m"));
     web.budget.set_rolling_out(&"other".into(), false);
     web.wait(Span::seconds(1));
-    assert_eq!((web.template(), web.rollouts), (shape("app 100m"), 1));
+    assert_eq!((web.template(), web.rollouts), (pod_resources("app 100m"), 1));
     assert!(web.budget.has_rollout_slot());
 }
 
@@ -94,7 +97,7 @@ fn a_raise_in_the_template_wins_at_once_and_for_a_day() {
     web.assert_pods("app 300m");
     assert_eq!(
         (web.condition("SizeTrimmed").as_str(), &web.status().declared),
-        ("True RaisedByUser", &shape("app 300m").size())
+        ("True RaisedByUser", &pod_resources("app 300m").size())
     );
     web.wait(Span::hours(2));
     web.assert_pods("app 100m");
@@ -116,9 +119,9 @@ fn a_raise_on_one_pod_wins_for_a_day() {
 fn what_was_declared_survives_the_loss_of_the_record() {
     let mut web = about_to_persist();
     web.settle();
-    web.delete(&crate::model::feed::Feed::Records, "deployment-web");
+    web.delete(&crate::model::watched_kind::WatchedKind::WorkloadSizes, "deployment-web");
     web.settle();
-    assert_eq!(web.status().declared, shape("app 500m").size());
+    assert_eq!(web.status().declared, pod_resources("app 500m").size());
 }
 
 #[test]
@@ -142,6 +145,6 @@ fn a_pod_that_arrives_before_the_record_knows_of_the_write_keeps_what_was_declar
     web.set_policy(fixed("app 300m", json!({"persist": persist, "startupBoost": {}})));
     web.pass();
     web.reconcile();
-    assert_eq!((web.template(), web.rollouts), (shape("app 300m/300m"), 1));
+    assert_eq!((web.template(), web.rollouts), (pod_resources("app 300m/300m"), 1));
     web.assert_pods("app 400m/400m");
 }

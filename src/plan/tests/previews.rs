@@ -4,22 +4,22 @@ use serde_json::json;
 
 use super::cluster::{Cluster, key};
 use super::{fixed, persisted};
-use crate::fixtures::shape;
-use crate::model::feed::Feed;
+use crate::base::reason::Reason;
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
+use crate::fixtures::pod_resources;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::preview::{Evidence, Preview, preview};
-use crate::reason::Reason;
-use crate::resources::Resource;
-use crate::schedule::Span;
 
 fn look(web: &Cluster, evidence: Evidence) -> Preview {
-    preview(&web.world, &key(), &web.memory, evidence, web.now).unwrap()
+    preview(&web.state, &key(), &web.memory, evidence, web.now).unwrap()
 }
 
 #[track_caller]
 fn assert_preview(web: &Cluster, sized: &str, held_by: &[Reason]) {
     let preview = look(web, Evidence::AsPoliciesAsk);
     let reasons: Vec<Reason> = preview.held_by.iter().map(|note| note.reason).collect();
-    assert_eq!((preview.sized.size(), reasons.as_slice()), (shape(sized).size(), held_by));
+    assert_eq!((preview.sized.size(), reasons.as_slice()), (pod_resources(sized).size(), held_by));
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_preview_is_what_auto_mode_then_does() {
     web.run_using(0.3, 100.0, Span::minutes(10));
     web.label("");
     let foreseen = look(&web, Evidence::AsPoliciesAsk);
-    assert_eq!(foreseen.sized.size(), shape("app 415m/4 129Mi/129Mi").size());
+    assert_eq!(foreseen.sized.size(), pod_resources("app 415m/4 129Mi/129Mi").size());
     web.label("auto");
     web.wait(Span::minutes(20));
     web.assert_pods("app 415m/4 129Mi/129Mi");
@@ -42,7 +42,7 @@ fn a_short_history_changes_nothing_yet() {
     let mut web = Cluster::new("app 2 1Gi", 1);
     web.run_using(0.3, 100.0, Span::minutes(10));
     assert_preview(&web, "app 2 1Gi", &[Reason::InsufficientHistory; 2]);
-    assert_eq!(look(&web, Evidence::WhateverThereIs).sized.size(), shape("app 415m 129Mi").size());
+    assert_eq!(look(&web, Evidence::WhateverThereIs).sized.size(), pod_resources("app 415m 129Mi").size());
 }
 
 #[test]
@@ -50,14 +50,14 @@ fn what_podfit_persisted_is_not_declared() {
     let mut web = Cluster::new("app 2 1Gi", 2);
     web.set_policy(fixed("app 500m 256Mi", persisted(json!({}))));
     web.wait(Span::minutes(30));
-    assert_eq!(web.template(), shape("app 500m 256Mi"));
+    assert_eq!(web.template(), pod_resources("app 500m 256Mi"));
     let preview = look(&web, Evidence::AsPoliciesAsk);
-    assert_eq!([preview.declared_template, preview.sized_template], ["app 2 1Gi", "app 500m 256Mi"].map(shape));
+    assert_eq!([preview.declared_template, preview.sized_template], ["app 2 1Gi", "app 500m 256Mi"].map(pod_resources));
 
     // A closed gate must not have an export undo it.
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    web.put(&Feed::Vpas, "web", json!({"spec": {"targetRef": target}}));
-    assert_eq!(look(&web, Evidence::AsPoliciesAsk).sized_template, shape("app 500m 256Mi"));
+    web.put(&WatchedKind::Vpas, "web", json!({"spec": {"targetRef": target}}));
+    assert_eq!(look(&web, Evidence::AsPoliciesAsk).sized_template, pod_resources("app 500m 256Mi"));
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_request_that_an_hpa_holds_stays_as_declared() {
     web.wait(Span::minutes(30));
     let metric = json!({"resource": {"name": "cpu", "target": {"averageUtilization": 70}}});
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    web.put(&Feed::Hpas, "web", json!({"spec": {"scaleTargetRef": target, "metrics": [metric]}}));
+    web.put(&WatchedKind::Hpas, "web", json!({"spec": {"scaleTargetRef": target, "metrics": [metric]}}));
     web.settle();
     assert_preview(&web, "app 2 256Mi", &[Reason::HPAHold]);
 }
@@ -88,20 +88,20 @@ fn a_request_that_an_hpa_holds_stays_as_declared() {
 #[test]
 fn constraints_trim_a_preview_and_a_vpa_stops_it() {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    for (feed, spec, sized, reason) in [
+    for (watched_kind, spec, sized, reason) in [
         (
-            Feed::LimitRanges,
+            WatchedKind::LimitRanges,
             json!({"limits": [{"type": "Container", "min": {"cpu": "700m"}}]}),
             "app 700m 4Gi",
             Reason::LimitRange,
         ),
-        (Feed::Quotas, json!({"hard": {"requests.memory": "3Gi"}}), "app 500m 3Gi", Reason::Quota),
-        (Feed::Vpas, json!({"targetRef": target}), "app 2 1Gi", Reason::VPAConflict),
+        (WatchedKind::Quotas, json!({"hard": {"requests.memory": "3Gi"}}), "app 500m 3Gi", Reason::Quota),
+        (WatchedKind::Vpas, json!({"targetRef": target}), "app 2 1Gi", Reason::VPAConflict),
     ] {
         let mut web = Cluster::new("app 2 1Gi", 1);
         web.label("");
         web.set_policy(fixed("app 500m 4Gi", json!({})));
-        web.put(&feed, "rule", json!({"spec": spec, "status": {"used": {"requests.memory": "1Gi"}}}));
+        web.put(&watched_kind, "rule", json!({"spec": spec, "status": {"used": {"requests.memory": "1Gi"}}}));
         assert_preview(&web, sized, &[reason]);
     }
 }
@@ -122,9 +122,9 @@ fn an_adaptive_workload_is_shown_at_its_steady_size() {
     for hour in 0..5 * 24 - 8 {
         web.run_using(if hour % 24 < 6 { 2.0 } else { 0.2 }, 100.0, Span::hours(1));
     }
-    let cores = |pod: &crate::model::shape::Shape| pod.requests()[Resource::Cpu].units();
+    let cores = |pod: &crate::model::pod_resources::PodResources| pod.requests()[Resource::Cpu].units();
     let (running, steady) =
-        (cores(web.pods[0].shape.as_ref().unwrap()), cores(&look(&web, Evidence::AsPoliciesAsk).sized));
+        (cores(web.pods[0].resources.as_ref().unwrap()), cores(&look(&web, Evidence::AsPoliciesAsk).sized));
     assert!(running < 0.5 && (2.0..3.0).contains(&steady), "{running} {steady}");
 }
 

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::cluster::Cluster;
-use crate::api::record::{MoveState, Phase};
+use crate::api::workload_size::{MoveState, Phase};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::base::resources::{KEYS, Key, Resource, Side};
+use crate::base::schedule::{Span, Time};
 use crate::model::meta::Uid;
-use crate::model::shape::Shape;
+use crate::model::pod_resources::PodResources;
 use crate::patch::template::fingerprint;
 use crate::plan::{Action, Resize};
-use crate::quantity::Quantity;
-use crate::reason::Reason;
-use crate::resources::{KEYS, Key, Resource, Side};
-use crate::schedule::{Span, Time};
 
 const DAY: Span = Span::days(1);
 const MEMORY: Key = (Resource::Memory, Side::Request);
@@ -42,17 +42,17 @@ pub struct Referee {
     pub tested: [usize; 8],
 }
 
-fn app(shape: &Shape, key: Key) -> Quantity {
-    shape.containers[0].resources[key].unwrap_or_default()
+fn app(resources: &PodResources, key: Key) -> Quantity {
+    resources.containers[0].resources[key].unwrap_or_default()
 }
 
 impl Referee {
     pub fn saw_oom(&mut self, cluster: &Cluster, position: usize) {
         let pod = &cluster.pods[position];
-        let request = app(&pod.actual_shape().unwrap(), MEMORY);
+        let request = app(&pod.actual_resources().unwrap(), MEMORY);
         let is_fresh = |(to, at): &&(Quantity, Time)| *to == request && cluster.now < *at + Span::hours(23);
         let is_target = cluster
-            .record
+            .workload_size
             .as_ref()
             .and_then(|status| status.target.get("app", Resource::Memory))
             .is_some_and(|aim| aim.request == request && !aim.held);
@@ -94,7 +94,7 @@ impl Referee {
 
         let next = cluster.next_pod();
         if cluster.status().moves.iter().all(|(_, _, moved)| moved.state != MoveState::Trial) {
-            self.proven = app(next.shape.as_ref().unwrap(), MEMORY);
+            self.proven = app(next.resources.as_ref().unwrap(), MEMORY);
         }
         if self.is_blind {
             self.tested[3] += 1;
@@ -105,7 +105,7 @@ impl Referee {
             self.tested[7] += 1;
             assert!(app(&cluster.template(), *key) >= *value, "promise 7: a raise was undone in the template");
             assert!(
-                !is_from_template || app(next.shape.as_ref().unwrap(), *key) >= *value,
+                !is_from_template || app(next.resources.as_ref().unwrap(), *key) >= *value,
                 "promise 7: a raise was undone at CREATE"
             );
         }
@@ -158,28 +158,32 @@ impl Referee {
     /// The promises that hold once podfit has had time, on a node with room and a kubelet that works.
     pub fn check_at_rest(&mut self, cluster: &mut Cluster) {
         assert!(
-            !cluster.is_paused() && cluster.record.as_ref().is_none_or(|status| status.persisting.is_none()),
+            !cluster.is_paused() && cluster.workload_size.as_ref().is_none_or(|status| status.persisting.is_none()),
             "promise 5: a persist was left half done"
         );
         assert!(cluster.pods.iter().all(|pod| pod.active_boost().is_none()), "promise 5: a boost never ended");
         if let Some((hurt, _)) = self.hurt.filter(|(_, at)| cluster.now < *at + DAY) {
             self.tested[5] += 1;
-            let can_be_resized = |shape: &Shape| !shape.containers[0].restarts_on.memory || self.disruption != "Never";
-            let pods = cluster.pods.iter().map(|pod| pod.shape.as_deref().unwrap().clone()).filter(can_be_resized);
-            for (place, shape) in pods.map(|pod| ("a pod", pod)).chain([
+            let can_be_resized =
+                |resources: &PodResources| !resources.containers[0].restarts_on.memory || self.disruption != "Never";
+            let pods = cluster.pods.iter().map(|pod| pod.resources.as_deref().unwrap().clone()).filter(can_be_resized);
+            for (place, resources) in pods.map(|pod| ("a pod", pod)).chain([
                 ("the template", cluster.template()),
-                ("a new pod", cluster.next_pod().shape.as_deref().unwrap().clone()),
+                ("a new pod", cluster.next_pod().resources.as_deref().unwrap().clone()),
             ]) {
                 let is_declared =
-                    app(&shape, MEMORY) == cluster.status().declared.containers["app"][MEMORY].unwrap_or_default();
-                assert!(app(&shape, MEMORY) != hurt || is_declared, "promise 5: {place} still has the size that hurt");
+                    app(&resources, MEMORY) == cluster.status().declared.containers["app"][MEMORY].unwrap_or_default();
+                assert!(
+                    app(&resources, MEMORY) != hurt || is_declared,
+                    "promise 5: {place} still has the size that hurt"
+                );
             }
         }
 
         let (writes, resizes) = (cluster.driver.writes, cluster.resizes().count());
         cluster.settle();
         assert_eq!(cluster.driver.writes, writes, "promise 4: a steady cluster was written to");
-        if cluster.record.as_ref().is_some_and(|status| status.phase == Phase::Settled)
+        if cluster.workload_size.as_ref().is_some_and(|status| status.phase == Phase::Settled)
             && cluster.next_pod().boost.is_none()
         {
             self.tested[4] += 1;

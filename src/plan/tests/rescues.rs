@@ -6,12 +6,12 @@ use super::cluster::{Cluster, NAMESPACE};
 use super::{fixed, merged, proportional};
 use crate::api::agent::{Alarm, ChildKill, ContainerRef, Usage};
 use crate::api::annotation::Rescue;
-use crate::api::record::Phase;
-use crate::fixtures::{quantity, shape, spec};
-use crate::model::feed::Feed;
+use crate::api::workload_size::Phase;
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
+use crate::fixtures::{pod_resources, quantity, spec};
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::rescue::{Decision, Emergency, decide};
-use crate::reason::Reason;
-use crate::schedule::Span;
 
 const BURSTABLE: &str = "app 100m 128Mi/256Mi";
 
@@ -23,7 +23,7 @@ fn up_to_2gi(more: Value) -> Value {
 impl Cluster {
     fn decision(&self, used: u64, growth: u64, node_available: Option<u64>) -> Decision {
         let pod = &self.pods[0];
-        let own_limit = pod.actual_shape().unwrap().containers[0].resources.limits.memory;
+        let own_limit = pod.actual_resources().unwrap().containers[0].resources.limits.memory;
         let limit = own_limit.or(pod.status.pod_memory_limit).unwrap();
         let alarm = Alarm {
             container: ContainerRef::default(),
@@ -33,7 +33,7 @@ impl Cluster {
         };
         let node_available = node_available.map(|amount| amount << 20);
         let emergency = Emergency { namespace: NAMESPACE, pod, container: "app", alarm: &alarm, node_available };
-        decide(&self.world, &emergency, self.now)
+        decide(&self.state, &emergency, self.now)
     }
 
     /// Makes the resize, and not the annotation that follows it.
@@ -42,7 +42,7 @@ impl Cluster {
         let (decision, at) = (self.decision(used, growth, None), self.now);
         let Decision::Raise(raise) = decision else { panic!("{decision:?}") };
         self.edit_pod(0, |pod| {
-            pod.shape = Ok(raise.after.into());
+            pod.resources = Ok(raise.after.into());
             pod.rescue = Some(Box::new(Rescue { containers: vec!["app".into()], at }));
             if raise.mark.is_some() {
                 pod.rescue = raise.mark.as_ref().and_then(|mark| mark.rescue.clone());
@@ -63,13 +63,19 @@ impl Cluster {
 
     #[track_caller]
     fn assert_first_pod(&self, text: &str) {
-        assert_eq!(self.pods[0].shape.as_ref().unwrap().size(), shape(text).size(), "{:#?}", self.record);
+        assert_eq!(
+            self.pods[0].resources.as_ref().unwrap().size(),
+            pod_resources(text).size(),
+            "{:#?}",
+            self.workload_size
+        );
     }
 
     #[track_caller]
     fn assert_refused(&self, reason: Reason, cause: Reason) {
         let decision = self.decision(250, 0, None);
-        let is_it = |note: &crate::reason::Note| note.reason == reason && note.detail.contains(&format!("{cause}:"));
+        let is_it =
+            |note: &crate::base::reason::Note| note.reason == reason && note.detail.contains(&format!("{cause}:"));
         assert!(matches!(&decision, Decision::Refused(_, note) if is_it(note)), "{decision:?}");
     }
 }
@@ -175,7 +181,7 @@ fn a_pending_request_is_reset_so_that_a_full_node_cannot_defer_the_limit() {
     web.rescue(220, 0);
     web.pass();
     web.kubelet();
-    assert_eq!(web.pods[0].actual_shape().unwrap().size(), shape("app 100m 128Mi/384Mi").size());
+    assert_eq!(web.pods[0].actual_resources().unwrap().size(), pod_resources("app 100m 128Mi/384Mi").size());
 }
 
 #[test]
@@ -224,7 +230,11 @@ fn nothing_is_rescued_unless_it_is_wanted_and_harmless() {
     web.assert_refused(Reason::RescueRefused, Reason::RestartRequired);
 
     let mut web = with(json!({}));
-    web.put(&Feed::LimitRanges, "late", json!({"spec": {"limits": [{"type": "Container", "default": {"cpu": "1"}}]}}));
+    web.put(
+        &WatchedKind::LimitRanges,
+        "late",
+        json!({"spec": {"limits": [{"type": "Container", "default": {"cpu": "1"}}]}}),
+    );
     web.assert_refused(Reason::RescueRefused, Reason::LimitRangeWouldInject);
 }
 
@@ -264,7 +274,7 @@ fn a_peak_between_samples_raises_the_recommendation_and_lasting_throttling_rever
         let mut web = Cluster::new("app 100m 1Gi", 1);
         web.run_using(0.1, 100.0, Span::minutes(5));
         web.report_peak(peak);
-        web.status().recommendation.get("app", crate::resources::Resource::Memory).unwrap().request
+        web.status().recommendation.get("app", crate::base::resources::Resource::Memory).unwrap().request
     };
     assert!(recommended(100) < quantity("150Mi") && recommended(500) > quantity("500Mi"));
 
@@ -299,7 +309,7 @@ fn a_rescued_pod_is_neither_evicted_nor_the_canary_of_a_decrease() {
         web
     };
     let mut web = guaranteed(json!({"disruption": "Evict"}));
-    web.world.features.minor = 33;
+    web.state.features.minor = 33;
     web.rescue(520, 0);
     web.wait(Span::minutes(5));
     assert!(!web.has_announced(Reason::Evicted));
@@ -309,7 +319,7 @@ fn a_rescued_pod_is_neither_evicted_nor_the_canary_of_a_decrease() {
     web.set_policy(proportional(fixed("app - 256Mi", json!({"pacing": {"promote": "Manual"}}))));
     web.wait(Span::minutes(1));
     assert_eq!(web.status().phase, Phase::Observing);
-    assert_eq!(web.pods[1].shape.as_ref().unwrap().size(), shape("app 1/1 256Mi/256Mi").size());
+    assert_eq!(web.pods[1].resources.as_ref().unwrap().size(), pod_resources("app 1/1 256Mi/256Mi").size());
 }
 
 #[test]
@@ -343,7 +353,7 @@ fn a_limit_that_a_person_had_raised_is_noted_as_declared() {
     web.resize_by_hand(0, "app 50m 128Mi/400Mi");
     web.kubelet();
     let Decision::Raise(raise) = web.decision(390, 0, None) else { panic!("it is not rescued") };
-    assert_eq!(raise.declared.unwrap().size, shape("app 100m 128Mi/400Mi").size());
+    assert_eq!(raise.declared.unwrap().size, pod_resources("app 100m 128Mi/400Mi").size());
 }
 
 #[test]

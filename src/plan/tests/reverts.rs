@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::{fixed, persisted, proportional};
-use crate::fixtures::{shape, spec};
-use crate::model::feed::{Feed, Health};
+use crate::base::reason::Reason;
+use crate::base::schedule::{Span, Time};
+use crate::fixtures::{pod_resources, spec};
 use crate::model::pod_status::{Kill, Phase};
-use crate::reason::Reason;
-use crate::schedule::{Span, Time};
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 
 const OLD: &str = "app 500m/1 512Mi/512Mi";
 const NEW: &str = "app 500m/1 256Mi/256Mi";
@@ -33,7 +33,7 @@ fn assert_reverted(web: &Cluster, reason: Reason) {
 fn an_oom_with_no_time_is_reverted_everywhere_and_remembered_across_a_restart() {
     let mut web = shrinking(persisted(json!({})));
     web.wait(Span::hours(2));
-    assert_eq!(web.template(), shape(NEW));
+    assert_eq!(web.template(), pod_resources(NEW));
     web.kill(1, Some(Kill { is_oom: true, at: None }));
     web.restart_podfit();
     web.settle();
@@ -41,7 +41,7 @@ fn an_oom_with_no_time_is_reverted_everywhere_and_remembered_across_a_restart() 
     web.scale(4);
     web.wait(Span::hours(23));
     assert_reverted(&web, Reason::OOMKilled);
-    assert_eq!((web.template(), web.rollouts), (shape(OLD), 0));
+    assert_eq!((web.template(), web.rollouts), (pod_resources(OLD), 0));
 }
 
 #[test]
@@ -73,10 +73,10 @@ fn a_revert_passes_every_gate() {
     let gates: [fn(&mut Cluster); 4] = [
         |web| web.annotate("podfit.dev/paused", "true"),
         |web| web.label(""),
-        |web| drop(web.world.health.insert(Feed::Hpas, Health::Failing("forbidden".into()))),
+        |web| drop(web.state.health.insert(WatchedKind::Hpas, WatchHealth::Failing("forbidden".into()))),
         |web| {
             web.put(
-                &Feed::ClusterPolicies,
+                &WatchedKind::ClusterPolicies,
                 "all",
                 json!({"spec": {"pacing": {"windows": [{"start": "02:00", "end": "02:01"}]}}}),
             )
@@ -89,7 +89,7 @@ fn a_revert_passes_every_gate() {
         web.oom(2);
         web.settle();
         web.assert_pods(OLD);
-        assert_eq!((web.template(), web.rollouts), (shape(OLD), 0));
+        assert_eq!((web.template(), web.rollouts), (pod_resources(OLD), 0));
     }
 }
 
@@ -218,7 +218,7 @@ fn reject(web: &mut Cluster, message: &str) {
 fn report_refusal(web: &mut Cluster, message: &str) {
     let owner = web.pods[0].owner.clone().unwrap();
     web.put(
-        &Feed::FailedCreates,
+        &WatchedKind::FailedCreates,
         "event",
         json!({"message": message, "lastTimestamp": web.now, "involvedObject": {"uid": owner.uid}}),
     );
@@ -299,7 +299,7 @@ fn a_decrease_that_only_new_pods_can_get_is_not_persisted_and_is_watched_when_th
     web.set_policy(proportional(fixed("app 250m 256Mi", persisted(json!({"persist": {"strategy": "Rollout"}})))));
     web.wait(Span::days(10));
     web.settle();
-    assert_eq!((web.count_with("app 250m/500m 512Mi/512Mi"), web.template().size()), (2, shape(OLD).size()));
+    assert_eq!((web.count_with("app 250m/500m 512Mi/512Mi"), web.template().size()), (2, pod_resources(OLD).size()));
     web.scale(3);
     web.wait(Span::minutes(1));
     web.oom(web.pods.len() - 1);
@@ -319,7 +319,7 @@ fn a_switch_to_proportional_limits_gets_a_canary_and_can_be_reverted() {
         let limits = |web: &Cluster| {
             web.pods
                 .iter()
-                .map(|pod| pod.shape.as_deref().unwrap().containers[0].resources.limits.memory.unwrap().to_string())
+                .map(|pod| pod.resources.as_deref().unwrap().containers[0].resources.limits.memory.unwrap().to_string())
                 .collect::<Vec<_>>()
         };
         assert_eq!(limits(&web), ["256Mi", "1Gi", "1Gi"]);

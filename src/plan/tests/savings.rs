@@ -5,10 +5,10 @@ use serde_json::json;
 use super::cluster::{Cluster, key};
 use super::{fixed, merged, persisted};
 use crate::api::ledger::Net;
-use crate::model::feed::{Feed, Health};
+use crate::base::reason::Reason;
+use crate::base::schedule::Span;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::plan::savings::balance;
-use crate::reason::Reason;
-use crate::schedule::Span;
 
 const HOUR: Span = Span::hours(1);
 
@@ -22,7 +22,7 @@ fn settled(template: &str, replicas: usize, wanted: &str, more: serde_json::Valu
 impl Cluster {
     /// Millicores and Mi: freed, then possible.
     fn balance(&self) -> [(i64, i64); 2] {
-        let balance = balance(&self.world, &key(), self.now).unwrap();
+        let balance = balance(&self.state, &key(), self.now).unwrap();
         [balance.freed, balance.possible].map(|net| (net.cpu, net.memory))
     }
 
@@ -139,9 +139,9 @@ fn time_that_podfit_did_not_see_is_not_counted() {
     cluster.wait(Span(100));
     assert_eq!(cluster.saved().cpu, 20_000);
 
-    cluster.world.health.insert(Feed::Pods, Health::Failing("refused".into()));
+    cluster.state.health.insert(WatchedKind::Pods, WatchHealth::Failing("refused".into()));
     cluster.wait(Span::minutes(10));
-    cluster.world.health.insert(Feed::Pods, Health::Synced);
+    cluster.state.health.insert(WatchedKind::Pods, WatchHealth::Synced);
     cluster.settle();
     cluster.now = cluster.now + Span::days(1);
     assert_eq!(cluster.saved().cpu, 20_000);

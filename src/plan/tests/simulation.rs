@@ -13,13 +13,13 @@ use super::cluster::Cluster;
 use super::driver::Fate;
 use super::promises::Referee;
 use super::{fixed, merged};
+use crate::base::reason::Reason;
+use crate::base::resources::{KEYS, Resource, Side};
+use crate::base::schedule::Span;
 use crate::fixtures::{quantity, spec};
-use crate::model::feed::{Feed, Health};
 use crate::model::pod_status::Kill;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::patch::template::{fingerprint, set_size};
-use crate::reason::Reason;
-use crate::resources::{KEYS, Resource, Side};
-use crate::schedule::Span;
 
 const STEPS: usize = 24;
 
@@ -172,11 +172,11 @@ impl History {
 
     fn raise_pod(&mut self, position: usize) -> String {
         let cluster = &mut self.cluster;
-        let (uid, shape) = (cluster.pods[position].uid.clone(), cluster.pods[position].shape.clone().unwrap());
-        if shape.envelope.is_some() {
+        let (uid, resources) = (cluster.pods[position].uid.clone(), cluster.pods[position].resources.clone().unwrap());
+        if resources.envelope.is_some() {
             return "the user would have to resize the envelope too, and gives up".into();
         }
-        let mut own = shape.containers[0].resources;
+        let mut own = resources.containers[0].resources;
         for key in KEYS.into_iter().filter(|key| key.0 == Resource::Cpu) {
             own[key] = own[key].map(|value| value + quantity("333m"));
             self.referee.raises.extend(own[key].map(|value| (Some(uid.clone()), key, value, cluster.now)));
@@ -197,10 +197,10 @@ impl History {
         let [is_paused, is_unlabelled, is_blind] = self.gates;
         self.cluster.annotate("podfit.dev/paused", &is_paused.to_string());
         self.cluster.label(if is_unlabelled { "" } else { "auto" });
-        self.cluster
-            .world
-            .health
-            .insert(Feed::Hpas, if is_blind { Health::Failing("forbidden".into()) } else { Health::Synced });
+        self.cluster.state.health.insert(
+            WatchedKind::Hpas,
+            if is_blind { WatchHealth::Failing("forbidden".into()) } else { WatchHealth::Synced },
+        );
         (self.referee.is_gated, self.referee.is_blind) = (self.gates.contains(&true), is_blind);
         format!("paused: {is_paused}, unlabelled: {is_unlabelled}, failing list: {is_blind}")
     }
@@ -245,7 +245,7 @@ fn random_histories_keep_every_promise() {
                 "seed {seed}:\n{}\nresizes:\n{}\n{}",
                 history.story.join("\n"),
                 resizes[resizes.len().saturating_sub(16)..].join("\n"),
-                json!(history.cluster.record)
+                json!(history.cluster.workload_size)
             );
             failed.push(seed);
         }

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::fixed;
+use crate::base::quantity::Quantity;
+use crate::base::resources::PerResource;
+use crate::base::schedule::Span;
 use crate::fixtures::quantity;
-use crate::model::feed::Feed;
-use crate::quantity::Quantity;
-use crate::resources::PerResource;
-use crate::schedule::Span;
+use crate::model::watched_kind::WatchedKind;
 
 fn requests(web: &Cluster) -> PerResource<Quantity> {
-    web.pods[0].shape.as_ref().unwrap().requests()
+    web.pods[0].resources.as_ref().unwrap().requests()
 }
 
 fn hpa(target: Value, status: Value) -> Value {
@@ -53,7 +53,7 @@ fn steady_usage_costs_two_record_writes_an_hour_and_missing_usage_holds_the_size
     let (size, writes) = (requests(&web), web.driver.writes);
     web.run_using(0.2, 100.0, Span::hours(2));
     assert!((1..=4).contains(&(web.driver.writes - writes)), "{} writes", web.driver.writes - writes);
-    web.world.usage_fault = Some("no answer".into());
+    web.state.usage_fault = Some("no answer".into());
     web.wait(Span::days(30));
     web.settle();
     assert_eq!((requests(&web), web.condition("Recommended").as_str()), (size, "False UsageUnavailable"));
@@ -64,12 +64,12 @@ fn an_hpa_holds_its_resource_at_the_value_that_the_pods_have() {
     let mut web = Cluster::new("app 500m 512Mi", 2);
     web.set_policy(fixed("app 300m 512Mi", json!({})));
     web.wait(Span::minutes(10));
-    web.put(&Feed::Hpas, "web", hpa(json!({"type": "Utilization", "averageUtilization": 70}), json!({})));
+    web.put(&WatchedKind::Hpas, "web", hpa(json!({"type": "Utilization", "averageUtilization": 70}), json!({})));
     web.set_policy(fixed("app 100m 256Mi", json!({})));
     web.wait(Span::minutes(10));
     web.assert_pods("app 300m 256Mi");
     web.assert_next_pod("app 300m 256Mi");
-    web.put(&Feed::Hpas, "web", hpa(json!({"type": "AverageValue", "averageValue": "210m"}), json!({})));
+    web.put(&WatchedKind::Hpas, "web", hpa(json!({"type": "AverageValue", "averageValue": "210m"}), json!({})));
     web.wait(Span::minutes(10));
     web.assert_pods("app 100m 256Mi");
 }
@@ -81,12 +81,12 @@ fn idle_time_lowers_nothing() {
     web.run_using(1.0, 500.0, Span::minutes(20));
     let awake = requests(&web);
     let idle = json!({"conditions": [{"type": "ScaledToZero", "status": "True"}]});
-    web.put(&Feed::Hpas, "web", hpa(json!({"type": "AverageValue", "averageValue": "1"}), idle));
+    web.put(&WatchedKind::Hpas, "web", hpa(json!({"type": "AverageValue", "averageValue": "1"}), idle));
     web.run_using(0.001, 5.0, Span::hours(10));
     assert_eq!(web.condition("ResizeBlocked"), "True ScaledToZero");
-    web.delete(&Feed::Hpas, "web");
+    web.delete(&WatchedKind::Hpas, "web");
     web.wait(Span::hours(2));
-    assert_eq!((requests(&web), web.next_pod().shape.unwrap().requests()), (awake, awake));
+    assert_eq!((requests(&web), web.next_pod().resources.unwrap().requests()), (awake, awake));
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn an_hpa_that_appears_during_a_trial_has_the_canary_put_back() {
     let mut web = Cluster::new("app 500m", 3);
     web.set_policy(fixed("app 100m", json!({})));
     web.wait(Span::minutes(1));
-    web.put(&Feed::Hpas, "web", hpa(json!({"averageUtilization": 70}), json!({})));
+    web.put(&WatchedKind::Hpas, "web", hpa(json!({"averageUtilization": 70}), json!({})));
     web.wait(Span::days(1));
     web.assert_pods("app 500m");
 }
@@ -115,7 +115,7 @@ fn an_hpa_on_memory_holds_the_request_and_lets_the_limit_answer_an_oom() {
     let mut web = Cluster::new("app - 64Mi/128Mi", 2);
     let mut on_memory = hpa(json!({"averageUtilization": 70}), json!({}));
     on_memory["spec"]["metrics"][0]["resource"]["name"] = "memory".into();
-    web.put(&Feed::Hpas, "web", on_memory);
+    web.put(&WatchedKind::Hpas, "web", on_memory);
     web.oom(0);
     web.wait(Span::minutes(1));
     web.assert_pods("app - 64Mi/192Mi");
@@ -125,7 +125,7 @@ fn an_hpa_on_memory_holds_the_request_and_lets_the_limit_answer_an_oom() {
 #[test]
 fn an_install_with_no_webhook_says_so_in_initial_mode() {
     let mut web = Cluster::new("app 500m", 1);
-    web.world.lacks_webhook = true;
+    web.state.lacks_webhook = true;
     web.label("initial");
     web.set_policy(fixed("app 100m", json!({})));
     web.settle();

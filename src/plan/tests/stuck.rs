@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::cluster::{Cluster, keeps_memory_limits};
 use super::{fixed, persisted, proportional};
-use crate::fixtures::shape;
-use crate::model::feed::Feed;
+use crate::base::reason::Reason;
+use crate::base::resources::{Resource, Side};
+use crate::base::schedule::Span;
+use crate::fixtures::pod_resources;
+use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::PodStatus;
-use crate::model::shape::Shape;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::refusal::{Denial, Refusal};
-use crate::reason::Reason;
-use crate::resources::{Resource, Side};
-use crate::schedule::Span;
 
 fn denial(code: u16, message: &str) -> Denial {
     Denial { code, message: message.into(), ..Denial::default() }
@@ -32,7 +32,7 @@ fn a_stuck_resize_is_told_apart_taken_back_and_never_persisted() {
         web.assert_pods("app 100m");
         assert_eq!(web.condition("ResizeBlocked"), format!("True {answer}"));
         web.wait(Span::hours(12));
-        assert_eq!(web.template(), shape("app 100m"));
+        assert_eq!(web.template(), pod_resources("app 100m"));
         assert!(web.resizes().count() <= 16, "{} resizes", web.resizes().count());
     }
 }
@@ -92,7 +92,7 @@ fn one_refused_resource_does_not_hold_back_the_other() {
 
 #[test]
 fn when_the_kubelet_refuses_half_of_a_resize_each_resource_is_tried_alone_and_then_the_request_without_the_limit() {
-    type Rule = fn(&Shape, &Shape) -> Option<Reason>;
+    type Rule = fn(&PodResources, &PodResources) -> Option<Reason>;
     let swap: Rule =
         |old, new| old.differs_at(new, (Resource::Memory, Side::Request)).then_some(Reason::ResizeInfeasible);
     let static_memory: Rule = |old, new| old.differs_in(new).memory.then_some(Reason::ResizeInfeasible);
@@ -124,7 +124,10 @@ fn when_the_kubelet_refuses_half_of_a_resize_each_resource_is_tried_alone_and_th
         web.assert_pods(expected);
         assert_eq!(web.condition("ResizeBlocked"), format!("True {reason}"), "{declared} to {wanted}");
         web.wait(Span::days(1));
-        assert_eq!((web.pods[0].actual_shape(), web.template()), (Some(shape(expected)), shape(declared)));
+        assert_eq!(
+            (web.pods[0].actual_resources(), web.template()),
+            (Some(pod_resources(expected)), pod_resources(declared))
+        );
         assert!(web.resizes().count() <= 30, "{} resizes from {declared} to {wanted}", web.resizes().count());
 
         web.kubelet_rule = |_, _| None;
@@ -139,7 +142,10 @@ fn part_of_an_increase_is_granted_and_the_rest_when_the_node_has_room() {
     web.set_node("2500m", "8Gi");
     web.set_policy(persisted(fixed("app 1500m", json!({"pacing": {"canaryPercent": 100, "maxParallel": 2}}))));
     web.wait(Span::minutes(10));
-    assert_eq!((web.count_with("app 1500m"), web.count_with("app 1"), web.template()), (1, 1, shape("app 500m")));
+    assert_eq!(
+        (web.count_with("app 1500m"), web.count_with("app 1"), web.template()),
+        (1, 1, pod_resources("app 500m"))
+    );
     assert_eq!(web.condition("SizeTrimmed"), "True NodeRoom");
     web.set_node("4", "8Gi");
     web.wait(Span::minutes(1));
@@ -149,7 +155,7 @@ fn part_of_an_increase_is_granted_and_the_rest_when_the_node_has_room() {
 #[test]
 fn pods_that_shrink_go_before_pods_that_grow() {
     let mut web = Cluster::new("app 100m", 2);
-    web.edit_pod(1, |pod| pod.shape = Ok(shape("app 900m").into()));
+    web.edit_pod(1, |pod| pod.resources = Ok(pod_resources("app 900m").into()));
     web.set_node("1", "8Gi");
     web.set_policy(fixed("app 500m", json!({"pacing": {"canaryPercent": 100}})));
     web.settle();
@@ -168,7 +174,7 @@ fn an_urgent_limit_does_not_wait_behind_a_deferred_request() {
     web.wait(Span::seconds(10));
     web.oom(0);
     web.wait(Span::seconds(1));
-    assert_eq!(web.pods[0].actual_shape(), Some(shape("app 100m 256Mi/384Mi")));
+    assert_eq!(web.pods[0].actual_resources(), Some(pod_resources("app 100m 256Mi/384Mi")));
 }
 
 #[test]
@@ -180,13 +186,13 @@ fn oom_recovery_does_not_wait_behind_a_limit_that_the_kubelet_will_not_lower() {
     web.assert_pods("app - 64Mi/128Mi; cache - 128Mi/256Mi");
     web.oom(0);
     web.wait(Span::seconds(1));
-    assert_eq!(web.pods[0].actual_shape(), Some(shape("app - 96Mi/192Mi; cache - 128Mi/512Mi")));
+    assert_eq!(web.pods[0].actual_resources(), Some(pod_resources("app - 96Mi/192Mi; cache - 128Mi/512Mi")));
 }
 
 #[test]
 fn a_binding_limit_range_causes_no_writes_after_the_first() {
     let mut web = Cluster::new("a 100m/300m; b 100m/300m", 2);
-    web.put(&Feed::LimitRanges, "bounds", json!({"spec": {"limits": [{"type": "Pod", "max": {"cpu": "1"}}]}}));
+    web.put(&WatchedKind::LimitRanges, "bounds", json!({"spec": {"limits": [{"type": "Pod", "max": {"cpu": "1"}}]}}));
     web.set_policy(persisted(fixed("a 900m; b 700m", json!({}))));
     web.wait(Span::minutes(10));
     assert_eq!((web.resizes().count(), web.condition("Persisted").as_str()), (2, "True Persisted"));
@@ -211,7 +217,7 @@ fn a_refused_taking_back_is_not_tried_again_at_once() {
 #[test]
 fn on_1_33_a_stuck_resize_is_taken_back_without_lowering_its_limit() {
     let mut web = Cluster::new("app - 64Mi/128Mi", 1);
-    web.world.features.minor = 33;
+    web.state.features.minor = 33;
     web.kubelet_answer = Some(Reason::ResizeInfeasible);
     web.set_policy(fixed("app - 200Mi", json!({})));
     web.settle();

@@ -8,14 +8,14 @@ use futures::stream::FuturesUnordered;
 
 use super::Source;
 use super::reader::HISTORY_STEP;
-use crate::api::record::Status;
+use crate::api::workload_size::Status;
+use crate::base::schedule::{Span, Time};
 use crate::clock;
+use crate::model::cluster_state::WorkloadKey;
 use crate::model::controller::Controller;
-use crate::model::inventory::Inventory;
 use crate::model::meta::{BuiltIn, ObjectId};
-use crate::model::world::WorkloadKey;
-use crate::recommend::{LONGEST_HISTORY, Learned};
-use crate::schedule::{Span, Time};
+use crate::model::namespace_state::NamespaceState;
+use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
 use crate::usage::{Reading, ticker};
 
 const PARALLEL_NAMESPACES: usize = 4;
@@ -28,13 +28,14 @@ const SHORT_GAP: Span = Span::days(1);
 struct Newcomer {
     id: ObjectId,
     /// What was learned from Prometheus before, if anything.
-    learned: Learned,
+    learned: LearnedUsage,
     since: Time,
 }
 
 impl Newcomer {
     fn of(controller: &Controller, status: &Status, oldest: Time) -> Self {
-        let learned = Learned::decode(&status.usage).ok().filter(|stored| stored.is_backfilled).unwrap_or_default();
+        let learned =
+            LearnedUsage::decode(&status.usage).ok().filter(|stored| stored.is_backfilled).unwrap_or_default();
         // A Job has no past, and there may be a new one every minute.
         let job = controller.detail.as_ref().filter(|_| controller.id.built_in() == Some(BuiltIn::Job));
         let since = learned.newest().or(job.map(|job| job.created)).map_or(oldest, |since| since.max(oldest));
@@ -45,11 +46,11 @@ impl Newcomer {
 /// The workloads with a record, which shows that the resizer looks after them.
 fn recorded<'a>(
     namespace: &'a str,
-    inventory: &'a Inventory,
+    namespace_state: &'a NamespaceState,
 ) -> impl Iterator<Item = (WorkloadKey, &'a Controller, &'a Status)> {
-    inventory.records.values().filter_map(|record| {
-        let key = WorkloadKey { namespace: namespace.into(), uid: record.workload.clone() };
-        Some((key, inventory.controller(&record.workload)?, record.status.as_ref().ok()?))
+    namespace_state.workload_sizes.values().filter_map(|workload_size| {
+        let key = WorkloadKey { namespace: namespace.into(), uid: workload_size.workload.clone() };
+        Some((key, namespace_state.controller(&workload_size.workload)?, workload_size.status.as_ref().ok()?))
     })
 }
 
@@ -85,9 +86,10 @@ impl Source {
 
     /// Also forgets the workloads that are gone.
     fn namespaces_with_newcomers(&self) -> HashSet<String> {
-        let world = self.index.world();
-        let keys =
-            world.opted_in().flat_map(|(namespace, inventory)| recorded(namespace, inventory).map(|(key, ..)| key));
+        let cluster = self.index.cluster();
+        let keys = cluster
+            .opted_in()
+            .flat_map(|(namespace, namespace_state)| recorded(namespace, namespace_state).map(|(key, ..)| key));
         let keys: HashSet<WorkloadKey> = keys.collect();
         let mut positions = self.positions.lock();
         positions.retain(|key, _| keys.contains(key));
@@ -95,8 +97,12 @@ impl Source {
     }
 
     fn newcomers_in(&self, namespace: &str) -> Vec<Newcomer> {
-        let (world, oldest) = (self.index.world(), self.horizon() - LONGEST_HISTORY);
-        let all = world.namespaces.get(namespace).into_iter().flat_map(|inventory| recorded(namespace, inventory));
+        let (cluster, oldest) = (self.index.cluster(), self.horizon() - LONGEST_HISTORY);
+        let all = cluster
+            .namespaces
+            .get(namespace)
+            .into_iter()
+            .flat_map(|namespace_state| recorded(namespace, namespace_state));
         let new = all.filter(|(key, ..)| !self.positions.lock().contains_key(key));
         new.map(|(_, controller, status)| Newcomer::of(controller, status, oldest)).collect()
     }

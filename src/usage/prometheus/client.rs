@@ -17,9 +17,9 @@ use tokio::time::Instant;
 
 use super::query::Matcher;
 use super::{Connection, Service};
-use crate::cluster::{Cluster, describe, escape};
+use crate::base::schedule::{Span, Time};
+use crate::k8s::{ApiServer, describe, escape};
 use crate::model::autoscaler::items;
-use crate::schedule::{Span, Time};
 use crate::tls;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ enum Route {
     /// With POSTs, whose length no proxy limits.
     Direct(reqwest::Client, Url),
     /// With GETs, which the API server lets through for an account that may only read.
-    Proxied(Cluster, Service),
+    Proxied(ApiServer, Service),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,8 +96,8 @@ impl Prometheus {
     }
 
     /// Reaches a Service through the API server.
-    pub fn inside(cluster: &Cluster, service: &Service, connection: &Connection) -> Self {
-        Self::by(Route::Proxied(cluster.clone(), service.clone()), connection)
+    pub fn inside(api_server: &ApiServer, service: &Service, connection: &Connection) -> Self {
+        Self::by(Route::Proxied(api_server.clone(), service.clone()), connection)
     }
 
     fn by(route: Route, connection: &Connection) -> Self {
@@ -152,10 +152,10 @@ impl Prometheus {
                 full.set_path(&format!("{}/api/v1/{endpoint}", url.path().trim_end_matches('/')));
                 post(authorize(client.post(full), &self.connection)?.form(form)).await?
             }
-            Route::Proxied(cluster, service) => {
+            Route::Proxied(api_server, service) => {
                 let pairs: Vec<String> = form.iter().map(|(key, value)| format!("{key}={}", escape(value))).collect();
                 let uri = format!("{}/api/v1/{endpoint}?{}", service.proxy_path(), pairs.join("&"));
-                let reply = tokio::time::timeout(DEADLINE, get(cluster, &uri, &self.connection)).await;
+                let reply = tokio::time::timeout(DEADLINE, get(api_server, &uri, &self.connection)).await;
                 reply
                     .map_err(|_| Error::TooMuch(format!("Prometheus gave no answer in {} s", DEADLINE.as_secs())))??
             }
@@ -190,13 +190,13 @@ async fn post(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), Error> {
     Ok((response.status(), body))
 }
 
-async fn get(cluster: &Cluster, uri: &str, connection: &Connection) -> Result<(StatusCode, Vec<u8>), Error> {
+async fn get(api_server: &ApiServer, uri: &str, connection: &Connection) -> Result<(StatusCode, Vec<u8>), Error> {
     let failed = |error: &(dyn std::error::Error + 'static)| {
         Error::Failed(format!("Prometheus cannot be reached: {}", describe(error)))
     };
     let mut request = http::Request::get(uri).body(kube::client::Body::empty()).map_err(|error| failed(&error))?;
     request.headers_mut().extend(connection.prometheus_header.iter().cloned());
-    let response = cluster.client().send(request).await.map_err(|error| failed(&error))?;
+    let response = api_server.client().send(request).await.map_err(|error| failed(&error))?;
     let status = response.status();
     match Limited::new(response.into_body(), LARGEST_REPLY).collect().await {
         Ok(body) => match Vec::from(body.to_bytes()) {

@@ -5,9 +5,9 @@ mod client;
 mod names;
 mod options;
 mod past;
+mod pod_owners;
 mod query;
 mod reader;
-mod roster;
 mod service;
 
 use std::collections::{BTreeMap, HashMap};
@@ -18,13 +18,13 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{PARALLEL_READS, Reading, note_source, ticker};
+use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::index::Index;
+use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::{BuiltIn, Uid};
-use crate::model::world::WorkloadKey;
-use crate::schedule::{Span, Time};
+use pod_owners::PodOwners;
 use reader::{HISTORY_STEP, Reader};
-use roster::Roster;
 
 pub use client::Prometheus;
 pub use options::Connection;
@@ -67,9 +67,10 @@ impl Source {
     }
 
     fn reader(&self, namespace: &str, since: Time, step: Span) -> Reader<'_> {
-        let world = self.index.world();
-        let roster = world.namespaces.get(namespace).map(|inventory| Roster::of(&world, inventory));
-        Reader::new(&self.prometheus, namespace, roster.unwrap_or_default(), (since, self.horizon()), step)
+        let cluster = self.index.cluster();
+        let pod_owners =
+            cluster.namespaces.get(namespace).map(|namespace_state| PodOwners::of(&cluster, namespace_state));
+        Reader::new(&self.prometheus, namespace, pod_owners.unwrap_or_default(), (since, self.horizon()), step)
     }
 
     /// With the resizer gone, the sampler ends this source.
@@ -121,7 +122,7 @@ pub async fn history_of(
     (kind, name): (BuiltIn, &str),
     range: (Time, Time),
 ) -> Result<Vec<Point>, String> {
-    let mut reader = Reader::new(prometheus, namespace, Roster::default().with(kind, name), range, HISTORY_STEP);
+    let mut reader = Reader::new(prometheus, namespace, PodOwners::default().with(kind, name), range, HISTORY_STEP);
     reader.narrow_to([name].into_iter());
     let mut points = Vec::new();
     while let Some(piece) = reader.next_piece().await? {
@@ -133,13 +134,13 @@ pub async fn history_of(
 /// Reads the reply to a range query, and learns from it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_reply(body: &[u8]) -> bool {
-    use crate::resources::Resource;
+    use crate::base::resources::Resource;
     let Ok(client::Data { result }) = client::data_of(http::StatusCode::OK, body) else { return false };
-    let (mut learned, now) = (crate::recommend::Learned::default(), Time(Span::days(30).0));
+    let (mut learned, now) = (crate::recommend::LearnedUsage::default(), Time(Span::days(30).0));
     for point in reader::points_of("pod", &result.iter().collect::<Vec<_>>(), Time(0), now) {
         Resource::ALL.into_iter().filter_map(|own| point.observation(own)).for_each(|own| learned.observe("app", own));
     }
-    assert_eq!(crate::recommend::Learned::decode(&learned.encode()).as_ref(), Ok(&learned));
+    assert_eq!(crate::recommend::LearnedUsage::decode(&learned.encode()).as_ref(), Ok(&learned));
     let estimate = |resource| learned.estimate("app", resource, Default::default(), &Default::default(), now);
     Resource::ALL.map(estimate).iter().any(Option::is_some)
 }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use super::Prometheus;
+use super::pod_owners::PodOwners;
 use super::query::{self, Matcher};
 use super::reader::{HISTORY_STEP, Reader};
-use super::roster::Roster;
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{ObjectId, Uid};
-use crate::model::world::World;
-use crate::recommend::{LONGEST_HISTORY, Learned};
-use crate::schedule::{Span, Time};
+use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
 
 /// Someone is waiting, and a few workloads make small replies, so they are read in long pieces.
 const PIECE_FOR_FEW: Span = Span::hours(84);
@@ -25,17 +25,21 @@ impl Prometheus {
 
     pub async fn learn(
         &self,
-        world: &World,
+        cluster: &ClusterState,
         namespace: &str,
         workloads: &[&ObjectId],
         now: Time,
-    ) -> Result<HashMap<Uid, Learned>, String> {
-        let roster = world.namespaces.get(namespace).map(|inventory| Roster::of(world, inventory)).unwrap_or_default();
-        let mut reader = Reader::new(self, namespace, roster, (now - LONGEST_HISTORY, now), HISTORY_STEP);
+    ) -> Result<HashMap<Uid, LearnedUsage>, String> {
+        let pod_owners = cluster
+            .namespaces
+            .get(namespace)
+            .map(|namespace_state| PodOwners::of(cluster, namespace_state))
+            .unwrap_or_default();
+        let mut reader = Reader::new(self, namespace, pod_owners, (now - LONGEST_HISTORY, now), HISTORY_STEP);
         if reader.narrow_if_few(workloads) {
             reader.read_in_pieces_of(PIECE_FOR_FEW);
         }
-        let mut all = HashMap::<Uid, Learned>::new();
+        let mut all = HashMap::<Uid, LearnedUsage>::new();
         while let Some(piece) = reader.next_piece().await? {
             for (workload, points) in piece {
                 let learned = all.entry(workload).or_default();

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::api::record::UsageQuery;
-use crate::schedule::Span;
+use crate::api::workload_size::UsageQuery;
+use crate::base::schedule::Span;
 
 /// The label that tells the parts of the usage query apart, and its values.
 pub const MEASURE: &str = "measure";

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::client::{Error, Prometheus, Series};
 use super::names::common_start;
+use super::pod_owners::{Identity, PodOwners};
 use super::query::{self, Matcher};
-use super::roster::{Identity, Roster};
-use crate::api::record::{UsageQuery, UsageSource};
+use crate::api::workload_size::{UsageQuery, UsageSource};
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::{Span, Time};
 use crate::model::meta::{ObjectId, Uid};
-use crate::recommend::{Learned, Observation, demand};
-use crate::resources::{PerResource, Resource};
-use crate::schedule::{Span, Time};
+use crate::recommend::{LearnedUsage, Observation, demand};
 
 pub const HISTORY_STEP: Span = Span::minutes(5);
 const STEPS_IN_PIECE: i64 = 288;
@@ -41,7 +41,7 @@ impl Point {
         Some(Observation { resource, at: self.at, usage: demand(self.usage[resource]?, share), started: self.started })
     }
 
-    pub fn teach(&self, learned: &mut Learned) {
+    pub fn teach(&self, learned: &mut LearnedUsage) {
         let observations = Resource::ALL.into_iter().filter_map(|resource| self.observation(resource));
         observations.for_each(|observation| learned.observe(&self.container, observation));
     }
@@ -52,7 +52,7 @@ pub type Piece = HashMap<Uid, Vec<Point>>;
 
 pub struct Reader<'a> {
     prometheus: &'a Prometheus,
-    roster: Roster,
+    pod_owners: PodOwners,
     namespace: Matcher,
     pods: Option<Matcher>,
     step: Span,
@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
     pub fn new(
         prometheus: &'a Prometheus,
         namespace: &str,
-        roster: Roster,
+        pod_owners: PodOwners,
         (since, until): (Time, Time),
         step: Span,
     ) -> Self {
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         let first = aligned(since) + step;
         Self {
             prometheus,
-            roster,
+            pod_owners,
             namespace: Matcher::namespace(namespace),
             pods: None,
             step,
@@ -151,9 +151,9 @@ impl<'a> Reader<'a> {
             }
             self.window = WIDE_CPU_WINDOW;
         };
-        if series.iter().any(|own| !self.roster.exists(label(own, "pod"))) {
+        if series.iter().any(|own| !self.pod_owners.exists(label(own, "pod"))) {
             let query = query::owners(&everywhere, last + self.window - self.next);
-            self.roster.add_owners(self.prometheus.series_at(&query, last).await?);
+            self.pod_owners.add_owners(self.prometheus.series_at(&query, last).await?);
         }
         Ok(series)
     }
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
         series.iter().for_each(|own| pods.entry(label(own, "pod")).or_default().push(own));
         let mut piece = Piece::new();
         for (pod, series) in pods {
-            let Some(identity) = self.roster.identify(pod) else { continue };
+            let Some(identity) = self.pod_owners.identify(pod) else { continue };
             let mut points = points_of(pod, &series, self.first, self.position());
             let Some(earliest) = points.iter().map(|point| point.at).min() else { continue };
             let first_seen = *self.first_seen.entry(pod.into()).or_insert(earliest);

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Error, escape, path};
+use crate::k8s::{ApiServer, Error, escape, path};
 use crate::model::autoscaler::items;
 
 /// Where an account that may not list every Service looks.
@@ -37,13 +37,13 @@ impl Service {
     }
 
     /// The Services that look like a Prometheus, likeliest first. `own` is the namespace that the caller is asked about.
-    pub async fn candidates(cluster: &Cluster, own: &str) -> Result<Vec<Self>, Error> {
+    pub async fn candidates(api_server: &ApiServer, own: &str) -> Result<Vec<Self>, Error> {
         let mut found = Vec::new();
         let mut take = |service: &Value| found.extend(Self::recognise(service));
-        match cluster.for_each(&path("v1", None, &["services"]), &mut take).await {
+        match api_server.for_each(&path("v1", None, &["services"]), &mut take).await {
             Err(error) if error.code() == Some(403) => {
                 for namespace in USUAL_NAMESPACES.into_iter().chain([own]) {
-                    cluster.for_each(&path("v1", Some(namespace), &["services"]), &mut take).await.ok();
+                    api_server.for_each(&path("v1", Some(namespace), &["services"]), &mut take).await.ok();
                 }
             }
             outcome => outcome?,

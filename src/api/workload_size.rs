@@ -1,0 +1,331 @@
+//! WorkloadSize: podfit's record of one workload. Everything that must survive a restart is here or on the pod.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::condition::Condition;
+use super::ledger::Ledger;
+use super::lines::Lines;
+use super::policy::Mode;
+use super::size::{ByContainer, PodSize, ResourceTarget, Targets};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Resource, is_default};
+use crate::base::schedule::{Span, Time};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Names the workload that this record is about.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "podfit.dev", version = "v1alpha1", kind = "WorkloadSize", namespaced)]
+#[kube(shortname = "wls", category = "podfit", status = "Status")]
+#[kube(doc = "What podfit recommends for one workload, what it has done, and why. podfit writes it; people read it.")]
+pub struct WorkloadSizeSpec {
+    /// The workload, which also owns this record.
+    pub workload: WorkloadRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadRef {
+    /// The workload's API version.
+    pub api_version: String,
+    /// The workload's kind.
+    pub kind: String,
+    /// The workload's name.
+    pub name: String,
+    /// The workload's UID.
+    pub uid: String,
+}
+
+/// The recommendation, the size in force, and the state of any change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The version of this record's format.
+    pub format_version: u32,
+    /// The mode in force: the namespace's label, lowered by any policy.
+    pub mode: Mode,
+    /// Where the workload is in the life of a change.
+    pub phase: Phase,
+    /// The columns of kubectl get.
+    pub summary: Summary,
+    /// Recommended, ResizeBlocked, SizeTrimmed and, when persist is on, Persisted.
+    pub conditions: Vec<Condition>,
+    /// The template's requests and limits as the user wrote them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub declared: PodSize,
+    /// The template's requests and limits as podfit last wrote them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub persisted: Option<PodSize>,
+    /// The template's requests and limits as last seen. The webhook never lowers a value that arrives above these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub basis: PodSize,
+    /// The requests that the source asks for, by container, and how each was reached.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recommendation: ByContainer<Recommendation>,
+    /// The size that the workload is at or moving to, by container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: Targets,
+    /// The size that new pods get: the target, or while a canary is observed the size from before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub size: Option<AdmissionTarget>,
+    /// The latest change of the target.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change: Option<Change>,
+    /// What recent changes moved, by container, so that they can be undone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub moves: ByContainer<Move>,
+    /// The requests that have passed an observation since the last revert, by container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_range: ByContainer<Range>,
+    /// Values that the target may not go below for a time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub floors: Vec<Floor>,
+    /// Sizes that were withdrawn, by container, and when each may be tried again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setbacks: ByContainer<Setback>,
+    /// The OOM kills that podfit has seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub oom_kills: OomKills,
+    /// The latest refusal of a sized pod.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rejection: Option<Box<RejectionState>>,
+    /// A persist that has begun and not ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub persisting: Option<Box<OpenPersist>>,
+    /// Why the latest persist did not hold, and when to try again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub persist_setback: Option<Backoff>,
+    /// The requests that podfit has freed, net of increases, up to savedAt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub savings: Option<Ledger>,
+    /// The latest changes, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Vec<HistoryEntry>,
+    /// The learned usage, in a compact form with its own version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: String,
+    /// Where measured usage was last read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage_source: Option<UsageSource>,
+    /// When podfit last wrote this record.
+    pub saved_at: Time,
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub fn note_if_true(&self, kind: &str) -> Option<Note> {
+        let condition = self.condition(kind).filter(|condition| condition.status == "True")?;
+        Some(Reason::named(&condition.reason)?.because(&*condition.message))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct UsageSource {
+    /// Prometheus, metrics.k8s.io or the kubelets.
+    pub name: SmolStr,
+    /// For Prometheus, what went into the query. podfit explain prints it whole.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub query: Option<UsageQuery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct UsageQuery {
+    /// The label matchers, apart from the namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matchers: String,
+    /// The span over which memory's peak is taken.
+    pub step: Span,
+    /// The span over which CPU's rate is taken.
+    pub window: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Disabled,
+    #[default]
+    Learning,
+    Recommended,
+    Canary,
+    Observing,
+    Rolling,
+    Settled,
+    Persisting,
+    Reverting,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    /// One pod's CPU requests: declared, then the target or the recommendation.
+    pub cpu: SmolStr,
+    /// The same for memory.
+    pub memory: SmolStr,
+    /// The pods that have the target size, out of all.
+    pub pods: SmolStr,
+    /// What most needs attention.
+    pub reason: SmolStr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Recommendation {
+    /// The recommended request.
+    pub request: Quantity,
+    /// How it was reached.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub steps: Lines,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AdmissionTarget {
+    /// By container name.
+    pub containers: Targets,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Change {
+    /// When the target last moved.
+    pub started_at: Time,
+    /// Whether running pods are the canary. If not, new pods are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_place: bool,
+    /// When the canary was confirmed to have the new size.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_since: Option<Time>,
+    /// Whether the observation has passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub passed: bool,
+    /// When the last pod that could be resized was confirmed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settled_at: Option<Time>,
+    /// The value of podfit.dev/promote when the change began. Any other value promotes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub promote_seen: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Move {
+    /// What was in force before. Absent if the container had no request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from: Option<ResourceTarget>,
+    /// When it moved.
+    pub at: Time,
+    /// Trial while the canary has it, then Promoted, or Untried until some pod has it. Urgent after an OOM kill.
+    /// Withdrawn while it is being undone.
+    pub state: MoveState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MoveState {
+    Trial,
+    Untried,
+    Promoted,
+    Urgent,
+    Withdrawn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Range {
+    /// The smallest.
+    pub min: Quantity,
+    /// The largest.
+    pub max: Quantity,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Floor {
+    /// The container's name.
+    pub container: String,
+    /// cpu or memory.
+    pub resource: Resource,
+    /// The least request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request: Option<Quantity>,
+    /// The least limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<Quantity>,
+    /// What set the floor.
+    pub reason: Reason,
+    /// When it ends.
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Setback {
+    /// The request that was withdrawn.
+    pub request: Quantity,
+    /// Whether it had been a decrease.
+    pub decrease: bool,
+    #[serde(flatten)]
+    pub backoff: Backoff,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backoff {
+    /// What went wrong.
+    pub reason: Reason,
+    /// The same, for people.
+    pub message: String,
+    /// How often it has. Each time doubles the wait.
+    pub count: u32,
+    /// When podfit may try again.
+    pub retry_at: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OomKills {
+    /// How many, each counted once.
+    pub count: u32,
+    /// Hashes of those that pods still report.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RejectionState {
+    /// When podfit last answered a refusal. Older ones are ignored.
+    pub answered_at: Time,
+    /// Set when no recent change was left to withdraw. Until retryAt, pods are neither sized nor resized.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspension: Option<Backoff>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenPersist {
+    /// Ties the workload's podfit.dev/persisting annotation to this persist.
+    pub id: String,
+    /// When it began.
+    pub started_at: Time,
+    /// The workload's generation then. The first write is made only to that generation, and so only once.
+    pub generation: i64,
+    /// Whether it is a plain write, which starts a rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: bool,
+    /// The template's values before.
+    pub from: PodSize,
+    /// The template's values after.
+    pub to: PodSize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HistoryEntry {
+    /// When it happened.
+    pub at: Time,
+    /// What happened, as one word.
+    pub reason: Reason,
+    /// What happened, with the old and new values.
+    pub message: SmolStr,
+}

@@ -1,0 +1,206 @@
+//! Why podfit did, trimmed or withheld something. One enum feeds conditions, logs and metric labels.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The variants' names are public: docs/safety.md explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    // Where a recommendation comes from, or why there is none.
+    FixedSource,
+    VPASource,
+    MeasuredUsage,
+    NoUsage,
+    InsufficientHistory,
+    UsageUnavailable,
+    UsageInvalid,
+    VPANotFound,
+    ContainerNotFound,
+
+    // Gates: podfit stands back from the whole workload.
+    NotOptedIn,
+    NoWorkload,
+    Disabled,
+    Skipped,
+    Paused,
+    PolicyInvalid,
+    PolicyConflict,
+    RecordUnreadable,
+    OwnerUnreadable,
+    CacheUnavailable,
+    HPAListUnavailable,
+    VPAListUnavailable,
+    VPAConflict,
+    ScaledToZero,
+    RolloutInProgress,
+    OutsideWindow,
+    QuantityOutOfRange,
+    InvalidPod,
+
+    // Trims: part of a change is made.
+    NotTrimmed,
+    PolicyBound,
+    HPAHold,
+    RaisedByUser,
+    Cooldown,
+    MaxStep,
+    LimitCap,
+    MaxLimit,
+    LimitRange,
+    Quota,
+    NodeSize,
+    NodeRoom,
+    QosWouldChange,
+    WholeCores,
+    EnvelopeFull,
+    NotFreed,
+
+    // Resizing a running pod.
+    ResizeUnchanged,
+    ResizeInProgress,
+    ResizeDeferred,
+    ResizeInfeasible,
+    ResizeError,
+    ResizeIncomplete,
+    ResizeUnsupported,
+    ResizeForbidden,
+    ResizeRefused,
+    EnvelopeNotResizable,
+    SidecarNotResizable,
+    MemoryLimitNotResizable,
+    RestartRequired,
+    LimitRangeWouldInject,
+    DisruptionBudget,
+    EvictionRefused,
+    ClusterCapReached,
+    PodNotReady,
+    AwaitingNewPod,
+    AwaitingPromotion,
+    GuardrailUnavailable,
+
+    // Why a size was withdrawn.
+    OOMKilled,
+    RescueNeeded,
+    RepeatedRestarts,
+    ReadinessLost,
+    CPUThrottled,
+    GuardrailBreached,
+    NodePressureEviction,
+    UsageAboveRequest,
+    Unschedulable,
+    TrialCancelled,
+    AdmissionRejected,
+
+    // Persisting to the template.
+    Persisted,
+    PersistWaiting,
+    PersistUnsupported,
+    PersistOperatorOwned,
+    PersistGitOpsManaged,
+    PersistWouldRollOut,
+    PersistTimedOut,
+    PersistInterrupted,
+    PersistRefused,
+    PersistOverwritten,
+
+    // Rescues.
+    Rescued,
+    RescuePeak,
+    RescueExhausted,
+    RescueRefused,
+
+    // Changes, and a policy's own status.
+    SizeChanged,
+    Promoted,
+    Resized,
+    Reverted,
+    CgroupRefreshed,
+    OOMRecovery,
+    BoostEnded,
+    Evicted,
+    Restored,
+    PolicyValid,
+}
+
+impl Reason {
+    pub fn named(word: &str) -> Option<Self> {
+        Self::deserialize(serde_json::Value::from(word)).ok()
+    }
+
+    pub fn because(self, detail: impl Into<String>) -> Note {
+        Note { reason: self, detail: detail.into() }
+    }
+}
+
+/// A plain string in schemas, so that a new reason needs no new CRD.
+impl JsonSchema for Reason {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Reason".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        String::json_schema(generator)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// A reason, with the particulars that a person needs to act on it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Note {
+    pub reason: Reason,
+    #[serde(rename = "message")]
+    pub detail: String,
+}
+
+impl Note {
+    /// The notes in a message that lists several, with `; ` between them.
+    pub fn split(message: &str) -> Vec<Self> {
+        let mut notes: Vec<Self> = Vec::new();
+        for part in message.split("; ") {
+            let begun = part.split_once(": ").and_then(|(word, detail)| Some(Reason::named(word)?.because(detail)));
+            match (begun, notes.last_mut()) {
+                (None, Some(last)) => last.detail = format!("{}; {part}", last.detail),
+                (begun, _) => notes.extend(begun),
+            }
+        }
+        notes
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.detail)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_notes_comes_apart_where_it_was_joined() {
+        let notes =
+            [Reason::QosWouldChange.because("it stays; set limits: Proportional"), Reason::Quota.because("full")];
+        assert_eq!(Note::split(&format!("{}; {}", notes[0], notes[1])), notes);
+    }
+
+    #[test]
+    fn the_manual_explains_every_reason() {
+        let (source, manual) = (include_str!("reason.rs"), include_str!("../../docs/safety.md"));
+        let variants = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap().0;
+        let names: Vec<&str> = variants
+            .lines()
+            .filter_map(|line| line.trim().strip_suffix(','))
+            .filter(|name| !name.starts_with("//"))
+            .collect();
+        let missing: Vec<_> = names.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
+        assert!(names.len() > 50 && missing.is_empty(), "{missing:?}");
+    }
+}

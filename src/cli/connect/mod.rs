@@ -1,0 +1,68 @@
+//! From kubectl's flags and names to a cluster, a copy of what is in it, and the workloads that were meant.
+
+mod labels;
+mod names;
+mod session;
+mod snapshot;
+
+use crate::api::selector::Selector;
+
+pub use names::{NamedWorkload, built_in_kind};
+pub use session::{Connection, Session};
+pub use snapshot::{Depth, Snapshot};
+
+/// Which workloads a command is about.
+#[derive(clap::Args)]
+pub struct Scope {
+    /// Such as deploy/web, deployment web, web, or pod/web-5d9c7b-x2k4q for a pod's workload
+    #[arg(value_name = "WORKLOAD")]
+    pub names: Vec<String>,
+    /// Every namespace
+    #[arg(short = 'A', long, help_heading = "Cluster")]
+    pub all_namespaces: bool,
+    /// Only workloads with these labels, such as tier=web,env!=test
+    #[arg(short = 'l', long, value_parser = labels::parse, help_heading = "Cluster")]
+    pub selector: Option<Selector>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+impl Scope {
+    /// Connects, reads the namespaces in scope, and finds the workloads, in order of namespace and name.
+    pub async fn open(&self, depth: Depth) -> anyhow::Result<(Session, Snapshot, Vec<NamedWorkload>)> {
+        let session = self.connection.open().await?;
+        let snapshot = Snapshot::take(&session, self.namespace(&session), self.depth(depth)).await?;
+        let workloads = self.select(&snapshot)?;
+        Ok((session, snapshot, workloads))
+    }
+
+    /// A workload that is named by one of its pods takes the pods to find.
+    pub fn depth(&self, least: Depth) -> Depth {
+        let names_pod = self.names.iter().any(|name| names::is_pod(name.split('/').next().unwrap_or_default()));
+        if names_pod && least == Depth::WorkloadSizes { Depth::Everything } else { least }
+    }
+
+    /// `None` for all of them.
+    pub fn namespace<'a>(&self, session: &'a Session) -> Option<&'a str> {
+        (!self.all_namespaces).then_some(&session.namespace)
+    }
+
+    pub fn select(&self, snapshot: &Snapshot) -> anyhow::Result<Vec<NamedWorkload>> {
+        let mut workloads = names::resolve(snapshot, &self.names)?;
+        workloads.retain(|workload| self.selector.as_ref().is_none_or(|selector| selector.matches(&workload.labels)));
+        Ok(workloads)
+    }
+
+    /// Whether `found` were each asked for by name, and not by kind or label.
+    pub fn names_each(&self, found: &[NamedWorkload]) -> bool {
+        match self.names.as_slice() {
+            [word] => word.contains('/') || found.iter().any(|workload| workload.id.name == *word),
+            words => !words.is_empty(),
+        }
+    }
+
+    /// Whether the user has picked out workloads, and not just namespaces.
+    pub fn is_narrowed(&self) -> bool {
+        !self.names.is_empty() || self.selector.is_some()
+    }
+}

@@ -1,0 +1,174 @@
+//! One reading of the cluster into the same digests that the server works from.
+
+use std::collections::BTreeSet;
+
+use anyhow::bail;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Session;
+use super::names::NamedWorkload;
+use crate::api::workload_size::Status;
+use crate::cli::output::{notice, progress};
+use crate::k8s::{Error, path};
+use crate::model::cluster_state::ClusterState;
+use crate::model::features::Features;
+use crate::model::meta::{BuiltIn, Meta, ObjectId};
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
+use crate::model::workload_size::workload_size_name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Workloads, policies and podfit's records, which must be readable.
+    WorkloadSizes,
+    /// Also pods, nodes, autoscalers and every constraint.
+    Everything,
+    /// The same, whether or not podfit is installed.
+    EverythingEvenWithoutPodfit,
+}
+
+pub struct Snapshot {
+    pub cluster: ClusterState,
+    /// `None` for all of them.
+    pub namespace: Option<String>,
+    /// The kinds that this account may not read, and that the command can do without.
+    pub unreadable: Vec<WatchedKind>,
+    /// The custom kinds that own something.
+    owners: BTreeSet<WatchedKind>,
+}
+
+impl Snapshot {
+    pub fn empty(features: Features, namespace: Option<&str>) -> Self {
+        let cluster = ClusterState { features, ..ClusterState::default() };
+        Self { cluster, namespace: namespace.map(String::from), unreadable: Vec::new(), owners: BTreeSet::new() }
+    }
+
+    pub async fn take(session: &Session, namespace: Option<&str>, depth: Depth) -> anyhow::Result<Self> {
+        let _progress = progress("Reading the cluster");
+        let snapshot = Mutex::new(Self::empty(session.features, namespace));
+        // The rest is digested in the light of the namespaces' labels.
+        read(session, &snapshot, &WatchedKind::Namespaces, depth).await?;
+        let is_wanted = |watched_kind: &WatchedKind| match watched_kind {
+            WatchedKind::Namespaces | WatchedKind::FailedCreates => false,
+            WatchedKind::Controllers(_)
+            | WatchedKind::Policies
+            | WatchedKind::ClusterPolicies
+            | WatchedKind::WorkloadSizes => true,
+            _ => depth != Depth::WorkloadSizes,
+        };
+        read_all(session, &snapshot, WatchedKind::standard().filter(is_wanted), depth).await?;
+        let owners = snapshot.lock().owners.clone();
+        read_all(session, &snapshot, owners.into_iter(), depth).await?;
+        let mut snapshot = snapshot.into_inner();
+        snapshot.unreadable.sort();
+        Ok(snapshot)
+    }
+
+    /// podfit's record of a workload, if it has one. An error says why that cannot be read.
+    pub fn workload_size(&self, workload: &NamedWorkload) -> Option<Result<&Status, &String>> {
+        let workload_size = self
+            .cluster
+            .namespaces
+            .get(&workload.key.namespace)?
+            .workload_sizes
+            .get(&workload_size_name(&workload.id))?;
+        (workload_size.workload == workload.id.uid).then_some(workload_size.status.as_ref())
+    }
+
+    /// `namespace shop`, or `any namespace`.
+    pub fn place(&self) -> String {
+        self.namespace.as_ref().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"))
+    }
+
+    /// Says on standard error what the answer could not take into account.
+    pub fn mention_unreadable(&self) {
+        let kinds: Vec<&str> = self.unreadable.iter().map(|watched_kind| watched_kind.kind().1).collect();
+        if !kinds.is_empty() {
+            notice(format!("Left out, since you may not list them: {} objects.", kinds.join(", ")));
+        }
+    }
+
+    pub fn apply(&mut self, watched_kind: &WatchedKind, object: &Value) {
+        let Ok(meta) = Meta::deserialize(&object["metadata"]) else { return };
+        let recorded = ObjectId::deserialize(&object["spec"]["workload"])
+            .ok()
+            .filter(|_| *watched_kind == WatchedKind::WorkloadSizes);
+        let owner = recorded.as_ref().or(meta.controller());
+        let custom = owner.filter(|id| id.built_in().is_none() && id.kind != "Node");
+        self.owners.extend(custom.map(WatchedKind::of_controller));
+        self.cluster.apply(&meta, watched_kind.digest(&meta, Some(object)));
+    }
+}
+
+/// The first failure in the order of `feeds`, so that the same fault always gives the same line.
+async fn read_all(
+    session: &Session,
+    snapshot: &Mutex<Snapshot>,
+    watched_kinds: impl Iterator<Item = WatchedKind>,
+    depth: Depth,
+) -> anyhow::Result<()> {
+    let reads = watched_kinds.map(|watched_kind| async move { read(session, snapshot, &watched_kind, depth).await });
+    futures::future::join_all(reads).await.into_iter().collect()
+}
+
+async fn read(
+    session: &Session,
+    snapshot: &Mutex<Snapshot>,
+    watched_kind: &WatchedKind,
+    depth: Depth,
+) -> anyhow::Result<()> {
+    let namespace = snapshot.lock().namespace.clone();
+    let Err(error) = list(session, snapshot, watched_kind, namespace.as_deref()).await else { return Ok(()) };
+    let is_needed = match watched_kind {
+        WatchedKind::WorkloadSizes => depth != Depth::EverythingEvenWithoutPodfit,
+        WatchedKind::Pods | WatchedKind::Controllers(BuiltIn::Deployment | BuiltIn::ReplicaSet) => true,
+        _ => false,
+    };
+    // Without permission the server says 403 even for a kind that it does not have.
+    let is_absent = match error.code() {
+        Some(404) => true,
+        Some(403) => matches!(session.api_server.discover(watched_kind).await, Ok(None)),
+        _ => false,
+    };
+    match (watched_kind, namespace) {
+        (WatchedKind::Namespaces, Some(name)) if is_absent => {
+            bail!("there is no namespace {name}; `kubectl get namespaces` lists them")
+        }
+        (WatchedKind::WorkloadSizes, _) if is_absent && is_needed => return Err(session.not_installed()),
+        _ if is_absent => {}
+        _ if is_needed || error.code() != Some(403) => {
+            return Err(session.explain(&format!("list {} objects", watched_kind.kind().1), &error));
+        }
+        // Its children still tell that it is there.
+        (WatchedKind::Custom { .. }, _) => {
+            snapshot.lock().cluster.health.insert(watched_kind.clone(), WatchHealth::Failing(error.to_string()));
+        }
+        _ => snapshot.lock().unreadable.push(watched_kind.clone()),
+    }
+    Ok(())
+}
+
+async fn list(
+    session: &Session,
+    snapshot: &Mutex<Snapshot>,
+    watched_kind: &WatchedKind,
+    namespace: Option<&str>,
+) -> Result<(), Error> {
+    let api_server = &session.api_server;
+    let Some(plural) = api_server.plural(watched_kind).await? else { return Ok(()) };
+    let take = |object: &Value| snapshot.lock().apply(watched_kind, object);
+    match (watched_kind, namespace) {
+        // A role in one namespace can get that namespace, but not list them all.
+        (WatchedKind::Namespaces, Some(name)) => {
+            api_server.get(&path("v1", None, &[&plural, name])).await.map(|own| take(&own))
+        }
+        _ => {
+            let is_namespaced =
+                !matches!(watched_kind, WatchedKind::Namespaces | WatchedKind::Nodes | WatchedKind::ClusterPolicies);
+            api_server
+                .for_each(&path(watched_kind.kind().0, namespace.filter(|_| is_namespaced), &[&plural]), take)
+                .await
+        }
+    }
+}

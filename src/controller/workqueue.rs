@@ -1,0 +1,242 @@
+//! The workloads that need a look: now, in their turn, at a set time, or when a cluster-wide cap has room.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use tokio::time::sleep_until;
+
+use crate::base::pace::Pace;
+use crate::clock;
+use crate::model::cluster_state::WorkloadKey;
+
+/// How often a workload that a cap holds back is offered a turn, if no resize has ended meanwhile.
+const THROTTLE_TICK: Duration = Duration::from_secs(1);
+
+pub struct WorkQueue {
+    ready: Fifo,
+    /// Workloads with no news of their own. One policy edit can put thousands here, which must neither swamp the API
+    /// server nor stand before an OOM kill.
+    routine: Fifo,
+    pace: Pace,
+    throttled: Fifo,
+    next_release: Option<Instant>,
+    last_free_slots: usize,
+    timers: BTreeSet<(Instant, WorkloadKey)>,
+    timer_of: HashMap<WorkloadKey, Instant>,
+    /// Workloads with a job running or a failure to sit out, and whether each was pushed meanwhile.
+    held: HashMap<WorkloadKey, Held>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Prompt,
+    Routine,
+}
+
+enum Held {
+    Busy { is_wanted: bool },
+    BackingOff,
+}
+
+/// First in, first out, with no key twice.
+#[derive(Default)]
+struct Fifo {
+    order: VecDeque<WorkloadKey>,
+    members: HashSet<WorkloadKey>,
+}
+
+impl Fifo {
+    fn push(&mut self, key: WorkloadKey) {
+        if self.members.insert(key.clone()) {
+            self.order.push_back(key);
+        }
+    }
+
+    fn pop(&mut self) -> Option<WorkloadKey> {
+        self.order.pop_front().inspect(|key| drop(self.members.take(key)))
+    }
+}
+
+impl WorkQueue {
+    pub fn new(routine_writes_per_second: NonZeroU32, now: Instant) -> Self {
+        let rate = routine_writes_per_second.get();
+        let pace = Pace::new(rate, Duration::from_secs(1) / rate, now);
+        let (ready, routine, throttled, timers, timer_of, held) = Default::default();
+        Self { ready, routine, pace, throttled, next_release: None, last_free_slots: 0, timers, timer_of, held }
+    }
+
+    pub fn push_to(&mut self, lane: Lane, key: WorkloadKey) {
+        match lane {
+            Lane::Prompt => self.push(key),
+            Lane::Routine => self.routine.push(key),
+        }
+    }
+
+    pub fn push(&mut self, key: WorkloadKey) {
+        match self.held.get_mut(&key) {
+            Some(Held::Busy { is_wanted }) => *is_wanted = true,
+            Some(Held::BackingOff) => {}
+            None => self.ready.push(key),
+        }
+    }
+
+    pub fn pop(&mut self, now: Instant) -> Option<(WorkloadKey, Lane)> {
+        let lane = if self.ready.order.is_empty() { Lane::Routine } else { Lane::Prompt };
+        while self.ready.order.is_empty() && self.pace.wait(now).is_zero() {
+            let key = self.routine.pop()?;
+            self.push(key);
+        }
+        Some((self.ready.pop()?, lane))
+    }
+
+    pub fn has_ready(&self, now: Instant) -> bool {
+        !self.ready.order.is_empty() || self.next_turn(now) == Some(now)
+    }
+
+    fn next_turn(&self, now: Instant) -> Option<Instant> {
+        (!self.routine.order.is_empty()).then(|| now + self.pace.wait(now))
+    }
+
+    /// Makes the routine lane wait for the writes that a look from it has led to.
+    pub fn charge(&mut self, writes: usize, now: Instant) {
+        self.pace.take_turns(writes.try_into().unwrap_or(u32::MAX), now);
+    }
+
+    pub fn mark_busy(&mut self, key: WorkloadKey) {
+        self.held.insert(key, Held::Busy { is_wanted: false });
+    }
+
+    /// After a failure nothing wakes the workload until `pause` is over, not even the failed job's own writes.
+    pub fn mark_idle(&mut self, key: &WorkloadKey, pause: Option<Duration>) {
+        let was_wanted = matches!(self.held.remove(key), Some(Held::Busy { is_wanted: true }));
+        if let Some(pause) = pause {
+            self.held.insert(key.clone(), Held::BackingOff);
+            self.set_timer(key, Some(clock::instant() + pause));
+        } else if was_wanted {
+            self.push(key.clone());
+        }
+    }
+
+    pub fn set_timer(&mut self, key: &WorkloadKey, at: Option<Instant>) {
+        if let Some(old) = self.timer_of.remove(key) {
+            self.timers.remove(&(old, key.clone()));
+        }
+        if let Some(at) = at {
+            self.timer_of.insert(key.clone(), at);
+            self.timers.insert((at, key.clone()));
+        }
+    }
+
+    pub fn hasten_timer(&mut self, key: &WorkloadKey, at: Instant) {
+        self.set_timer(key, Some(self.timer_of.get(key).map_or(at, |old| at.min(*old))));
+    }
+
+    pub fn throttle(&mut self, key: WorkloadKey) {
+        self.throttled.push(key);
+        self.next_release.get_or_insert_with(|| clock::instant() + THROTTLE_TICK);
+    }
+
+    /// Offers a turn to those who have waited longest: as slots come free, and at each tick for the other caps.
+    pub fn release_throttled(&mut self, free_slots: usize) {
+        let is_tick = self.next_release.is_some_and(|at| at <= clock::instant());
+        let newly_free = free_slots.saturating_sub(std::mem::replace(&mut self.last_free_slots, free_slots));
+        for _ in 0..if is_tick { free_slots.max(1) } else { newly_free } {
+            let Some(key) = self.throttled.pop() else { break };
+            self.push(key);
+        }
+        if is_tick {
+            self.next_release = (!self.throttled.order.is_empty()).then(|| clock::instant() + THROTTLE_TICK);
+        }
+    }
+
+    /// Waits for the next timer or the next turn after `now`, and queues every workload whose time has come.
+    pub async fn next_timer(&mut self, now: Instant) {
+        let turn = self.next_turn(now).filter(|at| *at > now);
+        match [self.timers.first().map(|(at, _)| *at), self.next_release, turn].into_iter().flatten().min() {
+            Some(at) => sleep_until(at.into()).await,
+            None => std::future::pending().await,
+        }
+        while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= clock::instant()).cloned() {
+            self.set_timer(&key, None);
+            if matches!(self.held.get(&key), Some(Held::BackingOff)) {
+                self.held.remove(&key);
+            }
+            self.push(key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: usize) -> WorkloadKey {
+        WorkloadKey { namespace: "shop".into(), uid: number.to_string().into() }
+    }
+
+    /// A hundred workloads wait for their turn, at five writes a second.
+    fn swept(now: Instant) -> WorkQueue {
+        let mut queue = WorkQueue::new(NonZeroU32::new(5).unwrap(), now);
+        (0..100).for_each(|number| queue.push_to(Lane::Routine, key(number)));
+        queue
+    }
+
+    fn start_jobs(queue: &mut WorkQueue, now: Instant) -> Vec<WorkloadKey> {
+        let mut started = Vec::new();
+        while let Some((key, lane)) = queue.pop(now) {
+            queue.mark_busy(key.clone());
+            queue.charge((lane == Lane::Routine).into(), now);
+            started.push(key);
+        }
+        assert!(!queue.has_ready(now));
+        started
+    }
+
+    #[test]
+    fn routine_jobs_keep_the_pace_and_rest_saves_up_no_more_than_a_second() {
+        let now = clock::instant();
+        let mut queue = swept(now);
+        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4].map(key));
+        assert_eq!(queue.next_turn(now), Some(now + Duration::from_millis(200)));
+        assert_eq!(start_jobs(&mut queue, now + Duration::from_millis(400)), [5, 6].map(key));
+        assert_eq!(start_jobs(&mut queue, now + Duration::from_secs(60)).len(), 5);
+    }
+
+    #[test]
+    fn a_large_change_starts_at_once_and_the_next_waits_for_it() {
+        let now = clock::instant();
+        let mut queue = swept(now);
+        assert_eq!(queue.pop(now), Some((key(0), Lane::Routine)));
+        queue.charge(54, now);
+        assert_eq!(queue.next_turn(now), Some(now + Duration::from_secs(10)));
+    }
+
+    #[test]
+    fn news_goes_first_and_takes_no_turn() {
+        let now = clock::instant();
+        let mut queue = swept(now);
+        queue.push(key(99));
+        assert_eq!(start_jobs(&mut queue, now), [99, 0, 1, 2, 3, 4].map(key));
+        queue.push(key(98));
+        assert_eq!(start_jobs(&mut queue, now), [key(98)]);
+    }
+
+    #[test]
+    fn looks_that_write_nothing_do_not_wait() {
+        let now = clock::instant();
+        let mut queue = swept(now);
+        assert_eq!(std::iter::from_fn(|| queue.pop(now)).count(), 100);
+    }
+
+    #[test]
+    fn a_workload_whose_turn_comes_during_its_job_is_looked_at_after_it() {
+        let now = clock::instant();
+        let mut queue = swept(now);
+        queue.push(key(0));
+        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4, 5].map(key));
+        queue.mark_idle(&key(0), None);
+        assert_eq!(start_jobs(&mut queue, now), [key(0)]);
+    }
+}

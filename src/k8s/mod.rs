@@ -1,0 +1,219 @@
+//! Talking to the API server: calls with deadlines, discovery, watches, Events and leader election.
+
+mod connection;
+pub mod discovery;
+pub mod events;
+mod items;
+pub mod lease;
+mod list;
+pub mod persist;
+pub mod single;
+pub mod watch;
+pub mod write_fence;
+
+use std::time::Duration;
+
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::{Client, Config};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::api::MANAGER;
+use crate::model::autoscaler::items;
+use crate::plan::refusal::Denial;
+use write_fence::WriteFence;
+
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
+const LARGEST_REPLY: usize = 64 << 20;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone)]
+pub struct ApiServer {
+    client: Client,
+    /// Set for everything that the leader does, apart from keeping its Lease.
+    write_fence: Option<WriteFence>,
+    manager: &'static str,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Denied(Denial),
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+impl Error {
+    fn late(deadline: Duration) -> Self {
+        Self::Unreachable(format!("no answer within {} s", deadline.as_secs()))
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Denied(denial) => Some(denial.code),
+            Self::Unreachable(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Write {
+    Create,
+    Replace,
+    JsonPatch,
+    MergePatch,
+    StrategicPatch,
+    Apply,
+}
+
+/// The path of a collection or of an object. Names come from outside, so each part is escaped.
+pub fn path(api_version: &str, namespace: Option<&str>, parts: &[&str]) -> String {
+    let root = if api_version.contains('/') { "/apis" } else { "/api" };
+    let scope = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
+    let segments = api_version.splitn(2, '/').chain(scope).chain(parts.iter().copied());
+    segments.fold(root.into(), |path, segment| format!("{path}/{}", escape(segment)))
+}
+
+pub fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// An error with its causes, which libraries keep out of the top message.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+    causes.fold(String::new(), |text, cause| match text.as_str() {
+        "" => cause,
+        known if known.contains(&cause) => text,
+        _ => format!("{text}: {cause}"),
+    })
+}
+
+impl ApiServer {
+    pub fn connect(config: Config) -> Result<Self, kube::Error> {
+        connection::client(config).map(Self::from)
+    }
+
+    /// The same cluster, to which writes are made only while `tenure` lasts.
+    pub fn during(&self, write_fence: WriteFence) -> Self {
+        Self { write_fence: Some(write_fence), ..self.clone() }
+    }
+
+    /// The same cluster, with writes made under another field manager.
+    pub fn managed_as(&self, manager: &'static str) -> Self {
+        Self { manager, ..self.clone() }
+    }
+
+    /// For a watch that feeds no index.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Error> {
+        decode(&self.get_bytes(path).await?)
+    }
+
+    pub async fn get_bytes(&self, path: &str) -> Result<Vec<u8>, Error> {
+        self.call(Request::get(path).body(Body::empty()), CALL_DEADLINE).await
+    }
+
+    pub async fn write(&self, how: Write, path: &str, body: &Value) -> Result<Value, Error> {
+        self.write_with(how, path, "", body).await
+    }
+
+    pub async fn dry_run(&self, how: Write, path: &str, body: &Value) -> Result<Value, Error> {
+        self.write_with(how, path, "&dryRun=All", body).await
+    }
+
+    async fn write_with(&self, how: Write, path: &str, options: &str, body: &Value) -> Result<Value, Error> {
+        let (method, content_type, force) = match how {
+            Write::Create => (Method::POST, "application/json", ""),
+            Write::Replace => (Method::PUT, "application/json", ""),
+            Write::JsonPatch => (Method::PATCH, "application/json-patch+json", ""),
+            Write::MergePatch => (Method::PATCH, "application/merge-patch+json", ""),
+            Write::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json", ""),
+            Write::Apply => (Method::PATCH, "application/apply-patch+yaml", "&force=true"),
+        };
+        let deposed = || Error::Unreachable("this replica is no longer the leader".into());
+        let permit = self
+            .write_fence
+            .as_ref()
+            .map(|write_fence| write_fence.permit(Instant::now()).ok_or_else(deposed))
+            .transpose()?;
+        let deadline = permit.as_ref().map_or(CALL_DEADLINE, |permit| permit.time_left.min(CALL_DEADLINE));
+        // The server is given the deadline too, so that it does not finish a write that podfit has given up on.
+        let uri = format!("{path}?fieldManager={}&timeout={}ms{force}{options}", self.manager, deadline.as_millis());
+        let request = Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
+        decode(&self.call(request.body(Body::from(body.to_string().into_bytes())), deadline).await?)
+    }
+
+    async fn call(&self, request: http::Result<Request<Body>>, deadline: Duration) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        self.stream(request, deadline, LARGEST_REPLY, |data| body.extend_from_slice(data)).await.map(|()| body)
+    }
+
+    /// Hands over a successful reply piece by piece.
+    async fn stream(
+        &self,
+        request: http::Result<Request<Body>>,
+        deadline: Duration,
+        most_bytes: usize,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let exchange = async {
+            let request = request.map_err(|error| Error::Unreachable(describe(&error)))?;
+            let response = self.client.send(request).await.map_err(|error| Error::Unreachable(describe(&error)))?;
+            let (status, mut frames, mut length, mut refusal) =
+                (response.status(), response.into_body(), 0, Vec::new());
+            while let Some(frame) = frames.frame().await {
+                let data = frame.map_err(|error| Error::Unreachable(describe(&error)))?.into_data().unwrap_or_default();
+                length += data.len();
+                if length > most_bytes {
+                    return Err(Error::Unreachable(format!("the reply is above {} MiB", most_bytes >> 20)));
+                }
+                if status.is_success() { take(&data) } else { refusal.extend_from_slice(&data) }
+            }
+            if status.is_success() { Ok(()) } else { Err(Error::Denied(denial(status.as_u16(), &refusal))) }
+        };
+        tokio::time::timeout(deadline, exchange).await.map_err(|_| Error::late(deadline))?
+    }
+}
+
+impl From<Client> for ApiServer {
+    fn from(client: Client) -> Self {
+        Self { client, write_fence: None, manager: MANAGER }
+    }
+}
+
+fn decode(body: &[u8]) -> Result<Value, Error> {
+    serde_json::from_slice(body).map_err(|error| Error::Unreachable(format!("the reply is not JSON: {error}")))
+}
+
+fn denial(code: u16, body: &[u8]) -> Denial {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let plain = || format!("{code} {}", String::from_utf8_lossy(body).trim().chars().take(300).collect::<String>());
+    Denial {
+        code,
+        message: status["message"].as_str().map_or_else(plain, String::from),
+        names_object: status["details"]["name"].is_string(),
+        causes: items(&status["details"]["causes"])
+            .filter_map(|cause| Some(cause["reason"].as_str()?.into()))
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_a_path() {
+        assert_eq!(path("v1", None, &["nodes"]), "/api/v1/nodes");
+        assert_eq!(
+            path("apps/v1", Some("shop"), &["replicasets", "../x?y"]),
+            "/apis/apps/v1/namespaces/shop/replicasets/..%2Fx%3Fy"
+        );
+    }
+}

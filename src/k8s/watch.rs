@@ -1,0 +1,262 @@
+//! Keeps the index current: one list and watch for each feed, and an honest account of those that fail.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use kube::api::{Api, ApiResource, GroupVersionKind, ObjectMeta, WatchEvent, WatchParams};
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::list::{List, field_selector};
+use super::{ApiServer, Error, describe};
+use crate::index::{Index, Origin};
+use crate::model::meta::group_of;
+use crate::model::watched_kind::{WatchHealth, WatchedKind};
+use crate::plan::refusal::Denial;
+
+pub(super) const TIMEOUT_SECONDS: u32 = 120;
+/// The server ends a watch at its timeout. One that outlasts this has lost its server.
+const LONGEST_WATCH: Duration = Duration::from_secs(TIMEOUT_SECONDS as u64 + 5);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// A watch that has been failing for longer than this no longer counts as current.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Any object as plain JSON, so that one that podfit cannot decode never ends a watch.
+#[derive(Clone, Debug)]
+pub(super) struct Raw {
+    meta: ObjectMeta,
+    pub object: Value,
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = Value::deserialize(deserializer)?;
+        let resource_version = object["metadata"]["resourceVersion"].as_str().map(String::from);
+        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// Runs every feed, and one more for each custom kind of owner that turns up. It returns only if one of them dies.
+pub async fn run(api_server: ApiServer, index: Arc<Index>) {
+    let mut watched_kinds = JoinSet::new();
+    for watched_kind in WatchedKind::standard() {
+        watched_kinds.spawn(follow(api_server.clone(), index.clone(), watched_kind));
+    }
+    watched_kinds.spawn(fill_outlines(api_server.clone(), index.clone()));
+    let mut custom = BTreeMap::new();
+    let mut structure = index.structure();
+    loop {
+        tokio::select! {
+            _ = watched_kinds.join_next() => return,
+            _ = structure.changed() => {}
+        }
+        let needed = index.cluster().custom_kinds();
+        for watched_kind in needed {
+            custom
+                .entry(watched_kind.clone())
+                .or_insert_with(|| watched_kinds.spawn(follow(api_server.clone(), index.clone(), watched_kind)));
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// Reads the pods and controllers of each namespace that opts in after they were first seen.
+async fn fill_outlines(api_server: ApiServer, index: Arc<Index>) {
+    let mut structure = index.structure();
+    loop {
+        structure.mark_unchanged();
+        let lists = index.unfilled();
+        for (watched_kind, namespace) in &lists {
+            let plural = watched_kind.plural().unwrap_or_default();
+            let list = List { watched_kind, plural, namespace: Some(namespace), origin: Origin::Filling };
+            if let Err(error) = list.apply(&api_server, &index).await {
+                tracing::warn!(kind = watched_kind.kind().1, namespace, %error, "cannot list, so the namespace waits");
+            }
+        }
+        if lists.is_empty() {
+            structure.changed().await.ok();
+        } else if index.unfilled().iter().any(|list| lists.contains(list)) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedKind) {
+    // These two say which pods and controllers are needed whole, which saves listing them twice.
+    let has_waited = |index: &Index| {
+        [WatchedKind::Namespaces, WatchedKind::WorkloadSizes]
+            .iter()
+            .all(|first| index.cluster().health.contains_key(first))
+    };
+    let mut structure = index.structure();
+    while matches!(watched_kind, WatchedKind::Pods | WatchedKind::Controllers(_))
+        && !has_waited(&index)
+        && structure.changed().await.is_ok()
+    {}
+
+    let mut retry = Duration::from_millis(250);
+    loop {
+        let started = Instant::now();
+        let cause = match api_server.plural(&watched_kind).await {
+            Ok(Some(plural)) => list_and_watch(&api_server, &index, &watched_kind, &plural).await,
+            Ok(None) => String::new(),
+            Err(error) => error.to_string(),
+        };
+        // Without permission the server says 403 even for a kind that it does not have.
+        let health = match api_server.discover(&watched_kind).await {
+            Ok(None) if matches!(watched_kind, WatchedKind::Vpas | WatchedKind::Custom { .. }) => WatchHealth::Absent,
+            Ok(None) => WatchHealth::Failing(
+                "its CRD is not installed; run: podfit crds | kubectl apply --server-side -f -".into(),
+            ),
+            _ => WatchHealth::Failing(cause),
+        };
+        if health == WatchHealth::Absent {
+            index.begin_list(&watched_kind);
+            index.end_list(&watched_kind);
+        }
+        if index.set_health(&watched_kind, health.clone())
+            && let WatchHealth::Failing(cause) = health
+        {
+            tracing::warn!(kind = watched_kind.kind().1, cause, "cannot list");
+        }
+        retry =
+            if started.elapsed() > 2 * PATIENCE { Duration::from_millis(250) } else { LONGEST_RETRY.min(retry * 2) };
+        tokio::time::sleep(retry).await;
+    }
+}
+
+/// Returns why it stopped. Only a new list can then show that the feed works again.
+async fn list_and_watch(api_server: &ApiServer, index: &Index, watched_kind: &WatchedKind, plural: &str) -> String {
+    let (mut version, mut has_synced) = (None, false);
+    let mut failing: Option<(Instant, Instant)> = None;
+    loop {
+        let outcome = match &mut version {
+            Some(version) => {
+                timeout(LONGEST_WATCH, watch(api_server, index, watched_kind, plural, version)).await.unwrap_or(Ok(()))
+            }
+            None => {
+                index.begin_list(watched_kind);
+                List { watched_kind, plural, namespace: None, origin: Origin::List }.apply(api_server, index).await.map(
+                    |listed| {
+                        index.end_list(watched_kind);
+                        index.set_health(watched_kind, WatchHealth::Synced);
+                        (version, has_synced, failing) = (Some(listed), true, None);
+                    },
+                )
+            }
+        };
+        let Err(error) = outcome else { continue };
+        version.take_if(|_| error.code() == Some(410));
+        // A quiet watch gives no sign of recovery, so a lull in the errors stands for one.
+        let since = failing.filter(|(_, last)| last.elapsed() < PATIENCE).map_or_else(Instant::now, |(since, _)| since);
+        failing = Some((since, Instant::now()));
+        if matches!(error.code(), Some(401 | 403 | 404)) || !has_synced || since.elapsed() > PATIENCE {
+            return error.to_string();
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Follows one watch to its end, and moves `version` along.
+async fn watch(
+    api_server: &ApiServer,
+    index: &Index,
+    watched_kind: &WatchedKind,
+    plural: &str,
+    version: &mut String,
+) -> Result<(), Error> {
+    let (api_version, kind) = watched_kind.kind();
+    let api = Api::<Raw>::all_with(api_server.client.clone(), &resource((api_version, kind, plural)));
+    let mut parameters = WatchParams::default().timeout(TIMEOUT_SECONDS);
+    parameters.field_selector = field_selector(watched_kind).map(String::from);
+    let mut events = std::pin::pin!(api.watch(&parameters, &version.clone()).await.map_err(failure)?);
+    while let Some(event) = events.next().await {
+        let reached = match event.map_err(failure)? {
+            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
+                index.apply(watched_kind, &raw.object, Origin::Watch);
+                raw.meta.resource_version
+            }
+            WatchEvent::Deleted(raw) => {
+                index.delete(watched_kind, &raw.object);
+                raw.meta.resource_version
+            }
+            WatchEvent::Bookmark(bookmark) => Some(bookmark.metadata.resource_version),
+            WatchEvent::Error(status) => return Err(failure(kube::Error::Api(status))),
+        };
+        if let Some(reached) = reached {
+            *version = reached;
+        }
+        tokio::task::yield_now().await;
+    }
+    Ok(())
+}
+
+fn failure(error: kube::Error) -> Error {
+    match error {
+        kube::Error::Api(status) => Error::Denied(Denial {
+            code: status.code,
+            message: status.message,
+            names_object: false,
+            causes: Vec::new(),
+        }),
+        other => Error::Unreachable(describe(&other)),
+    }
+}
+
+pub(super) fn resource((api_version, kind, plural): (&str, &str, &str)) -> ApiResource {
+    let version = api_version.rsplit('/').next().unwrap_or_default();
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group_of(api_version), version, kind), plural)
+}
+
+/// Reads every record afresh. A watch may not yet have brought what the last leader saved as it stopped.
+pub async fn refresh_workload_sizes(api_server: &ApiServer, index: &Index) -> Result<(), Error> {
+    let (watched_kind, plural) = (&WatchedKind::WorkloadSizes, WatchedKind::WorkloadSizes.plural().unwrap_or_default());
+    List { watched_kind, plural, namespace: None, origin: Origin::Reply }.apply(api_server, index).await.map(drop)
+}
+
+pub(super) fn explain(error: &watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status))
+        | WatchError(status) => status.message.clone(),
+        other => describe(other),
+    }
+}

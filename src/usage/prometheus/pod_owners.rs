@@ -1,0 +1,196 @@
+//! Which workload a pod in Prometheus belonged to. A pod that exists says so itself. For a past one the word of
+//! kube-state-metrics counts, or else a name that only one workload could have given.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::client::Series;
+use super::names::{common_start, could_name};
+use super::query::OWNED;
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::ClusterState;
+use crate::model::meta::{BuiltIn, Uid};
+use crate::model::namespace_state::NamespaceState;
+use crate::model::pod::Pod;
+use crate::plan::DEFAULT_BOOST_DURATION;
+
+/// A kind and a name.
+type Named = (String, String);
+
+#[derive(Debug, Default)]
+pub struct PodOwners {
+    /// By how the names of their pods begin.
+    claimants: HashMap<String, Vec<Claimant>>,
+    /// For each of those, the longest startup boost that its policies ask for.
+    boosts: HashMap<Uid, Option<Span>>,
+    /// The workload of each controller that exists.
+    controllers: HashMap<Named, Uid>,
+    pods: HashMap<String, Present>,
+    /// By kube-state-metrics. Over time one name can have had several.
+    owners: HashMap<Named, BTreeSet<Named>>,
+}
+
+#[derive(Debug)]
+struct Claimant {
+    uid: Uid,
+    name: String,
+    /// The kind whose pods are named as its own are.
+    names_like: Option<BuiltIn>,
+}
+
+#[derive(Debug)]
+struct Present {
+    workload: Option<Uid>,
+    created: Time,
+    boosted_until: Option<Time>,
+}
+
+/// What is known about the pods that have had one name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub workload: Uid,
+    /// Of the one that exists.
+    pub created: Option<Time>,
+    pub boosted_until: Option<Time>,
+    /// How long one that is gone may have been boosted for.
+    pub boost: Option<Span>,
+}
+
+impl PodOwners {
+    pub fn of(cluster: &ClusterState, namespace_state: &NamespaceState) -> Self {
+        let mut pod_owners = Self::default();
+        for controller in namespace_state.controllers() {
+            let id = &controller.id;
+            pod_owners
+                .controllers
+                .insert((id.kind.clone(), id.name.to_string()), namespace_state.workload_of(&id.uid).clone());
+            let Some(detail) = controller.detail.as_ref().filter(|_| !controller.stands_for_owner()) else { continue };
+            let policies = cluster.policies_of(namespace_state, id, &detail.labels);
+            let boosts = policies.filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
+            let claimant = Claimant {
+                uid: id.uid.clone(),
+                name: id.name.to_string(),
+                names_like: id
+                    .built_in()
+                    .or_else(|| namespace_state.links_of(&id.uid).next().map(|_| BuiltIn::Deployment)),
+            };
+            pod_owners.add(claimant, boosts.map(|boost| boost.max_duration.unwrap_or(DEFAULT_BOOST_DURATION)).max());
+        }
+        for pod in namespace_state.pods() {
+            let workload = pod.owner.as_ref().map(|owner| namespace_state.workload_of(&owner.uid).clone());
+            pod_owners.pods.insert(
+                pod.name.clone(),
+                Present { workload, created: pod.created, boosted_until: boosted_until(pod) },
+            );
+        }
+        pod_owners
+    }
+
+    /// Adds a workload that is known only by kind and name. Its name stands for its UID.
+    pub fn with(mut self, kind: BuiltIn, name: &str) -> Self {
+        self.controllers.insert((kind.names().1.into(), name.into()), name.into());
+        self.add(Claimant { uid: name.into(), name: name.into(), names_like: Some(kind) }, None);
+        self
+    }
+
+    fn add(&mut self, claimant: Claimant, boost: Option<Span>) {
+        self.boosts.insert(claimant.uid.clone(), boost);
+        self.claimants.entry(common_start(&claimant.name).into()).or_default().push(claimant);
+    }
+
+    pub fn exists(&self, pod: &str) -> bool {
+        self.pods.contains_key(pod)
+    }
+
+    /// Takes the result of [`super::query::owners`].
+    pub fn add_owners(&mut self, series: Vec<Series>) {
+        for Series { mut metric, .. } in series {
+            let owned = OWNED.iter().find_map(|(kind, _, label)| Some(((*kind).to_owned(), metric.remove(*label)?)));
+            let owner = ["owner_kind", "owner_name"].map(|label| metric.remove(label).unwrap_or_default());
+            if let Some(owned) = owned {
+                self.owners.entry(owned).or_default().insert(owner.into());
+            }
+        }
+    }
+
+    pub fn identify(&self, pod: &str) -> Option<Identity> {
+        let present = self.pods.get(pod);
+        let workload = match present {
+            Some(present) => present.workload.as_ref(),
+            None => self.by_owner(pod).unwrap_or_else(|| self.by_name(pod)),
+        }?;
+        Some(Identity {
+            workload: workload.clone(),
+            created: present.map(|present| present.created),
+            boosted_until: present.and_then(|present| present.boosted_until),
+            boost: *self.boosts.get(workload)?,
+        })
+    }
+
+    /// `None` if the owner series do not tell, and `Some(None)` if they tell of no one workload that exists.
+    fn by_owner(&self, pod: &str) -> Option<Option<&Uid>> {
+        let Some(owner) = only(self.owners.get(&("Pod".into(), pod.into()))?) else { return Some(None) };
+        match (self.controllers.get(owner), owner.0.as_str()) {
+            (None, "ReplicaSet" | "Job") => {
+                Some(only(self.owners.get(owner)?).and_then(|top| self.controllers.get(top)))
+            }
+            (workload, _) => Some(workload),
+        }
+    }
+
+    fn by_name(&self, pod: &str) -> Option<&Uid> {
+        let could_claim =
+            |claimant: &&Claimant| claimant.names_like.is_some_and(|kind| could_name(kind, &claimant.name, pod));
+        let starts = (0..=common_start(pod).len()).filter_map(|end| self.claimants.get(pod.get(..end)?));
+        only(starts.flatten().filter(could_claim)).map(|claimant| &claimant.uid)
+    }
+}
+
+fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut items = items.into_iter();
+    items.next().filter(|_| items.next().is_none())
+}
+
+fn boosted_until(pod: &Pod) -> Option<Time> {
+    let longest = pod.created + pod.boost.as_ref()?.max_duration;
+    Some(if pod.active_boost().is_some() { Time(i64::MAX) } else { pod.sized_at().min(longest) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod_owners(owners: &[(&str, &str, &str, &str)]) -> PodOwners {
+        let mut pod_owners =
+            PodOwners::default().with(BuiltIn::Deployment, "api").with(BuiltIn::DaemonSet, "api-bcdfgh");
+        let series = owners.iter().map(|(label, name, kind, owner)| {
+            let labels = [(*label, *name), ("owner_kind", *kind), ("owner_name", *owner)];
+            Series { metric: labels.map(|(key, value)| (key.into(), value.into())).into(), values: Vec::new() }
+        });
+        pod_owners.add_owners(series.collect());
+        pod_owners
+    }
+
+    fn workload(pod_owners: &PodOwners, pod: &str) -> Option<String> {
+        pod_owners.identify(pod).map(|identity| identity.workload.to_string())
+    }
+
+    #[test]
+    fn a_name_that_two_workloads_could_have_given_is_discarded() {
+        assert_eq!(workload(&pod_owners(&[]), "api-7d9f8c6b5d-x2k4p").as_deref(), Some("api"));
+        assert_eq!(workload(&pod_owners(&[]), "api-bcdfgh-x2k4p"), None);
+    }
+
+    #[test]
+    fn owner_series_come_before_names() {
+        let pod_owners = pod_owners(&[
+            ("pod", "api-bcdfgh-x2k4p", "DaemonSet", "api-bcdfgh"),
+            ("pod", "adopted", "ReplicaSet", "old"),
+            ("replicaset", "old", "Deployment", "api"),
+            ("pod", "api-7d9f8c6b5d-bbbbb", "<none>", "<none>"),
+            ("pod", "api-7d9f8c6b5d-ccccc", "ReplicaSet", "unreported"),
+        ]);
+        let found = ["api-bcdfgh-x2k4p", "adopted", "api-7d9f8c6b5d-bbbbb", "api-7d9f8c6b5d-ccccc"];
+        let expected = [Some("api-bcdfgh"), Some("api"), None, Some("api")];
+        assert_eq!(found.map(|pod| workload(&pod_owners, pod)), expected.map(|name| name.map(String::from)));
+    }
+}
