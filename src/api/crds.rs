@@ -3,6 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::checkpoint::UsageCheckpoint;
 use super::policy::{ClusterSizingPolicy, SizingPolicy};
 use super::workload_size::WorkloadSize;
 use crate::base::resources::Resource;
@@ -11,7 +12,7 @@ use crate::base::resources::Resource;
 /// item. The first few get rules of their own, and podfit checks the rest when it reads the policy.
 const CHECKED_CONTAINERS: usize = 8;
 
-/// The three definitions as one YAML stream. The CEL function `quantity` needs Kubernetes 1.29, so older servers
+/// The definitions as one YAML stream. The CEL function `quantity` needs Kubernetes 1.29, so older servers
 /// take them without `quantity_rules`; podfit makes the same checks again when it reads a policy.
 pub fn render(quantity_rules: bool) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
     let policy_columns = [
@@ -30,7 +31,7 @@ pub fn render(quantity_rules: bool) -> Result<String, impl std::error::Error + S
         column("Reason", "string", ".status.summary.reason"),
     ];
     let mut workload_size = definition(json!(WorkloadSize::crd()), &record_columns, quantity_rules);
-    // podfit is a record's only writer. With no status subresource one call creates it whole, and backups keep it.
+    // podfit is a WorkloadSize's only writer. With no status subresource one call creates it whole, and backups keep it.
     if let Some(version) = workload_size["spec"]["versions"][0].as_object_mut() {
         version.remove("subresources");
     }
@@ -38,6 +39,7 @@ pub fn render(quantity_rules: bool) -> Result<String, impl std::error::Error + S
         definition(json!(SizingPolicy::crd()), &policy_columns, quantity_rules),
         definition(json!(ClusterSizingPolicy::crd()), &policy_columns, quantity_rules),
         workload_size,
+        definition(json!(UsageCheckpoint::crd()), &[column("Saved", "date", ".spec.savedAt")], quantity_rules),
     ]
     .iter()
     .map(|definition| serde_saphyr::to_string(definition).map(|yaml| format!("---\n{yaml}")))

@@ -2,10 +2,10 @@
 
 pub mod agent;
 pub mod annotation;
+pub mod checkpoint;
 pub mod condition;
 pub mod crds;
 pub mod ledger;
-pub mod lines;
 pub mod policy;
 pub mod selector;
 pub mod size;

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
@@ -88,6 +89,11 @@ impl<T> ByContainer<T> {
             (values.cpu.is_some() || values.memory.is_some()).then(|| (name.clone(), values))
         });
         ByContainer(changed.collect())
+    }
+
+    /// The containers that have a value.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(SmolStr::as_str)
     }
 
     pub fn is_empty(&self) -> bool {

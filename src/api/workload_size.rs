@@ -1,13 +1,13 @@
-//! WorkloadSize: podfit's record of one workload. Everything that must survive a restart is here or on the pod.
+//! WorkloadSize: podfit's state for one workload. All that must survive a restart is here, in the workload's
+//! UsageCheckpoint, or on its pods. The comments on the fields are the CRD's descriptions.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::condition::Condition;
+use super::condition::{Condition, ConditionType};
 use super::ledger::Ledger;
-use super::lines::Lines;
 use super::policy::Mode;
 use super::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::base::quantity::Quantity;
@@ -16,14 +16,15 @@ use crate::base::resources::{Resource, is_default};
 use crate::base::schedule::{Span, Time};
 
 pub const FORMAT_VERSION: u32 = 1;
+const LONGEST_HISTORY: usize = 12;
 
-/// Names the workload that this record is about.
+/// Names the workload that this WorkloadSize is about.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "podfit.dev", version = "v1alpha1", kind = "WorkloadSize", namespaced)]
 #[kube(shortname = "wls", category = "podfit", status = "Status")]
 #[kube(doc = "What podfit recommends for one workload, what it has done, and why. podfit writes it; people read it.")]
 pub struct WorkloadSizeSpec {
-    /// The workload, which also owns this record.
+    /// The workload, which also owns this object.
     pub workload: WorkloadRef,
 }
 
@@ -44,7 +45,7 @@ pub struct WorkloadRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    /// The version of this record's format.
+    /// The version of this object's format.
     pub format_version: u32,
     /// The mode in force: the namespace's label, lowered by any policy.
     pub mode: Mode,
@@ -70,59 +71,64 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub target: Targets,
     /// The size that new pods get: the target, or while a canary is observed the size from before it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub size: Option<AdmissionTarget>,
+    #[serde(rename = "size", skip_serializing_if = "is_default")]
+    pub admission_target: Option<AdmissionTarget>,
     /// The latest change of the target.
     #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Change>,
-    /// What recent changes moved, by container, so that they can be undone.
+    /// What recent changes moved, by container, so that they can be reverted.
     #[serde(skip_serializing_if = "is_default")]
     pub moves: ByContainer<Move>,
     /// The requests that have passed an observation since the last revert, by container.
-    #[serde(skip_serializing_if = "is_default")]
-    pub held_range: ByContainer<Range>,
+    #[serde(rename = "heldRange", skip_serializing_if = "is_default")]
+    pub proven_range: ByContainer<Range>,
     /// Values that the target may not go below for a time.
     #[serde(skip_serializing_if = "is_default")]
     pub floors: Vec<Floor>,
-    /// Sizes that were withdrawn, by container, and when each may be tried again.
-    #[serde(skip_serializing_if = "is_default")]
-    pub setbacks: ByContainer<Setback>,
+    /// Sizes that were reverted, by container, and when each may be tried again.
+    #[serde(rename = "setbacks", skip_serializing_if = "is_default")]
+    pub revert_backoffs: ByContainer<RevertBackoff>,
     /// The OOM kills that podfit has seen.
     #[serde(skip_serializing_if = "is_default")]
     pub oom_kills: OomKills,
     /// The latest refusal of a sized pod.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rejection: Option<Box<RejectionState>>,
+    #[serde(rename = "rejection", skip_serializing_if = "is_default")]
+    pub failed_create: Option<Box<FailedCreateState>>,
     /// A persist that has begun and not ended.
     #[serde(skip_serializing_if = "is_default")]
     pub persisting: Option<Box<OpenPersist>>,
     /// Why the latest persist did not hold, and when to try again.
-    #[serde(skip_serializing_if = "is_default")]
-    pub persist_setback: Option<Backoff>,
+    #[serde(rename = "persistSetback", skip_serializing_if = "is_default")]
+    pub persist_backoff: Option<Backoff>,
     /// The requests that podfit has freed, net of increases, up to savedAt.
     #[serde(skip_serializing_if = "is_default")]
     pub savings: Option<Ledger>,
     /// The latest changes, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub history: Vec<HistoryEntry>,
-    /// The learned usage, in a compact form with its own version.
+    /// Learned usage that an earlier release kept here. podfit moves it to the UsageCheckpoint.
     #[serde(skip_serializing_if = "is_default")]
     pub usage: String,
     /// Where measured usage was last read.
     #[serde(skip_serializing_if = "is_default")]
     pub usage_source: Option<UsageSource>,
-    /// When podfit last wrote this record.
+    /// When podfit last wrote this object.
     pub saved_at: Time,
 }
 
 impl Status {
-    pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.kind == kind)
+    pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.is_about(kind))
     }
 
-    pub fn note_if_true(&self, kind: &str) -> Option<Note> {
-        let condition = self.condition(kind).filter(|condition| condition.status == "True")?;
+    pub fn note_if_true(&self, kind: ConditionType) -> Option<Note> {
+        let condition = self.condition(kind).filter(|condition| condition.is_true())?;
         Some(Reason::named(&condition.reason)?.because(&*condition.message))
+    }
+
+    pub fn add_history(&mut self, event: &Note, at: Time) {
+        self.history.push(HistoryEntry { at, reason: event.reason, message: event.detail.as_str().into() });
+        self.history.drain(..self.history.len().saturating_sub(LONGEST_HISTORY));
     }
 }
 
@@ -179,8 +185,7 @@ pub struct Recommendation {
     pub request: Quantity,
     /// How it was reached.
     #[serde(default)]
-    #[schemars(with = "Vec<String>")]
-    pub steps: Lines,
+    pub steps: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -220,7 +225,7 @@ pub struct Move {
     /// When it moved.
     pub at: Time,
     /// Trial while the canary has it, then Promoted, or Untried until some pod has it. Urgent after an OOM kill.
-    /// Withdrawn while it is being undone.
+    /// Withdrawn while it is being reverted.
     pub state: MoveState,
 }
 
@@ -230,7 +235,8 @@ pub enum MoveState {
     Untried,
     Promoted,
     Urgent,
-    Withdrawn,
+    #[serde(rename = "Withdrawn")]
+    Reverted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -260,13 +266,23 @@ pub struct Floor {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Setback {
-    /// The request that was withdrawn.
+#[serde(rename_all = "camelCase")]
+pub struct RevertBackoff {
+    /// The request that was reverted.
     pub request: Quantity,
     /// Whether it had been a decrease.
     pub decrease: bool,
+    /// After a refused pod, whether the refusal was of its memory limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit_refused: Option<bool>,
     #[serde(flatten)]
     pub backoff: Backoff,
+}
+
+impl RevertBackoff {
+    pub fn is_limit_refused(&self) -> bool {
+        self.limit_refused == Some(true)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -282,6 +298,26 @@ pub struct Backoff {
     pub retry_at: Time,
 }
 
+impl Backoff {
+    pub fn until(cause: &Note, retry_at: Time) -> Self {
+        Self { reason: cause.reason, message: cause.detail.clone(), count: 1, retry_at }
+    }
+
+    /// The backoff for one more failure: `first` if there is no `previous` one, and twice as long each time after.
+    pub fn after(previous: Option<&Self>, cause: &Note, first: Span, longest: Span, now: Time) -> Self {
+        let count = previous.map_or(1, |previous| previous.count.saturating_add(1));
+        Self { count, ..Self::until(cause, now + first.backoff(count, longest)) }
+    }
+
+    pub fn is_running(&self, now: Time) -> bool {
+        now < self.retry_at
+    }
+
+    pub fn cause(&self) -> Note {
+        self.reason.because(&self.message)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct OomKills {
@@ -294,10 +330,10 @@ pub struct OomKills {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct RejectionState {
+pub struct FailedCreateState {
     /// When podfit last answered a refusal. Older ones are ignored.
     pub answered_at: Time,
-    /// Set when no recent change was left to withdraw. Until retryAt, pods are neither sized nor resized.
+    /// Set when no recent change was left to revert. Until retryAt, pods are neither sized nor resized.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspension: Option<Backoff>,
 }

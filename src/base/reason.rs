@@ -1,12 +1,13 @@
 //! Why podfit did, trimmed or withheld something. One enum feeds conditions, logs and metric labels.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The variants' names are public: docs/safety.md explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// The variants' names are public: docs/reasons.md explains each. Their order here means nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Reason {
     // Where a recommendation comes from, or why there is none.
     FixedSource,
@@ -19,7 +20,7 @@ pub enum Reason {
     VPANotFound,
     ContainerNotFound,
 
-    // Gates: podfit stands back from the whole workload.
+    // Gates: podfit stops for the whole workload.
     NotOptedIn,
     NoWorkload,
     Disabled,
@@ -80,7 +81,7 @@ pub enum Reason {
     AwaitingPromotion,
     GuardrailUnavailable,
 
-    // Why a size was withdrawn.
+    // Why a size was reverted.
     OOMKilled,
     RescueNeeded,
     RepeatedRestarts,
@@ -124,7 +125,57 @@ pub enum Reason {
     PolicyValid,
 }
 
+/// The reasons for which part of a change is made, from what a person chose to what the cluster imposes.
+const TRIMS: [Reason; 14] = [
+    Reason::PolicyBound,
+    Reason::HPAHold,
+    Reason::RaisedByUser,
+    Reason::Cooldown,
+    Reason::MaxStep,
+    Reason::LimitCap,
+    Reason::MaxLimit,
+    Reason::LimitRange,
+    Reason::Quota,
+    Reason::NodeSize,
+    Reason::NodeRoom,
+    Reason::QosWouldChange,
+    Reason::WholeCores,
+    Reason::EnvelopeFull,
+];
+
 impl Reason {
+    /// Whether a recommendation with this origin can be acted on in full.
+    pub fn is_usable_source(self) -> bool {
+        matches!(self, Self::FixedSource | Self::VPASource | Self::MeasuredUsage)
+    }
+
+    pub fn is_revert_cause(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            OOMKilled
+                | RescueNeeded
+                | RepeatedRestarts
+                | ReadinessLost
+                | CPUThrottled
+                | GuardrailBreached
+                | NodePressureEviction
+                | UsageAboveRequest
+                | Unschedulable
+                | TrialCancelled
+                | AdmissionRejected
+        )
+    }
+
+    pub fn is_trim(self) -> bool {
+        TRIMS.contains(&self)
+    }
+
+    /// Whether it ends when other pods give up room.
+    pub fn is_lack_of_room(self) -> bool {
+        matches!(self, Self::NodeRoom | Self::Quota)
+    }
+
     pub fn named(word: &str) -> Option<Self> {
         Self::deserialize(serde_json::Value::from(word)).ok()
     }
@@ -152,7 +203,7 @@ impl fmt::Display for Reason {
 }
 
 /// A reason, with the particulars that a person needs to act on it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Note {
     pub reason: Reason,
     #[serde(rename = "message")]
@@ -171,6 +222,22 @@ impl Note {
             }
         }
         notes
+    }
+}
+
+/// Where several notes are listed, the trims come first, in the order of [`TRIMS`], and the rest by name.
+impl Ord for Note {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |note: &Self| TRIMS.iter().position(|trim| *trim == note.reason).unwrap_or(TRIMS.len());
+        (rank(self).cmp(&rank(other)))
+            .then_with(|| self.reason.to_string().cmp(&other.reason.to_string()))
+            .then_with(|| self.detail.cmp(&other.detail))
+    }
+}
+
+impl PartialOrd for Note {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -193,7 +260,7 @@ mod tests {
 
     #[test]
     fn the_manual_explains_every_reason() {
-        let (source, manual) = (include_str!("reason.rs"), include_str!("../../docs/safety.md"));
+        let (source, manual) = (include_str!("reason.rs"), include_str!("../../docs/reasons.md"));
         let variants = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap().0;
         let names: Vec<&str> = variants
             .lines()

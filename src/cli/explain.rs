@@ -13,7 +13,8 @@ use crate::base::resources::{RequestLimit, Resource};
 use crate::base::schedule::Span;
 use crate::clock;
 use crate::model::origins::DEFAULT;
-use crate::plan::explain::{Explanation, HpaTarget, Path, Usage, explain};
+use crate::plan::workload::with_workload;
+use crate::report::explain::{Explanation, HpaTarget, Path, Usage, explain};
 use crate::usage::prometheus;
 
 const LATEST_CHANGES: usize = 3;
@@ -40,11 +41,14 @@ struct Document<'a> {
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let (_, snapshot, workloads) = options.scope.open(Depth::Everything).await?;
+    let (session, snapshot, workloads) = options.scope.open(Depth::Everything).await?;
     let [workload] = workloads.as_slice() else {
         bail!("that names {}; name one, as `{} status` lists them", count(workloads.len(), "workload"), program());
     };
-    let explanation = explain(&snapshot.cluster, &workload.key, clock::now());
+    let observed = snapshot.stored_usage(&session, &workloads).await?.remove(&workload.key.uid).unwrap_or_default();
+    let (key, now) = (&workload.key, clock::now());
+    let explanation = with_workload(&snapshot.cluster, key, |found| explain(found, &key.namespace, &observed, now));
+    let explanation = explanation.ok_or_else(|| anyhow!("cannot explain {workload}: it is no workload"))?;
     let mut explanation = explanation.map_err(|cause| anyhow!("cannot explain {workload}: {cause}"))?;
     let source = explanation.usage_source.take();
     let document = Document {

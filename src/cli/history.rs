@@ -34,7 +34,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     for workload in &workloads {
         match snapshot.workload_size(workload) {
             Some(Ok(status)) => items.extend(status.history.iter().map(|entry| Item { workload, entry })),
-            Some(Err(cause)) => notice(cause),
+            Some(Err(cause)) => notice(cause.to_string()),
             None => {}
         }
     }

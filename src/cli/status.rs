@@ -1,4 +1,4 @@
-//! `podfit status`: one line for each workload, from podfit's records.
+//! `podfit status`: one line for each workload, from the WorkloadSizes.
 
 use std::collections::HashMap;
 
@@ -10,14 +10,13 @@ use serde::Serialize;
 use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{self, BAD, Cell, DOUBTFUL, Format, GOOD, List, Output, Table, age, notice, program};
 use crate::api::MODE_LABEL;
-use crate::api::condition::Condition;
 use crate::api::policy::Mode;
-use crate::api::workload_size::{Phase, Summary, WorkloadSize};
-use crate::base::reason::Reason;
-use crate::base::schedule::Time;
+use crate::api::workload_size::{Phase, WorkloadSize};
 use crate::clock;
 use crate::k8s::describe;
 use crate::model::watched_kind::WatchedKind;
+use crate::plan::workload::with_workload;
+use crate::report::status::Standing;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,15 +33,8 @@ pub struct Options {
 #[serde(rename_all = "camelCase")]
 struct Item {
     workload: NamedWorkload,
-    mode: Mode,
-    phase: Phase,
     #[serde(flatten)]
-    summary: Summary,
-    /// What the reason means for this workload.
-    message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    changed_at: Option<Time>,
-    conditions: Vec<Condition>,
+    standing: Standing,
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
@@ -58,42 +50,18 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     options.output.print(&List { items: &items }, text)
 }
 
-/// A workload with no record is listed only where one is expected, or if it was asked for.
+/// A workload with no WorkloadSize is listed only where one is expected, or if it was asked for.
 fn items(options: &Options, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> Vec<Item> {
-    let item = |workload: &NamedWorkload| {
-        let ceiling = snapshot.cluster.ceiling(&workload.key.namespace);
-        let unrecorded = |phase, reason: Reason, message: &str| Item {
-            workload: workload.clone(),
-            mode: ceiling,
-            phase,
-            summary: Summary { reason: reason.to_string().into(), ..Summary::default() },
-            message: message.into(),
-            changed_at: None,
-            conditions: Vec::new(),
-        };
-        Some(match snapshot.workload_size(workload) {
-            Some(Ok(status)) => {
-                let cause = status.conditions.iter().find(|condition| condition.reason == status.summary.reason);
-                Item {
-                    workload: workload.clone(),
-                    mode: status.mode,
-                    phase: status.phase,
-                    summary: status.summary.clone(),
-                    message: cause.map(|cause| cause.message.to_string()).unwrap_or_default(),
-                    changed_at: status.history.last().map(|entry| entry.at),
-                    conditions: status.conditions.clone(),
-                }
-            }
-            Some(Err(cause)) => unrecorded(Phase::Disabled, Reason::RecordUnreadable, cause),
-            None if ceiling != Mode::Disabled => {
-                let advice = format!("podfit has not looked at it yet; if that lasts, run `{} doctor`", program());
-                unrecorded(Phase::Learning, Reason::NoUsage, &advice)
-            }
-            None if options.scope.names.is_empty() => return None,
-            None => unrecorded(Phase::Disabled, Reason::NotOptedIn, "its namespace has not opted in"),
-        })
+    let is_listed = |workload: &&NamedWorkload| {
+        !options.scope.names.is_empty()
+            || snapshot.cluster.ceiling(&workload.key.namespace) != Mode::Disabled
+            || snapshot.workload_size(workload).is_some()
     };
-    workloads.iter().filter_map(item).collect()
+    let item = |named: &NamedWorkload| {
+        let standing = with_workload(&snapshot.cluster, &named.key, |workload| Standing::of(workload, program()))?;
+        Some(Item { workload: named.clone(), standing })
+    };
+    workloads.iter().filter(is_listed).filter_map(item).collect()
 }
 
 fn nothing_yet(snapshot: &Snapshot) -> String {
@@ -112,7 +80,7 @@ fn table(options: &Options, items: &[Item]) -> Table {
     let always = ["WORKLOAD", "MODE", "PHASE", "CPU", "MEMORY", "PODS", "REASON"].map(|heading| (heading, true));
     let columns = [("NAMESPACE", options.scope.all_namespaces)].into_iter().chain(always);
     let mut table = Table::new(columns.chain([("CHANGED", is_wide), ("MESSAGE", is_wide)]));
-    for Item { workload, mode, phase, summary, message, changed_at, .. } in items {
+    for Item { workload, standing: Standing { mode, phase, summary, message, changed_at, .. } } in items {
         let colour = match phase {
             Phase::Settled | Phase::Recommended => GOOD,
             Phase::Reverting => BAD,
@@ -134,7 +102,7 @@ fn table(options: &Options, items: &[Item]) -> Table {
     table
 }
 
-/// Follows the records alone, and reads the rest again only when a record names a workload that is new.
+/// Follows the WorkloadSizes alone, and reads the rest again only when one names a workload that is new.
 async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, first: Vec<Item>) -> anyhow::Result<()> {
     let (client, resource) = (session.api_server.client(), ApiResource::erase::<WorkloadSize>(&()));
     let workload_sizes: Api<DynamicObject> = match options.scope.namespace(session) {

@@ -110,7 +110,7 @@ fn annotations(
 }
 
 fn is_paused_by_policy(snapshot: &Snapshot, workload: &NamedWorkload) -> bool {
-    crate::plan::settings_of(&snapshot.cluster, &workload.key, |settings| settings.is_paused).unwrap_or(false)
+    crate::plan::workload::settings_of(&snapshot.cluster, &workload.key, |settings| settings.is_paused).unwrap_or(false)
 }
 
 pub async fn annotate(

@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use super::connect::{NamedWorkload, Session, Snapshot};
 use super::output::progress;
-use crate::base::schedule::{Span, Time};
+use crate::base::schedule::Time;
 use crate::clock;
-use crate::model::meta::{BuiltIn, ObjectId, Uid};
+use crate::model::meta::{ObjectId, Uid};
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
-use crate::plan::memory::WorkloadState;
-use crate::plan::preview::{Evidence, Preview, preview};
+use crate::plan::observed::WorkloadState;
+use crate::plan::target::recommendation::stale_since;
 use crate::recommend::LearnedUsage;
+use crate::report::preview::{Evidence, Preview, preview};
 use crate::usage::prometheus::{Connection, Prometheus, Service};
 
 const MOST_CANDIDATES: usize = 8;
@@ -60,8 +61,15 @@ pub struct UsageByWorkload {
     pub prometheus: Option<String>,
     /// Why one that was found went unused.
     pub passed_over: Option<String>,
-    usage: HashMap<Uid, (Source, WorkloadState)>,
+    usage: HashMap<Uid, KnownUsage>,
     nothing: WorkloadState,
+}
+
+struct KnownUsage {
+    source: Source,
+    state: WorkloadState,
+    /// A checkpoint outlives the podfit that kept it. Any other source then takes its place.
+    is_stale: bool,
 }
 
 impl UsageByWorkload {
@@ -76,7 +84,7 @@ impl UsageByWorkload {
         }
     }
 
-    /// Reads podfit's records and Prometheus. For each container the longer history wins, as in the server.
+    /// Reads podfit's checkpoints and Prometheus. For each container the longer history wins, as in the server.
     pub async fn take(
         options: &Options,
         session: &Session,
@@ -87,15 +95,15 @@ impl UsageByWorkload {
         if snapshot.unreadable.contains(&WatchedKind::Hpas) {
             snapshot.cluster.health.insert(WatchedKind::Hpas, WatchHealth::Failing("you have no permission".into()));
         }
+        let mut stored = snapshot.stored_usage(session, workloads).await?;
         let mut usage_by_workload = Self::without_usage(snapshot, clock::now());
         for workload in workloads {
-            let stored = usage_by_workload
-                .snapshot
-                .workload_size(workload)
-                .and_then(|status| LearnedUsage::decode(&status.ok()?.usage).ok());
-            usage_by_workload.add(Source::Record, stored.map(|learned| (workload.key.uid.clone(), learned)));
-            if let Some((_, memory)) = usage_by_workload.usage.get_mut(&workload.key.uid) {
-                memory.usage_fault = staleness(&memory.learned, &workload.id, usage_by_workload.now);
+            if let Some(state) = stored.remove(&workload.key.uid)
+                && state.learned.newest().is_some()
+            {
+                let is_stale = stale_since(&state.learned, &workload.id, usage_by_workload.now).is_some();
+                let known = KnownUsage { source: Source::Record, state, is_stale };
+                usage_by_workload.usage.insert(workload.key.uid.clone(), known);
             }
         }
         if let Some(prometheus) = usage_by_workload.connect(options, session).await? {
@@ -106,25 +114,29 @@ impl UsageByWorkload {
 
     pub fn add(&mut self, source: Source, usage: impl IntoIterator<Item = (Uid, LearnedUsage)>) {
         for (workload, learned) in usage.into_iter().filter(|(_, learned)| learned.newest().is_some()) {
-            let (known_from, memory) = self.usage.entry(workload).or_insert_with(|| (source, WorkloadState::default()));
-            if memory.usage_fault.take().is_some() {
-                (*known_from, memory.learned) = (source, learned);
-            } else if source == Source::Prometheus {
-                let before = memory.learned.newest();
-                memory.learned.adopt(learned);
-                *known_from = if memory.learned.newest() == before { *known_from } else { source };
+            let nothing = || KnownUsage { source, state: WorkloadState::default(), is_stale: false };
+            let known = self.usage.entry(workload).or_insert_with(nothing);
+            if known.is_stale {
+                *known = nothing();
+            }
+            if source == Source::Prometheus {
+                let before = known.state.learned.newest();
+                known.state.learned.adopt(learned);
+                if known.state.learned.newest() != before {
+                    known.source = source;
+                }
             } else {
-                memory.learned = learned;
+                known.state.learned = learned;
             }
         }
     }
 
     pub fn source(&self, workload: &NamedWorkload) -> Option<Source> {
-        self.usage.get(&workload.key.uid).map(|(source, _)| *source)
+        self.usage.get(&workload.key.uid).map(|known| known.source)
     }
 
     pub fn memory(&self, workload: &NamedWorkload) -> &WorkloadState {
-        self.usage.get(&workload.key.uid).map_or(&self.nothing, |(_, memory)| memory)
+        self.usage.get(&workload.key.uid).map_or(&self.nothing, |known| &known.state)
     }
 
     pub fn preview(&self, workload: &NamedWorkload, evidence: Evidence) -> Option<Preview> {
@@ -183,33 +195,5 @@ impl UsageByWorkload {
         self.add(Source::Prometheus, all.into_iter().flatten());
         self.prometheus = Some(name);
         Ok(())
-    }
-}
-
-/// A record outlives the podfit that kept it, and usage from long ago must lower nothing.
-fn staleness(learned: &LearnedUsage, workload: &ObjectId, now: Time) -> Option<String> {
-    let longest = Span::days(if workload.built_in() == Some(BuiltIn::CronJob) { 8 } else { 1 });
-    let newest = learned.newest().filter(|newest| now - *newest > longest)?;
-    Some(format!("podfit's record has no usage since {newest}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde::Deserialize;
-
-    use super::*;
-    use crate::base::resources::Resource;
-    use crate::recommend::Observation;
-
-    #[test]
-    fn a_record_goes_stale_after_a_day_and_a_weekly_jobs_does_not() {
-        let mut learned = LearnedUsage::default();
-        learned.observe("app", Observation { resource: Resource::Cpu, at: Time(0), usage: 1.0, started: None });
-        let is_stale = |(api_version, kind): (&str, &str), days| {
-            let id = ObjectId::deserialize(serde_json::json!({"apiVersion": api_version, "kind": kind})).unwrap();
-            staleness(&learned, &id, Time(0) + Span::days(days)).is_some()
-        };
-        assert_eq!([1, 2].map(|days| is_stale(("apps/v1", "Deployment"), days)), [false, true]);
-        assert_eq!([7, 9].map(|days| is_stale(("batch/v1", "CronJob"), days)), [false, true]);
     }
 }

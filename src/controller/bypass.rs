@@ -8,7 +8,8 @@ use crate::model::meta::{Meta, Uid};
 use crate::model::pod::Pod;
 use crate::model::spec::PodTemplate;
 use crate::model::workload_size::workload_size_name;
-use crate::plan::{Arrival, admit};
+use crate::plan::admission::admit;
+use crate::plan::admission::new_pod::Arrival;
 
 /// A new leader judges every pod afresh, and should not report last week's again.
 const RECENT: Span = Span::hours(1);

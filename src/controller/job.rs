@@ -1,146 +1,115 @@
-//! Carries out one plan: the record first, so that a restart at any later point finds out what was meant.
+//! Carries out one plan: the WorkloadSize before any action, so that a restart at any later point finds out what was
+//! meant.
 
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::{Context, pod};
-use crate::api::API_VERSION;
+use super::context::{Context, Job};
+use super::pod::{self, Finding};
 use crate::base::reason::Note;
-use crate::base::schedule::Time;
 use crate::index::Origin;
+use crate::k8s::Error;
+use crate::k8s::checkpoints::{self, Saved};
+use crate::k8s::owned_object::{OwnedObject, reference_to};
 use crate::k8s::persist::{Persist, Standing};
-use crate::k8s::{Error, Write, path};
 use crate::model::cluster_state::WorkloadKey;
-use crate::model::meta::ObjectId;
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::refusal::Refusal;
-use crate::plan::{Action, Plan, Resize, Save};
+use crate::plan::actions::{Action, Save};
+use crate::plan::observed::checkpoint::SaveCheckpoint;
+use crate::plan::reconcile::Plan;
 
 const PARALLEL_ACTIONS: usize = 8;
 
+/// What a job has found.
 #[derive(Default)]
 pub struct Report {
-    pub findings: Vec<Finding>,
+    pub pods: Vec<Finding>,
+    /// How the persist with this id stands.
+    pub persist: Option<(String, Standing)>,
+    pub persist_refusals: Vec<Note>,
+    /// The outcome is `None` if the write failed.
+    pub checkpoint: Option<(SaveCheckpoint, Option<Saved>)>,
     /// Something went wrong that is worth trying again, after a pause.
     pub has_failed: bool,
-}
-
-pub enum Finding {
-    Resized(Box<Resize>),
-    Refused(Box<Resize>, Refusal),
-    RestartRefused(Note),
-    Evicted(Note),
-    EvictionRefused(Note),
-    PersistStepRefused(Note),
-    PersistWaits(Time),
-    PersistEnded(String, Result<(), Note>),
-}
-
-/// The workload that a job is for.
-#[derive(Clone, Copy)]
-pub struct Job<'a> {
-    pub context: &'a Context,
-    pub namespace: &'a str,
-    pub workload: &'a ObjectId,
-}
-
-impl Job<'_> {
-    pub fn announce(&self, note: Note) {
-        self.context.metrics.count_action(note.reason);
-        self.context.events.publish(self.namespace, self.workload, note);
-    }
 }
 
 pub async fn run(context: &Context, key: &WorkloadKey, plan: Plan) -> Report {
     let job = Job { context, namespace: &key.namespace, workload: &plan.workload };
     let mut report = Report::default();
-    let mut fail = |step: &str, error: Error| {
-        report.has_failed = true;
-        // Losing a race is routine, and so is a namespace on its way out.
-        match error.code() {
-            Some(404 | 409) => {
-                tracing::debug!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}")
-            }
-            _ if error.to_string().contains("being terminated") => {}
-            _ => tracing::warn!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}"),
-        }
-    };
+    // A checkpoint that cannot be written must not keep a pod from its resize, so it is no failure of the job.
+    if let Some(save) = plan.checkpoint {
+        let saved = checkpoints::save(&context.api_server, job.namespace, job.workload, &save).await;
+        report.checkpoint = Some((save, saved.inspect_err(|error| log(job, "store the UsageCheckpoint", error)).ok()));
+    }
     if let Some(save) = &plan.save
         && let Err(error) = store(job, save).await
     {
-        fail("store the WorkloadSize", error);
-        return report;
+        log(job, "store the WorkloadSize", &error);
+        return Report { has_failed: true, ..report };
     }
-    plan.news.into_iter().for_each(|note| job.announce(note));
+    plan.events.into_iter().for_each(|event| job.record_event(event));
 
-    let actions = plan.actions.into_iter().map(|action| async move {
-        let mut findings = Vec::new();
-        let outcome = match action {
-            Action::Resize(resize) => pod::resize(job, resize).await.map_err(|error| ("resize a pod", error)),
-            Action::Evict { pod, uid, why } => {
-                pod::evict(job, &pod, &uid, why).await.map_err(|error| ("evict a pod", error))
-            }
-            Action::Persist { open, declared, may_begin } => {
-                let (api_server, index) = (&context.api_server, Some(&*context.index));
-                let (namespace, workload, declared) = (job.namespace, job.workload, &declared);
-                let mut refusals = Vec::new();
-                let standing = Persist { api_server, index, namespace, workload, open: &open, declared, may_begin }
-                    .run(&mut refusals)
-                    .await;
-                findings.extend(refusals.into_iter().map(Finding::PersistStepRefused));
-                standing.map_err(|error| ("persist", error)).map(|standing| match standing {
-                    Standing::Waits(deadline) => Finding::PersistWaits(deadline),
-                    Standing::Ended(outcome) => Finding::PersistEnded(open.id, outcome),
-                })
-            }
-        };
-        (findings, outcome)
-    });
-    let mut all = Vec::new();
-    for (findings, outcome) in stream::iter(actions).buffer_unordered(PARALLEL_ACTIONS).collect::<Vec<_>>().await {
-        all.extend(findings);
-        all.extend(outcome.map_err(|(step, error)| fail(step, error)));
+    let mut actions = stream::iter(plan.actions).map(|action| act(job, action)).buffer_unordered(PARALLEL_ACTIONS);
+    while let Some(part) = actions.next().await {
+        report.pods.extend(part.pods);
+        report.persist = report.persist.or(part.persist);
+        report.persist_refusals.extend(part.persist_refusals);
+        report.has_failed |= part.has_failed;
     }
-    Report { findings: all, ..report }
+    report
+}
+
+async fn act(job: Job<'_>, action: Action) -> Report {
+    let mut report = Report::default();
+    let (step, outcome) = match action {
+        Action::Resize(resize) => {
+            ("resize a pod", pod::resize(job, resize).await.map(|finding| report.pods.push(finding)))
+        }
+        Action::Evict { pod, uid, why } => {
+            ("evict a pod", pod::evict(job, &pod, &uid, why).await.map(|finding| report.pods.push(finding)))
+        }
+        Action::Persist { open, declared, may_begin } => {
+            let Job { context, namespace, workload } = job;
+            let (api_server, index) = (&context.api_server, Some(&*context.index));
+            let persist =
+                Persist { api_server, index, namespace, workload, open: &open, declared: &declared, may_begin };
+            let standing = persist.run(&mut report.persist_refusals).await;
+            ("persist", standing.map(|standing| report.persist = Some((open.id, standing))))
+        }
+    };
+    if let Err(error) = outcome {
+        log(job, step, &error);
+        report.has_failed = true;
+    }
+    report
+}
+
+fn log(job: Job<'_>, step: &str, error: &Error) {
+    // Losing a race is routine, and so is a namespace on its way out.
+    match error.code() {
+        Some(404 | 409) => {
+            tracing::debug!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}")
+        }
+        _ if error.to_string().contains("being terminated") => {}
+        _ => tracing::warn!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}"),
+    }
 }
 
 async fn store(job: Job<'_>, save: &Save) -> Result<(), Error> {
     let Job { context, namespace, workload } = job;
-    let reference =
-        json!({"apiVersion": workload.api_version, "kind": workload.kind, "name": workload.name, "uid": workload.uid});
-    let mut workload_size = json!({
-        "apiVersion": API_VERSION,
-        "kind": "WorkloadSize",
-        "metadata": {"name": save.name, "ownerReferences": [reference]},
-        "spec": {"workload": reference},
-        "status": save.status,
-    });
-    let reply = match &save.replaces {
-        None => {
-            context
-                .api_server
-                .write(Write::Create, &path(API_VERSION, Some(namespace), &["workloadsizes"]), &workload_size)
-                .await
+    let object =
+        OwnedObject { kind: "WorkloadSize", plural: "workloadsizes", namespace, name: &save.name, owner: workload };
+    let fields = [("spec", json!({"workload": reference_to(workload)})), ("status", json!(save.status))];
+    match object.write(&context.api_server, save.replaces.as_deref(), fields).await {
+        Ok(stored) => {
+            context.index.apply(&WatchedKind::WorkloadSizes, &stored, Origin::Reply);
+            Ok(())
         }
-        Some(version) => {
-            // A patch, so that labels and annotations that others have added stay.
-            let mut set = |pointer: &str| json!({"op": "add", "path": pointer, "value": workload_size.pointer_mut(pointer).map(serde_json::Value::take)});
-            let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
-            let patch = json!([guard, set("/metadata/ownerReferences"), set("/spec"), set("/status")]);
-            context
-                .api_server
-                .write(Write::JsonPatch, &path(API_VERSION, Some(namespace), &["workloadsizes", &save.name]), &patch)
-                .await
-        }
-    };
-    match reply {
-        Ok(stored) => drop(context.index.apply(&WatchedKind::WorkloadSizes, &stored, Origin::Reply)),
         Err(error) => {
             if error.code() == Some(404) {
                 context.index.remove(&WatchedKind::WorkloadSizes, &(namespace.into(), save.name.clone()), |_| true);
             }
-            return Err(error);
+            Err(error)
         }
     }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::job::{Finding, Job};
+use super::context::Job;
 use crate::api::selector::{Labels, Selector};
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Span;
@@ -13,15 +13,24 @@ use crate::model::autoscaler::items;
 use crate::model::spec::PodSpec;
 use crate::model::watched_kind::WatchedKind;
 use crate::patch;
-use crate::plan::Resize;
+use crate::plan::actions::Resize;
 use crate::plan::refusal::{self, Refusal};
+
+/// What became of one resize or eviction.
+pub enum Finding {
+    Resized(Box<Resize>),
+    Refused(Box<Resize>, Refusal),
+    RestartRefused(Note),
+    Evicted(Note),
+    EvictionRefused(Note),
+}
 
 /// An error is a fault of the moment, to be tried again.
 pub async fn resize(job: Job<'_>, resize: Box<Resize>) -> Result<Finding, Error> {
     match attempt(job, &resize).await {
         Ok(Ok(())) => {
             if resize.before != resize.after {
-                job.announce(resize.stuck.clone().unwrap_or_else(|| resize.why.clone()));
+                job.record_event(resize.stuck.clone().unwrap_or_else(|| resize.why.clone()));
             }
             Ok(Finding::Resized(resize))
         }

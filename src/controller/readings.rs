@@ -1,13 +1,13 @@
 //! Hands each measurement to the workload that it is about.
 
-use super::Reconciler;
+use super::reconciler::Reconciler;
 use super::workqueue::Lane;
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::workload_size::workload_size_name;
-use crate::plan::memory::WorkloadState;
+use crate::plan::observed::WorkloadState;
 use crate::usage::prometheus::Point;
 use crate::usage::{Measure, NodeUsage, Reading, Sample};
 
@@ -16,6 +16,7 @@ const CLOCK_SKEW: Span = Span::minutes(5);
 
 impl Reconciler {
     pub(super) fn take(&mut self, reading: Reading) {
+        self.note_freshness(&reading);
         match reading {
             Reading::Samples(samples) => {
                 let now = clock::now();
@@ -24,23 +25,25 @@ impl Reconciler {
                 }
             }
             Reading::History(key, history) => {
-                if let Some(memory) = self.restored_memory(&key) {
-                    memory.set_usage_fault(history.as_ref().err());
-                    let is_read = history.map(|history| memory.learned.adopt(history)).is_ok();
-                    self.workloads.entry(key.clone()).and_modify(|tracked| tracked.has_history |= is_read);
+                if let Some(state) = self.state_of(&key) {
+                    state.set_usage_fault(history.as_ref().err());
+                    if let Ok(history) = history {
+                        state.learned.adopt(history);
+                    }
                     self.queue.push_to(Lane::Routine, key);
                 }
             }
             Reading::Recent(key, points) => {
-                let Some(memory) = self.restored_memory(&key) else { return };
-                let is_news = memory.set_usage_fault(points.as_ref().err());
+                let Some(state) = self.state_of(&key) else { return };
+                let has_fault_changed = state.set_usage_fault(points.as_ref().err());
                 let points = points.unwrap_or_default();
                 for point in &points {
                     self.take_point(&key, point);
                 }
-                let needed = self.workloads.get_mut(&key).and_then(|tracked| tracked.pass_needed(clock::now()));
+                let needed = self.workloads.get_mut(&key).and_then(|tracked| tracked.lane_after_samples(clock::now()));
                 // A source that fails does so for every workload at once.
-                if let Some(lane) = needed.filter(|_| !points.is_empty()).or(is_news.then_some(Lane::Routine)) {
+                if let Some(lane) = needed.filter(|_| !points.is_empty()).or(has_fault_changed.then_some(Lane::Routine))
+                {
                     self.queue.push_to(lane, key);
                 }
             }
@@ -51,22 +54,32 @@ impl Reconciler {
             }
             Reading::Guardrail(key, name, reading) => {
                 if let Some(tracked) = self.workloads.get_mut(&key) {
-                    tracked.memory.guardrails.insert(name, reading);
+                    tracked.state.guardrails.insert(name, reading);
                     self.queue.push(key);
                 }
             }
         }
     }
 
-    /// After a restart, history can arrive before the workload's first pass.
-    fn restored_memory(&mut self, key: &WorkloadKey) -> Option<&mut WorkloadState> {
+    fn note_freshness(&self, reading: &Reading) {
+        let newest = match reading {
+            Reading::Samples(samples) => samples.iter().map(|sample| sample.at).max(),
+            Reading::Recent(_, Ok(points)) => points.iter().map(|point| point.at).max(),
+            _ => None,
+        };
+        let gauge = &self.context.metrics.usage_timestamp;
+        gauge.set(gauge.get().max(newest.unwrap_or_default().min(clock::now()).0));
+    }
+
+    /// After a restart, history can arrive before the workload's first reconcile.
+    fn state_of(&mut self, key: &WorkloadKey) -> Option<&mut WorkloadState> {
         let cluster = self.context.index.cluster();
         let namespace_state = cluster.namespaces.get(&key.namespace)?;
         let workload_size =
             namespace_state.workload_sizes.get(&workload_size_name(&namespace_state.controller(&key.uid)?.id))?;
-        let memory = &mut self.workloads.entry(key.clone()).or_default().memory;
-        memory.restore(Some(workload_size.status.as_ref().ok()?)).ok()?;
-        Some(memory)
+        let state = &mut self.workloads.entry(key.clone()).or_default().state;
+        state.load_inline_usage(workload_size.status.as_ref().ok()?).ok()?;
+        Some(state)
     }
 
     /// A point arrives late, so its pod may have finished or be gone. There is still as much to learn from it.
@@ -75,14 +88,14 @@ impl Reconciler {
         let cluster = self.context.index.cluster();
         let pod = uid.and_then(|uid| cluster.namespaces.get(&key.namespace)?.pod(&uid));
         let running = pod.filter(|pod| pod.is_active() && pod.created <= point.at);
-        let memory = &mut self.workloads.get_mut(key)?.memory;
+        let state = &mut self.workloads.get_mut(key)?.state;
         if let Some((pod, share)) = running.zip(point.throttled) {
-            memory.observe_throttling(pod, &point.container, point.at, share);
+            state.observe_throttling(pod, &point.container, point.at, share);
         }
         for resource in Resource::ALL {
             match (running, point.usage[resource], point.observation(resource)) {
-                (Some(pod), Some(usage), _) => memory.observe(pod, &point.container, resource, point.at, usage),
-                (None, _, Some(observation)) => memory.learn(&point.container, observation),
+                (Some(pod), Some(usage), _) => state.observe(pod, &point.container, resource, point.at, usage),
+                (None, _, Some(observation)) => state.learn(&point.container, observation),
                 _ => {}
             }
         }
@@ -91,11 +104,11 @@ impl Reconciler {
 
     fn take_node_usage(&mut self, seen: NodeUsage) -> Option<()> {
         let index = self.context.index.clone();
-        self.restored_memory(&seen.workload)?;
+        self.state_of(&seen.workload)?;
         let cluster = index.cluster();
         let pod = cluster.namespaces.get(&seen.workload.namespace)?.pod(&seen.pod)?;
-        let memory = &mut self.workloads.get_mut(&seen.workload)?.memory;
-        memory.observe_node(pod, &seen.container, &seen.usage, clock::now()).then(|| self.queue.push(seen.workload))
+        let state = &mut self.workloads.get_mut(&seen.workload)?.state;
+        state.observe_node(pod, &seen.container, &seen.usage, clock::now()).then(|| self.queue.push(seen.workload))
     }
 
     /// They are all about one pod, at one time.
@@ -114,15 +127,15 @@ impl Reconciler {
             uid: namespace_state.workload_of(&pod.owner.as_ref()?.uid).clone(),
         };
         let tracked = self.workloads.get_mut(&key)?;
-        let memory = &mut tracked.memory;
+        let state = &mut tracked.state;
         for Sample { container, at, measure, .. } in samples {
             match *measure {
                 // A running container always has some memory, so zero is a source that has not measured it yet.
                 Measure::Usage(Resource::Memory, bytes) if bytes <= 0.0 => {}
-                Measure::Usage(resource, usage) => memory.observe(pod, container, resource, *at, usage),
-                Measure::Throttling(share) => memory.observe_throttling(pod, container, *at, share),
+                Measure::Usage(resource, usage) => state.observe(pod, container, resource, *at, usage),
+                Measure::Throttling(share) => state.observe_throttling(pod, container, *at, share),
             }
         }
-        tracked.pass_needed(now).map(|lane| self.queue.push_to(lane, key))
+        tracked.lane_after_samples(now).map(|lane| self.queue.push_to(lane, key))
     }
 }

@@ -1,5 +1,5 @@
-//! The shared copy of the world. Watches and the replies to podfit's own writes feed it, and it tells the resizer
-//! what they touched.
+//! The index: this replica's copy of the cluster. Watches and the replies to podfit's own writes keep it current. With
+//! each change it updates what is published for the webhook, and tells the controller which workloads to reconcile.
 
 mod store;
 #[cfg(test)]
@@ -7,16 +7,17 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
+use crate::clock;
 use crate::model::cluster_state::{ClusterState, Touched};
 use crate::model::controller::Controller;
 use crate::model::meta::{Meta, Uid};
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
-use crate::model::workload_size::StoredWorkloadSize;
+use crate::plan::admission::published::{Published, Update};
 use store::Store;
 
 /// An object's namespace and name.
@@ -24,6 +25,7 @@ pub type Name = (String, String);
 
 pub struct Index {
     store: RwLock<Store>,
+    published: RwLock<Published>,
     /// `None` while nobody reads it, as on a replica that does not lead.
     touched: Mutex<Option<BTreeSet<Touched>>>,
     has_touched: Notify,
@@ -43,14 +45,29 @@ pub enum Origin {
 }
 
 impl Index {
+    #[cfg(any(test, fuzzing))]
     pub fn new(cluster: ClusterState) -> Self {
-        let store = RwLock::new(Store::new(cluster, false));
-        Self { store, touched: Mutex::default(), has_touched: Notify::new(), structure: watch::Sender::new(()) }
+        Self::with_store(Store::new(cluster, false))
     }
 
     /// An index that keeps only outlines of the pods and controllers in namespaces that have not opted in.
     pub fn sparing(cluster: ClusterState) -> Self {
-        Self { store: RwLock::new(Store::new(cluster, true)), ..Self::new(ClusterState::default()) }
+        Self::with_store(Store::new(cluster, true))
+    }
+
+    fn with_store(store: Store) -> Self {
+        Self {
+            published: RwLock::new(Published::new(&store.cluster)),
+            store: RwLock::new(store),
+            touched: Mutex::default(),
+            has_touched: Notify::new(),
+            structure: watch::Sender::new(()),
+        }
+    }
+
+    /// What the webhook reads. The planner never takes this lock, and a change holds it only to swap entries.
+    pub fn published(&self) -> RwLockReadGuard<'_, Published> {
+        self.published.read()
     }
 
     pub fn cluster(&self) -> MappedRwLockReadGuard<'_, ClusterState> {
@@ -68,8 +85,7 @@ impl Index {
         let is_stale = self.store.read().is_stale(watched_kind, &meta, origin);
         if !is_stale {
             let digest = watched_kind.digest(&meta, Some(object));
-            let touched = self.store.write().apply(watched_kind, &meta, digest, origin);
-            self.touch(touched);
+            self.change(&meta.namespace, |store| store.apply(watched_kind, &meta, digest, origin));
         }
         Some((meta.namespace, meta.name))
     }
@@ -81,12 +97,10 @@ impl Index {
     }
 
     pub fn remove(&self, watched_kind: &WatchedKind, (namespace, name): &Name, is_meant: impl FnOnce(&str) -> bool) {
-        let mut store = self.store.write();
-        if store.uid(watched_kind, namespace, name).is_none_or(|uid| is_meant(uid)) {
-            let touched = store.remove(watched_kind, namespace, name);
-            drop(store);
-            self.touch(touched);
-        }
+        self.change(namespace, |store| {
+            let is_there = store.uid(watched_kind, namespace, name).is_none_or(|uid| is_meant(uid));
+            if is_there { store.remove(watched_kind, namespace, name) } else { Vec::new() }
+        });
     }
 
     pub fn begin_list(&self, watched_kind: &WatchedKind) {
@@ -99,7 +113,7 @@ impl Index {
         gone.iter().for_each(|name| self.remove(watched_kind, name, |_| true));
     }
 
-    /// The feeds to list, each in one namespace, because outlines there are no longer enough.
+    /// The kinds to list, each in one namespace, because outlines there are no longer enough.
     pub fn unfilled(&self) -> Vec<(WatchedKind, String)> {
         self.store.read().unfilled()
     }
@@ -121,31 +135,31 @@ impl Index {
         }
     }
 
-    /// Changes a record in a way that bears on no plan.
-    pub fn adjust_record(&self, namespace: &str, name: &str, change: impl FnOnce(&mut StoredWorkloadSize)) {
-        let mut store = self.store.write();
-        if let Some(workload_size) =
-            store.cluster.namespaces.get_mut(namespace).and_then(|own| own.workload_sizes.get_mut(name))
-        {
-            change(workload_size);
-        }
-    }
-
-    /// Returns whether that is news.
+    /// Returns whether it has changed.
     pub fn set_health(&self, watched_kind: &WatchedKind, health: WatchHealth) -> bool {
         self.update(|cluster| cluster.health.insert(watched_kind.clone(), health.clone()) != Some(health))
     }
 
     /// Makes a change that may bear on every workload. `change` returns whether it changed anything.
     pub fn update(&self, change: impl FnOnce(&mut ClusterState) -> bool) -> bool {
-        let is_changed = change(&mut self.store.write().cluster);
-        if is_changed {
-            self.touch(vec![Touched::Everything, Touched::Structure]);
-        }
+        let mut is_changed = false;
+        self.change("", |store| {
+            is_changed = change(&mut store.cluster);
+            if is_changed { vec![Touched::Everything, Touched::Structure] } else { Vec::new() }
+        });
         is_changed
     }
 
-    fn touch(&self, touched: Vec<Touched>) {
+    /// Every change goes through here. `change` is about objects in `namespace`, and returns what it has touched.
+    fn change(&self, namespace: &str, change: impl FnOnce(&mut Store) -> Vec<Touched>) {
+        let mut store = self.store.write();
+        let touched = change(&mut store);
+        let nodes = store.cluster.nodes.take_changed();
+        // Other changes go on waiting, so updates are published in their order.
+        let store = RwLockWriteGuard::downgrade(store);
+        let update = Update::after(&store.cluster, namespace, &touched, &nodes, clock::now());
+        let _replaced = self.published.write().apply(update);
+        drop(store);
         for what in touched {
             if what == Touched::Structure {
                 self.structure.send_replace(());
@@ -161,7 +175,7 @@ impl Index {
         Touches(self)
     }
 
-    /// Signals each change to namespaces, policies or the health of a feed, and to the labels and owners of controllers.
+    /// Signals each change to namespaces, policies or the health of a watch, and to the labels and owners of controllers.
     pub fn structure(&self) -> watch::Receiver<()> {
         self.structure.subscribe()
     }

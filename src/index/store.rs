@@ -1,4 +1,4 @@
-//! Which version of each object the world has, and whether whole or in outline.
+//! Which version of each object the index has, and whether whole or in outline.
 //!
 //! Of a pod in a namespace that podfit has no business in, a sparing store keeps only what it takes of its node, and of
 //! a controller there only that it exists. Should podfit come to have business there, the namespace waits until each
@@ -18,7 +18,7 @@ type Shelf = HashMap<Box<str>, Known>;
 pub struct Store {
     pub cluster: ClusterState,
     is_sparing: bool,
-    /// By feed, namespace and name.
+    /// By kind, namespace and name.
     known: HashMap<WatchedKind, HashMap<Box<str>, Shelf>>,
 }
 
@@ -55,7 +55,7 @@ impl Store {
         }
     }
 
-    /// A namespace that has lost its label still has records, and work of podfit's that may need undoing.
+    /// A namespace that has lost its label still has WorkloadSizes, and work of podfit's that may need reverting.
     fn has_business_in(&self, namespace: &str) -> bool {
         self.cluster.ceiling(namespace) != Mode::Disabled
             || namespace == self.cluster.own_namespace
@@ -67,7 +67,8 @@ impl Store {
     }
 
     pub fn needs_filling(&self, namespace: &str) -> bool {
-        self.cluster.namespaces.get(namespace).is_some_and(|own| own.outlines > 0) && self.has_business_in(namespace)
+        self.cluster.namespaces.get(namespace).is_some_and(|state| state.outlines > 0)
+            && self.has_business_in(namespace)
     }
 
     /// The lists that would fill in every outline that needs it.
@@ -87,10 +88,6 @@ impl Store {
         match (origin, self.get(watched_kind, &meta.namespace, &meta.name)) {
             (Origin::List, _) | (Origin::Watch, None) => false,
             (Origin::Reply, None) => *watched_kind != WatchedKind::WorkloadSizes,
-            // A new leader reads every record again, and needs the usage that an earlier tenure had been lent.
-            (Origin::Reply, Some(old)) if *watched_kind == WatchedKind::WorkloadSizes => {
-                version != 0 && version < old.version
-            }
             (Origin::Watch | Origin::Reply, Some(old)) => version != 0 && version <= old.version,
             (Origin::Filling, None | Some(Known { form: Form::Whole(_), .. })) => true,
             (Origin::Filling, Some(old)) => version < old.version,

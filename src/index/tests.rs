@@ -83,15 +83,3 @@ fn a_list_removes_what_it_does_not_include_and_is_believed_after_a_restore() {
         assert_eq!(state(&index), (is_opted_in.into(), 7));
     }
 }
-
-#[test]
-fn reading_a_record_again_brings_back_the_usage_that_was_lent() {
-    let metadata = json!({"namespace": "shop", "name": "r", "resourceVersion": "5"});
-    let (index, workload_size) = (index(), json!({"metadata": metadata, "status": {"usage": "1:AAA"}}));
-    let has_usage = || index.cluster().namespaces["shop"].workload_sizes["r"].has_usage();
-    index.apply(&WatchedKind::WorkloadSizes, &workload_size, Origin::List);
-    index.adjust_record("shop", "r", StoredWorkloadSize::lend_usage);
-    assert!(!has_usage());
-    index.apply(&WatchedKind::WorkloadSizes, &workload_size, Origin::Reply);
-    assert!(has_usage());
-}

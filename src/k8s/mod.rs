@@ -1,11 +1,13 @@
 //! Talking to the API server: calls with deadlines, discovery, watches, Events and leader election.
 
+pub mod checkpoints;
 mod connection;
 pub mod discovery;
 pub mod events;
 mod items;
 pub mod lease;
 mod list;
+pub mod owned_object;
 pub mod persist;
 pub mod single;
 pub mod watch;

@@ -15,7 +15,7 @@ use crate::model::autoscaler::items;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::pod::REVISION_LABEL;
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::persist_steps::{Situation, Step};
+use crate::plan::persist::steps::{Situation, Step};
 
 /// A whole persist with its undoing takes fewer. Beyond this something is fighting back, and the job pauses.
 const MOST_STEPS: usize = 16;

@@ -1,6 +1,7 @@
-//! The whole cluster as last seen. Applying a digest says which workloads may need a fresh look.
+//! The whole cluster as last seen. Applying a digest says which workloads may need a reconcile.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smol_str::SmolStr;
@@ -25,9 +26,9 @@ pub struct ClusterState {
     pub lacks_webhook: bool,
     pub features: Features,
     pub nodes: Nodes,
-    pub cluster_policies: BTreeMap<String, Policy>,
+    pub cluster_policies: BTreeMap<String, Arc<Policy>>,
     pub namespaces: HashMap<SmolStr, NamespaceState>,
-    /// A feed is missing here until its first list has ended, one way or the other.
+    /// A kind is missing here until its first list has ended, one way or the other.
     pub health: BTreeMap<WatchedKind, WatchHealth>,
     /// The pods whose resize by podfit the kubelet has not confirmed, and when each was made.
     pub resizes_in_flight: HashMap<Uid, Time>,
@@ -77,7 +78,7 @@ impl ClusterState {
 
     /// Whether every first list has ended, and those that podfit cannot work without have succeeded.
     pub fn has_synced(&self) -> bool {
-        // Every review asks, and counting is quicker than looking each feed up.
+        // Every change asks, and counting is quicker than looking each kind up.
         self.health.keys().filter(|watched_kind| !matches!(watched_kind, WatchedKind::Custom { .. })).count()
             == WatchedKind::standard().count()
     }
@@ -88,25 +89,33 @@ impl ClusterState {
 
     /// Every policy that could apply in a namespace.
     pub fn policies_in<'a>(&'a self, namespace_state: &'a NamespaceState) -> impl Iterator<Item = &'a Policy> {
-        namespace_state.policies.values().chain(self.cluster_policies_in(namespace_state))
+        namespace_state.policies.values().chain(self.cluster_policies_in(namespace_state).map(Arc::as_ref))
     }
 
-    /// The policies that apply to one workload, in no order.
+    /// The policies that apply to one workload, best first.
     pub fn policies_of<'a>(
         &'a self,
         namespace_state: &'a NamespaceState,
         workload: &ObjectId,
         labels: &Labels,
-    ) -> impl Iterator<Item = &'a Policy> {
-        let candidates =
-            namespace_state.policies.candidates(&workload.name).chain(self.cluster_policies_in(namespace_state));
-        candidates.filter(move |policy| policy.matches(workload, labels))
+    ) -> Vec<&'a Arc<Policy>> {
+        let candidates = namespace_state.policies.shared_candidates(&workload.name);
+        let candidates = candidates.chain(self.cluster_policies_in(namespace_state));
+        let mut policies: Vec<_> = candidates.filter(|policy| policy.matches(workload, labels)).collect();
+        policies.sort_by_key(|policy| policy.rank());
+        policies
     }
 
-    fn cluster_policies_in<'a>(&'a self, namespace_state: &'a NamespaceState) -> impl Iterator<Item = &'a Policy> {
-        let covers =
-            |policy: &&Policy| namespace_state.labels.as_ref().is_some_and(|labels| policy.covers_namespace(labels));
-        self.cluster_policies.values().filter(covers)
+    fn cluster_policies_in<'a>(&'a self, namespace_state: &'a NamespaceState) -> impl Iterator<Item = &'a Arc<Policy>> {
+        let labels = namespace_state.labels.as_ref();
+        self.cluster_policies
+            .values()
+            .filter(move |policy| labels.is_some_and(|labels| policy.covers_namespace(labels)))
+    }
+
+    /// Whether podfit sizes the pods that `owner` owns directly: those of a built-in kind, or of one that a policy names.
+    pub fn follows_pods_of(&self, namespace_state: &NamespaceState, owner: &ObjectId) -> bool {
+        owner.built_in().is_some() || self.policies_in(namespace_state).any(|policy| policy.names_kind_of(owner))
     }
 
     /// The custom kinds that own a workload or a ReplicaSet, or that own pods and are named by a policy.
@@ -137,8 +146,8 @@ impl ClusterState {
             Digest::Node(node) => everything_if(self.nodes.set(&meta.name, node)),
             Digest::Policy(policy) if meta.namespace.is_empty() => {
                 let previous = self.cluster_policies.remove(&meta.name);
-                let changed = has_new_spec(previous.as_ref(), policy.as_deref());
-                self.cluster_policies.extend(policy.map(|policy| (meta.name.clone(), *policy)));
+                let changed = has_new_spec(previous.as_deref(), policy.as_deref());
+                self.cluster_policies.extend(policy.map(|policy| (meta.name.clone(), policy.into())));
                 [everything_if(changed), vec![Touched::Structure]].concat()
             }
             digest => {
@@ -158,7 +167,7 @@ impl ClusterState {
 fn apply_within(
     namespace_state: &mut NamespaceState,
     nodes: &mut Nodes,
-    cluster_policies: &BTreeMap<String, Policy>,
+    cluster_policies: &BTreeMap<String, Arc<Policy>>,
     namespace: &str,
     meta: &Meta,
     digest: Digest,
@@ -230,7 +239,7 @@ fn apply_within(
         }
         Digest::LimitRange(range) => whole_if(namespace_state.set_limit_range(name, range)),
         Digest::Quota(quota) => {
-            // Usage moves with every pod. The workloads that it holds back look again on a timer.
+            // Usage moves with every pod. The workloads that it limits are requeued on a timer.
             let hard = quota.as_ref().map(|new| new.hard);
             whole_if(namespace_state.set_quota(name, quota).map(|old| old.hard) != hard)
         }
@@ -244,7 +253,7 @@ fn apply_within(
             let previous = namespace_state.vpas.set(name, vpa);
             let [old, new] = [previous.as_deref(), namespace_state.vpas.get(name)];
             let targets = old.into_iter().chain(new).map(|vpa| built_in_target(&vpa.target));
-            let policies = namespace_state.policies.values().chain(cluster_policies.values());
+            let policies = namespace_state.policies.values().chain(cluster_policies.values().map(Arc::as_ref));
             let takers = policies.filter(|policy| policy.takes_from_vpa(name)).map(Policy::sole_target);
             if old == new { vec![] } else { those_named(namespace_state, targets.chain(takers).collect()) }
         }

@@ -12,6 +12,9 @@ pub struct FailedCreate {
     pub controller: Uid,
     pub at: Time,
     pub message: String,
+    pub is_by_quota: bool,
+    /// Whether a quota refused the pod's memory limit, and not only its requests.
+    pub is_about_memory_limit: bool,
 }
 
 impl FailedCreate {
@@ -23,12 +26,15 @@ impl FailedCreate {
             controller: event["involvedObject"]["uid"].as_str()?.into(),
             at: times.into_iter().filter_map(|time| Time::deserialize(time).ok()).max()?,
             message: message.chars().take(400).collect(),
+            is_by_quota: message.contains("exceeded quota"),
+            is_about_memory_limit: names_memory_limit(message),
         })
     }
+}
 
-    pub fn is_by_quota(&self) -> bool {
-        self.message.contains("exceeded quota")
-    }
+/// An Event has no field for the cause, so its message is read here, once.
+pub fn names_memory_limit(message: &str) -> bool {
+    message.contains("limits.memory")
 }
 
 fn may_be_about_size(message: &str) -> bool {

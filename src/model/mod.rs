@@ -1,6 +1,7 @@
 //! Slim digests of the cluster's objects, and the questions that can be answered from them alone.
 
 pub mod autoscaler;
+pub mod checkpoint;
 pub mod cluster_state;
 pub mod controller;
 pub mod failed_create;

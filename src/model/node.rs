@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 
 use parking_lot::RwLock;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::autoscaler::items;
 use super::meta::Meta;
@@ -83,6 +84,16 @@ pub struct Nodes {
     walked: RwLock<HashMap<u64, Vec<Room>>>,
     /// The largest node that an autoscaler could add, where the administrator has said so.
     pub largest: Amounts,
+    /// The nodes whose capacity may have changed since this was last taken.
+    changed: HashSet<SmolStr>,
+}
+
+/// What bounds a new pod on one node: the node itself, if it exists, and what its resident pods request.
+#[derive(Debug)]
+pub struct NodeCapacity {
+    name: SmolStr,
+    node: Option<Node>,
+    resident: Room,
 }
 
 impl Nodes {
@@ -95,8 +106,38 @@ impl Nodes {
         let is_changed = previous.as_ref() != self.nodes.get(name);
         if is_changed {
             self.walked.get_mut().clear();
+            self.changed.insert(name.into());
         }
         is_changed
+    }
+
+    /// No nodes, and the same largest one.
+    pub fn bounded_like(other: &Self) -> Self {
+        Self { largest: other.largest, ..Self::default() }
+    }
+
+    pub fn take_changed(&mut self) -> Vec<SmolStr> {
+        std::mem::take(&mut self.changed).into_iter().collect()
+    }
+
+    pub fn capacity(&self, name: &str) -> NodeCapacity {
+        let resident = self.loads.get(name).map(|load| load.resident).unwrap_or_default();
+        NodeCapacity { name: name.into(), node: self.nodes.get(name).cloned(), resident }
+    }
+
+    /// For a copy that only bounds new pods, and so knows no other pods than the resident ones.
+    pub fn set_capacity(&mut self, NodeCapacity { name, node, resident }: NodeCapacity) {
+        let load = Load { all: resident, resident };
+        let previous = if load == Load::default() {
+            self.loads.remove(name.as_str())
+        } else {
+            self.loads.insert(name.as_str().into(), load)
+        };
+        if previous.unwrap_or_default() != load {
+            self.walked.get_mut().clear();
+        }
+        self.set(&name, node);
+        self.changed.clear();
     }
 
     pub fn count(&self) -> usize {
@@ -128,6 +169,7 @@ impl Nodes {
         let Tenancy { node, footprint, is_resident } = tenancy;
         if *is_resident {
             self.walked.get_mut().clear();
+            self.changed.insert(SmolStr::from(&**node));
         }
         let load = self.loads.entry(node.clone()).or_default();
         for resource in Resource::ALL {

@@ -2,6 +2,7 @@
 //! kept as objects change, so that sizing a pod never walks the namespace.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
@@ -15,6 +16,9 @@ use super::pod_resources::{PodResources, Qos};
 use super::quota::Quota;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{KEYS, Resources};
+
+/// One more than a workload has controllers that can surge is enough to find the largest surge of any other.
+const LARGEST_SURGES_KEPT: usize = 8;
 
 /// Millis, in the order of `KEYS`. They never saturate, so what was added can be taken away again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,9 +37,9 @@ struct Need {
     surge: Sums,
 }
 
-/// What a workload and its links hold and need. A review reads this, and not each old ReplicaSet.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Stake {
+/// What a workload and its links hold and need. Admission reads this, and not each old ReplicaSet.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stake {
     held: Held,
     needs: Box<[Need]>,
 }
@@ -52,12 +56,21 @@ pub struct QuotaUsage {
     surges: [BTreeMap<i128, usize>; 4],
 }
 
+/// The sums over all workloads, small enough to copy at each change.
+#[derive(Debug)]
+pub struct QuotaTotals {
+    seen: Sums,
+    missing: Sums,
+    /// For each key, the largest surges and how many controllers have each.
+    largest_surges: [Vec<(i128, usize)>; 4],
+}
+
 /// A quota as one workload sees it.
 pub struct QuotaView {
     /// What all pods use, its own included.
     pub seen: Resources,
-    pub own_usage: Resources,
-    pub own_pods: i64,
+    pub workload_usage: Resources,
+    pub workload_pods: i64,
     /// Enough for every other workload to reach its replica count, and for any one of them to surge or start a run.
     pub reserved: Resources,
 }
@@ -88,7 +101,7 @@ impl QuotaUsage {
         quota_usage
     }
 
-    /// Adds a pod, or with a `sign` of -1 takes it away. Its workload must then be reckoned again.
+    /// Adds a pod, or with a `sign` of -1 takes it away. Its workload must then be recounted.
     pub fn count(&mut self, quota: &Quota, pod: &Pod, sign: i64) {
         let is_counted = |resources: &&PodResources| {
             !pod.is_finished() && quota.counts(&pod.traits, resources.qos() == Qos::BestEffort)
@@ -138,24 +151,33 @@ impl QuotaUsage {
         }
     }
 
-    /// Brings what `outlook` reads into the CPU's cache.
-    pub fn prefetch(&self, workload: &Uid) {
-        std::hint::black_box(self.stakes.get(workload).map(|stake| (stake.held, stake.needs.first().copied())));
+    pub fn stake_of(&self, workload: &Uid) -> &Stake {
+        static NO_STAKE: LazyLock<Stake> = LazyLock::new(Stake::default);
+        self.stakes.get(workload).unwrap_or(&NO_STAKE)
     }
 
-    pub fn outlook(&self, workload: &Uid) -> QuotaView {
-        let (held, own) = self.stakes.get(workload).map(|stake| (stake.held, &*stake.needs)).unwrap_or_default();
+    pub fn totals(&self) -> QuotaTotals {
+        let largest = |surges: &BTreeMap<i128, usize>| {
+            surges.iter().rev().take(LARGEST_SURGES_KEPT).map(|(surge, count)| (*surge, *count)).collect()
+        };
+        QuotaTotals { seen: self.seen, missing: self.missing, largest_surges: self.surges.each_ref().map(largest) }
+    }
+}
+
+impl QuotaTotals {
+    /// The quota as the workload with this stake sees it.
+    pub fn seen_by(&self, stake: &Stake) -> QuotaView {
         let mut reserved = self.missing;
-        own.iter().for_each(|need| reserved.add(need.missing, -1));
-        for (key, surges) in self.surges.iter().enumerate() {
-            let own_count = |surge: i128| own.iter().filter(|need| need.surge.0[key] == surge).count();
-            let largest = surges.iter().rev().find(|(surge, count)| **count > own_count(**surge));
-            reserved.0[key] += largest.map_or(0, |(surge, _)| *surge);
+        stake.needs.iter().for_each(|need| reserved.add(need.missing, -1));
+        for (key, surges) in self.largest_surges.iter().enumerate() {
+            let in_stake = |surge: i128| stake.needs.iter().filter(|need| need.surge.0[key] == surge).count();
+            let largest_of_others = surges.iter().find(|(surge, count)| *count > in_stake(*surge));
+            reserved.0[key] += largest_of_others.map_or(0, |(surge, _)| *surge);
         }
         QuotaView {
             seen: self.seen.resources(),
-            own_usage: held.usage.resources(),
-            own_pods: held.pods,
+            workload_usage: stake.held.usage.resources(),
+            workload_pods: stake.held.pods,
             reserved: reserved.resources(),
         }
     }

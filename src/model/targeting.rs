@@ -58,7 +58,11 @@ impl<T: HasTarget> Targeting<T> {
 
     /// Those that name `target`, whatever kind they give it, and those that name nothing.
     pub fn candidates(&self, target: &str) -> impl Iterator<Item = &T> + use<'_, T> {
-        self.by_target.get(target).into_iter().flatten().chain(&self.general).map(Arc::as_ref)
+        self.shared_candidates(target).map(Arc::as_ref)
+    }
+
+    pub fn shared_candidates(&self, target: &str) -> impl Iterator<Item = &Arc<T>> + use<'_, T> {
+        self.by_target.get(target).into_iter().flatten().chain(&self.general)
     }
 
     pub fn get(&self, name: &str) -> Option<&T> {

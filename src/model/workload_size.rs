@@ -1,66 +1,79 @@
-//! A stored WorkloadSize, and the name under which a workload's record is kept.
+//! A stored WorkloadSize, and the name under which a workload's is kept.
+
+use std::fmt::Display;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::failed_create::names_memory_limit;
 use super::meta::{Meta, ObjectId, Uid};
-use crate::api::workload_size::{FORMAT_VERSION, Status};
+use crate::api::workload_size::{FORMAT_VERSION, RevertBackoff, Status};
+use crate::base::reason::{Note, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredWorkloadSize {
     pub resource_version: SmolStr,
     pub workload: Uid,
-    /// An error for a record that a later podfit wrote or that someone damaged. Such a record is never overwritten.
-    pub status: Result<Status, String>,
+    pub status: Result<Status, Unreadable>,
+}
+
+/// A stored object that a later podfit wrote, or that someone damaged. podfit never overwrites one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("WorkloadSize {name} cannot be read: it has format {version}; upgrade podfit")]
+    LaterFormat { name: String, version: u64 },
+    #[error("WorkloadSize {name} cannot be read: {cause}; delete it to start afresh")]
+    Damaged { name: String, cause: String },
+    #[error("the WorkloadSize cannot be read: {0}")]
+    InlineUsage(String),
+    #[error("UsageCheckpoint {name} cannot be read: {cause}; upgrade podfit, or delete it to start afresh")]
+    Checkpoint { name: String, cause: String },
+}
+
+impl Unreadable {
+    pub fn inline_usage(cause: impl Display) -> Self {
+        Self::InlineUsage(cause.to_string())
+    }
+
+    pub fn checkpoint(name: &str, cause: impl Display) -> Self {
+        Self::Checkpoint { name: name.into(), cause: cause.to_string() }
+    }
+
+    pub fn note(&self) -> Note {
+        Reason::RecordUnreadable.because(self.to_string())
+    }
 }
 
 impl StoredWorkloadSize {
     pub fn digest(meta: &Meta, object: &Value) -> Self {
+        let name = || meta.name.clone();
         let status = match object["status"]["formatVersion"].as_u64() {
             None if object["status"].is_null() => Ok(Status::default()),
             Some(version) if version > u64::from(FORMAT_VERSION) => {
-                Err(format!("it has format {version}; upgrade podfit"))
+                Err(Unreadable::LaterFormat { name: name(), version })
             }
-            _ => Status::deserialize(&object["status"]).map_err(|error| format!("{error}; delete it to start afresh")),
+            _ => Status::deserialize(&object["status"])
+                .map(migrate)
+                .map_err(|error| Unreadable::Damaged { name: name(), cause: error.to_string() }),
         };
         Self {
             resource_version: meta.resource_version.clone(),
             workload: object["spec"]["workload"]["uid"].as_str().unwrap_or_default().into(),
-            status: status.map_err(|error| format!("WorkloadSize {} cannot be read: {error}", meta.name)),
-        }
-    }
-
-    /// Whether it holds learned usage, and not just a receipt for it.
-    pub fn has_usage(&self) -> bool {
-        self.status.as_ref().is_ok_and(|status| !status.usage.is_empty() && !status.usage.starts_with(RECEIPT))
-    }
-
-    /// Swaps the learned usage, which is most of a record, for a receipt, while the resizer holds it decoded.
-    pub fn lend_usage(&mut self) {
-        if let (true, Ok(status)) = (self.has_usage(), &mut self.status) {
-            status.usage = receipt_for(&status.usage);
-        }
-    }
-
-    pub fn take_back_usage(&mut self, usage: String) {
-        if let Some(status) = self.status.as_mut().ok().filter(|status| status.usage.starts_with(RECEIPT)) {
-            status.usage = usage;
+            status,
         }
     }
 }
 
-/// No version of learned usage starts like this. So a receipt never decodes, and cannot be taken for no usage.
-const RECEIPT: &str = "lent:";
-
-fn receipt_for(usage: &str) -> String {
-    format!("{RECEIPT}{}", short_hash(usage.as_bytes()))
-}
-
-/// Whether what a record has is `usage`, or a receipt for it.
-pub fn is_same_usage(recorded: &str, usage: &str) -> bool {
-    recorded == usage || recorded == receipt_for(usage)
+/// The first release told that a memory limit had been refused only in the message of a revert's backoff.
+fn migrate(mut status: Status) -> Status {
+    status.revert_backoffs = status.revert_backoffs.filter_map(|_, _, revert| {
+        let was_refused = revert.backoff.reason == Reason::AdmissionRejected;
+        let from_message = was_refused.then(|| names_memory_limit(&revert.backoff.message));
+        Some(RevertBackoff { limit_refused: revert.limit_refused.or(from_message), ..revert.clone() })
+    });
+    status
 }
 
 /// `<kind>-<name>` in lower case, with the group for a custom kind.
@@ -99,21 +112,21 @@ mod tests {
         };
         assert_eq!(serde_json::json!(open(&stored).unwrap()), stored);
         stored["formatVersion"] = 2.into();
-        assert!(open(&stored).unwrap_err().contains("upgrade podfit"));
+        assert!(open(&stored).unwrap_err().to_string().contains("upgrade podfit"));
     }
 
     #[test]
-    fn usage_that_is_lent_is_still_recognized_and_never_reads_as_none() {
-        let mut workload_size =
-            StoredWorkloadSize::digest(&Meta::default(), &serde_json::json!({"status": {"usage": "1:AAA"}}));
-        let usage = |workload_size: &StoredWorkloadSize| workload_size.status.as_ref().unwrap().usage.clone();
-        workload_size.take_back_usage("1:older".into());
-        workload_size.lend_usage();
-        workload_size.lend_usage();
-        assert!(is_same_usage(&usage(&workload_size), "1:AAA") && !is_same_usage(&usage(&workload_size), "1:AAB"));
-        assert!(crate::recommend::LearnedUsage::decode(&usage(&workload_size)).is_err());
-        workload_size.take_back_usage("1:newer".into());
-        assert_eq!(usage(&workload_size), "1:newer");
+    fn a_refused_limit_is_recognized_in_what_the_first_release_stored() {
+        let is_refused = |requested: &str| {
+            let message =
+                format!("a pod was refused after its size changed: exceeded quota: q, requested: {requested}");
+            let revert = serde_json::json!({"request": "1Gi", "decrease": false, "reason": "AdmissionRejected",
+                "message": message, "count": 1, "retryAt": "2026-01-01T00:00:00Z"});
+            let stored = serde_json::json!({"status": {"formatVersion": 1, "setbacks": {"app": {"memory": revert}}}});
+            let status = StoredWorkloadSize::digest(&Meta::default(), &stored).status.unwrap();
+            status.revert_backoffs.iter().all(|(_, _, revert)| revert.is_limit_refused())
+        };
+        assert_eq!(["limits.memory=2Gi", "requests.memory=1Gi"].map(is_refused), [true, false]);
     }
 
     #[test]

@@ -1,17 +1,17 @@
-//! The reasons to stand back from a workload, and how far back each one means.
+//! Gates: the reasons to stop working on a whole workload, and how much each one stops.
 
-use super::subject::Workload;
+use super::workload::Workload;
 use crate::api::MODE_LABEL;
 use crate::api::policy::Mode;
-use crate::api::workload_size::Status;
+use crate::api::workload_size::Backoff;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
 
-/// Each level includes those before it. Undoing podfit's own work passes every gate.
+/// Each level includes those before it. Reverting podfit's own work passes every gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Allow {
-    Undo,
+    Reverts,
     OomRecovery,
     Everything,
 }
@@ -21,16 +21,19 @@ pub struct Gates {
     /// The first gate that is closed.
     pub closed: Option<Note>,
     pub sizes_new_pods: bool,
+    /// For what the target may move.
     pub retarget: Allow,
+    /// For what running pods may be resized.
     pub resize: Allow,
     /// When a gate opens by itself.
     pub opens: Option<Time>,
 }
 
 impl Gates {
-    pub fn of(subject: &Workload<'_>, status: Option<&Status>, now: Time) -> Self {
-        let mode = subject.settings.mode;
-        let from_mode = |least| if mode >= least { Allow::Everything } else { Allow::Undo };
+    /// `suspension` is the backoff after a refused pod, during which nothing is sized.
+    pub fn of(workload: &Workload<'_>, suspension: Option<&Backoff>, now: Time) -> Self {
+        let mode = workload.settings.mode;
+        let from_mode = |least| if mode >= least { Allow::Everything } else { Allow::Reverts };
         let mut gates = Self {
             closed: None,
             sizes_new_pods: mode >= Mode::Initial,
@@ -38,32 +41,29 @@ impl Gates {
             resize: from_mode(Mode::Auto),
             opens: None,
         };
-        let suspension = status
-            .and_then(|status| status.rejection.as_ref()?.suspension.as_ref())
-            .filter(|until| now < until.retry_at);
-        if let Some(note) = full_stop(subject).or(suspension.map(|backoff| backoff.reason.because(&backoff.message))) {
+        let suspension = suspension.filter(|backoff| backoff.is_running(now));
+        if let Some(note) = full_stop(workload).or(suspension.map(Backoff::cause)) {
             gates.sizes_new_pods = false;
             gates.opens = suspension.map(|backoff| backoff.retry_at);
-            gates.close(note, Allow::Undo, Allow::Undo);
+            gates.close(note, Allow::Reverts, Allow::Reverts);
         }
-        if subject.settings.is_paused || subject.detail.is_paused {
-            let cause = if subject.detail.is_paused { "the annotation podfit.dev/paused" } else { "a policy" };
-            gates.close(Reason::Paused.because(format!("paused by {cause}")), Allow::Undo, Allow::Undo);
+        if workload.is_paused() {
+            let cause = if workload.detail.is_paused { "the annotation podfit.dev/paused" } else { "a policy" };
+            gates.close(Reason::Paused.because(format!("paused by {cause}")), Allow::Reverts, Allow::Reverts);
         }
-        if is_scaled_to_zero(subject) {
-            gates.close(Reason::ScaledToZero.because("the workload is scaled to zero"), Allow::Everything, Allow::Undo);
+        if workload.is_scaled_to_zero() {
+            let note = Reason::ScaledToZero.because("the workload is scaled to zero");
+            gates.close(note, Allow::Everything, Allow::Reverts);
         }
-        if let Some(opens) =
-            subject.settings.windows.iter().filter_map(|window| window.next_open(now)).min().filter(|at| *at > now)
+        let next_window = workload.settings.windows.iter().filter_map(|window| window.next_open(now)).min();
+        if let Some(opens) = next_window
+            && opens > now
         {
             gates.opens = Some(gates.opens.map_or(opens, |other| other.min(opens)));
-            gates.close(
-                Reason::OutsideWindow.because(format!("the next window opens at {opens}")),
-                Allow::OomRecovery,
-                Allow::OomRecovery,
-            );
+            let note = Reason::OutsideWindow.because(format!("the next window opens at {opens}"));
+            gates.close(note, Allow::OomRecovery, Allow::OomRecovery);
         }
-        let rollout = subject.detail.rollout;
+        let rollout = workload.detail.rollout;
         if rollout.is_paused || !rollout.is_complete() {
             let detail =
                 if rollout.is_paused { "the Deployment is paused" } else { "some pods are from an older template" };
@@ -79,55 +79,45 @@ impl Gates {
     }
 }
 
-/// Older clusters have no ScaledToZero condition, and show only `replicas: 0`.
-pub fn is_scaled_to_zero(subject: &Workload<'_>) -> bool {
-    subject.hpas().any(|hpa| hpa.is_scaled_to_zero) || (subject.replicas() == Some(0) && !subject.is_batch())
-}
-
 /// A reason to touch neither new pods nor running ones.
-fn full_stop(subject: &Workload<'_>) -> Option<Note> {
-    if subject.ceiling == Mode::Disabled {
-        return Some(
-            Reason::NotOptedIn.because(format!("the namespace's {MODE_LABEL} label is not recommend, initial or auto")),
-        );
+fn full_stop(workload: &Workload<'_>) -> Option<Note> {
+    if workload.ceiling == Mode::Disabled {
+        let detail = format!("the namespace's {MODE_LABEL} label is not recommend, initial or auto");
+        return Some(Reason::NotOptedIn.because(detail));
     }
-    if subject.detail.is_skipped {
+    if workload.detail.is_skipped {
         return Some(Reason::Skipped.because("the workload has the annotation podfit.dev/skip"));
     }
-    if subject.settings.mode == Mode::Disabled {
+    if workload.settings.mode == Mode::Disabled {
         return Some(Reason::Disabled.because("a policy sets mode: Disabled"));
     }
-    if subject.cluster.lacks_webhook && subject.settings.mode == Mode::Initial {
-        return Some(
-            Reason::ResizeForbidden.because("this podfit is installed with no webhook, so it sizes no new pod"),
-        );
+    if workload.cluster.lacks_webhook && workload.settings.mode == Mode::Initial {
+        let detail = "this podfit is installed with no webhook, so it sizes no new pod";
+        return Some(Reason::ResizeForbidden.because(detail));
     }
-    let conflict =
-        || {
-            let name = &subject.vpas().find(|vpa| vpa.is_active)?.name;
-            Some(Reason::VPAConflict.because(format!(
-                "VerticalPodAutoscaler {name} also sizes this workload; set its updateMode to \"Off\""
-            )))
-        };
-    (subject.detail.fault.clone())
-        .or_else(|| subject.settings.fault(&subject.policies))
-        .or_else(|| failed_list(subject))
-        .or_else(conflict)
+    (workload.detail.fault.clone())
+        .or_else(|| workload.settings.fault(&workload.policies))
+        .or_else(|| failed_list(workload))
+        .or_else(|| active_vpa(workload))
 }
 
 /// A list that failed is unknown, never empty.
-fn failed_list(subject: &Workload<'_>) -> Option<Note> {
-    subject.cluster.health.iter().find_map(|(watched_kind, health)| {
-        let reason = match watched_kind {
+fn failed_list(workload: &Workload<'_>) -> Option<Note> {
+    workload.cluster.health.iter().find_map(|(kind, health)| {
+        let WatchHealth::Failing(cause) = health else { return None };
+        let reason = match kind {
             WatchedKind::Hpas => Reason::HPAListUnavailable,
             WatchedKind::Vpas => Reason::VPAListUnavailable,
-            WatchedKind::Custom { .. } if *watched_kind == WatchedKind::of_controller(subject.id) => {
-                Reason::OwnerUnreadable
-            }
+            WatchedKind::Custom { .. } if *kind == WatchedKind::of_controller(workload.id) => Reason::OwnerUnreadable,
             WatchedKind::Custom { .. } => return None,
             _ => Reason::CacheUnavailable,
         };
-        let WatchHealth::Failing(cause) = health else { return None };
-        Some(reason.because(format!("podfit cannot list {} objects: {cause}", watched_kind.kind().1)))
+        Some(reason.because(format!("podfit cannot list {} objects: {cause}", kind.kind().1)))
     })
+}
+
+fn active_vpa(workload: &Workload<'_>) -> Option<Note> {
+    let name = &workload.vpas().find(|vpa| vpa.is_active)?.name;
+    let detail = format!("VerticalPodAutoscaler {name} also sizes this workload; set its updateMode to \"Off\"");
+    Some(Reason::VPAConflict.because(detail))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subject::{Workload, controller_of};
-use crate::api::condition::Condition;
+use super::workload::{Workload, controller_of};
+use crate::api::condition::{Condition, ConditionType, Verdict};
 use crate::api::policy::PolicyStatus;
 use crate::base::reason::Reason;
 use crate::base::schedule::Time;
@@ -31,20 +31,20 @@ pub fn updates(cluster: &ClusterState, now: Time) -> Vec<Update> {
             else {
                 continue;
             };
-            let Some(subject) = Workload::new(cluster, namespace, &controller, None) else { continue };
-            for policy in &subject.policies {
-                let (scope, workload) = match policy.is_cluster_wide {
-                    true => (None, format!("{namespace}/{}", subject.id)),
-                    false => (Some(namespace), subject.id.to_string()),
+            let Some(workload) = Workload::new(cluster, namespace, &controller, None) else { continue };
+            for policy in &workload.policies {
+                let (scope, label) = match policy.is_cluster_wide {
+                    true => (None, format!("{namespace}/{}", workload.id)),
+                    false => (Some(namespace), workload.id.to_string()),
                 };
-                matches.entry((scope, policy.name.clone())).or_default().insert(workload);
+                matches.entry((scope, policy.name.clone())).or_default().insert(label);
             }
         }
     }
     let namespaced = cluster.namespaces.iter().flat_map(|(name, namespace_state)| {
         namespace_state.policies.values().map(move |policy| (Some(name.as_str()), policy))
     });
-    let all = cluster.cluster_policies.values().map(|policy| (None, policy)).chain(namespaced);
+    let all = cluster.cluster_policies.values().map(|policy| (None, &**policy)).chain(namespaced);
     all.filter_map(|(scope, policy)| {
         let status = status_of(policy, matches.remove(&(scope, policy.name.clone())).unwrap_or_default(), now);
         (status != policy.status).then(|| Update {
@@ -57,15 +57,15 @@ pub fn updates(cluster: &ClusterState, now: Time) -> Vec<Update> {
 }
 
 fn status_of(policy: &Policy, workloads: BTreeSet<String>, now: Time) -> PolicyStatus {
-    let note = match &policy.tuning {
-        Ok(_) => Reason::PolicyValid.because("podfit has read the policy"),
-        Err(error) => Reason::PolicyInvalid.because(error),
+    let verdict = match &policy.tuning {
+        Ok(_) => Verdict::yes(Reason::PolicyValid.because("podfit has read the policy")),
+        Err(error) => Verdict::no(Reason::PolicyInvalid.because(error)),
     };
     let previous = policy.status.conditions.as_deref().unwrap_or_default();
     PolicyStatus {
         observed_generation: Some(policy.generation),
         matched: u32::try_from(workloads.len()).ok(),
         workloads: Some(workloads.into_iter().take(MOST_LISTED).collect()),
-        conditions: Some(vec![Condition::new("Valid", policy.tuning.is_ok(), note, previous, now)]),
+        conditions: Some(vec![Condition::new(ConditionType::Valid, verdict, previous, now)]),
     }
 }

@@ -1,11 +1,15 @@
-//! Raises the memory limit of a container that is about to be OOM-killed. Any replica may decide this, so it reads the
-//! world and nothing that only the leader knows. What follows a rescue is the leader's work, in `rescued`.
+//! A rescue: raises the memory limit of a container that is about to be OOM-killed. Any replica may decide this, so it
+//! reads nothing that only the leader knows. What follows is the leader's work, in `safety::after_rescue`.
 
-use super::baseline::{declared_pod, kept_size};
+use super::constraints::Charge;
+use super::context::Context;
+use super::declared::annotated_size;
+use super::effects::Effects;
 use super::gates::{Allow, Gates};
+use super::hold::Hold;
+use super::observed::WorkloadState;
 use super::refusal::unsupported;
-use super::room::{Room, Standing};
-use super::subject::{Workload, controller_of};
+use super::workload::{Workload, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
 use crate::api::annotation::{Declared, Rescue, Resized};
 use crate::api::policy::{Change, LimitMode, Mode, RescueMode};
@@ -16,11 +20,12 @@ use crate::base::resources::Resource::{Cpu, Memory};
 use crate::base::schedule::Time;
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::meta::ObjectId;
-use crate::model::node;
+use crate::model::node::Room;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
+use crate::model::workload_size::Unreadable;
 use crate::patch::describe;
-use crate::sizing::{Job, Live, NodeBound, size};
+use crate::sizing::{Job, Live, NodeBound, Sized, size};
 
 const STEP_PERCENT: i64 = 150;
 /// The kubelet can take a second over a resize that follows another, so each provides for several seconds of growth.
@@ -67,33 +72,33 @@ pub fn decide(cluster: &ClusterState, emergency: &Emergency<'_>, now: Time) -> D
         Some(WorkloadKey { namespace: namespace.into(), uid })
     };
     let controller = key().and_then(|key| controller_of(cluster, &key));
-    let Some(subject) =
+    let Some(workload) =
         controller.as_deref().and_then(|controller| Workload::new(cluster, namespace, controller, None))
     else {
         return Decision::NotWanted(Reason::NoWorkload);
     };
     let is_sized =
-        pod.resources.as_deref().is_ok_and(|resources| resources.long_running().any(|own| own.name == container))
-            && subject.sizes_container(container)
-            && subject.settings.rules(container, Memory).change != Change::Never;
-    if subject.settings.mode < Mode::Auto || subject.settings.rescue == RescueMode::Disabled {
+        pod.resources.as_deref().is_ok_and(|resources| resources.long_running().any(|spec| spec.name == container))
+            && workload.sizes_container(container)
+            && workload.settings.rules(container, Memory).change != Change::Never;
+    if workload.settings.mode < Mode::Auto || workload.settings.rescue == RescueMode::Disabled {
         Decision::NotWanted(Reason::Disabled)
-    } else if pod.is_skipped || subject.detail.is_skipped || !is_sized || pod.is_finished() {
+    } else if pod.is_skipped || workload.detail.is_skipped || !is_sized || pod.is_finished() {
         Decision::NotWanted(Reason::Skipped)
     } else {
-        raise(&subject, emergency, now).unwrap_or_else(|obstacle| refused(&subject, emergency, &obstacle))
+        raise(&workload, emergency, now).unwrap_or_else(|obstacle| refused(&workload, emergency, &obstacle))
     }
 }
 
-fn refused(subject: &Workload<'_>, emergency: &Emergency<'_>, obstacle: &Note) -> Decision {
+fn refused(workload: &Workload<'_>, emergency: &Emergency<'_>, obstacle: &Note) -> Decision {
     use Reason::{LimitRange, MaxLimit, NodeRoom, NodeSize, PolicyBound, Quota};
     let is_ceiling = matches!(obstacle.reason, MaxLimit | PolicyBound | LimitRange | Quota | NodeRoom | NodeSize);
     let reason = if is_ceiling { Reason::RescueExhausted } else { Reason::RescueRefused };
-    let detail = format!("{}, and cannot have more: {obstacle}", plight(emergency));
-    Decision::Refused(subject.id.clone(), reason.because(detail))
+    let detail = format!("{}, and cannot have more: {obstacle}", situation(emergency));
+    Decision::Refused(workload.id.clone(), reason.because(detail))
 }
 
-fn plight(Emergency { pod, container, alarm, .. }: &Emergency<'_>) -> String {
+fn situation(Emergency { pod, container, alarm, .. }: &Emergency<'_>) -> String {
     let [used, limit] = [alarm.used_bytes, alarm.limit_bytes].map(|amount| bytes(amount).round_up(Quantity::MIB));
     format!("{container} in {} was using {used} of {limit}", pod.name)
 }
@@ -102,17 +107,21 @@ fn bytes(amount: u64) -> Quantity {
     Quantity::from_units(amount as f64).min(Quantity::LARGEST)
 }
 
-fn raise(subject: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Result<Decision, Note> {
+fn raise(workload: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Result<Decision, Note> {
     let Emergency { pod, container, alarm, .. } = *emergency;
-    let stored = subject.stored().map_err(|cause| Reason::RecordUnreadable.because(cause))?;
-    let gates = Gates::of(subject, stored, now);
-    if let Some(gate) = gates.closed.filter(|_| gates.resize < Allow::OomRecovery) {
+    workload.stored().map_err(Unreadable::note)?;
+    let nothing_observed = WorkloadState::default();
+    let (context, state) = Context::load(workload, &nothing_observed, now, &mut Effects::new(now));
+    let gates = Gates::of(workload, state.suspension(), now);
+    if gates.resize < Allow::OomRecovery
+        && let Some(gate) = gates.closed
+    {
         return Err(gate);
     }
     let before = pod.resources.as_deref().map_err(Clone::clone)?;
     let limit_in = |resources: &PodResources| resources.enforced_memory_limit(container);
     let Some(limit) = limit_in(before) else { return Ok(Decision::NotWanted(Reason::Skipped)) };
-    check_cluster(subject, before)?;
+    check_cluster(workload, before)?;
 
     let (used, growth) = (bytes(alarm.used_bytes), bytes(alarm.growth_bytes_per_second));
     let base = without_pending_requests(pod, before);
@@ -120,70 +129,74 @@ fn raise(subject: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Result
     let needed = (used + growth.times(SECONDS_NEEDED)).max(used.scale_up(100, ALARM_PERCENT as i64));
     let step = bytes(alarm.limit_bytes).scale_up(STEP_PERCENT, 100).max(used + growth.times(SECONDS_PROVIDED));
     let wanted = if is_on_its_way && needed < limit { limit } else { step.min(Quantity::LARGEST) };
-    let (wanted, obstacle) = match most_allowed(subject, emergency, before) {
+    let (wanted, obstacle) = match most_allowed(workload, emergency, before) {
         Some((most, note)) if most < wanted.round_up(Quantity::MIB) => (most.round_down(Quantity::MIB), Some(note)),
         _ => (wanted, None),
     };
 
-    let declared = declared_pod(subject, &stored.cloned().unwrap_or_default(), before, pod.declared.as_deref());
-    let mut declared = as_before_rescue(subject, pod, declared);
+    let mut declared = context.baseline.declared_running_pod(workload, pod, before);
     // A rescue takes the limit over from a person who had raised it, so from then on theirs counts as declared.
     let is_edited =
         pod.edits.iter().any(|edit| edit.container.as_deref() == Some(container) && edit.resource == Memory);
-    for own in declared.containers.iter_mut().filter(|own| is_edited && own.name == container) {
-        own.resources.limits.memory = own.resources.limits.memory.max(Some(limit));
+    if is_edited && let Some(edited) = declared.containers.iter_mut().find(|declared| declared.name == container) {
+        edited.resources.limits.memory = edited.resources.limits.memory.max(Some(limit));
         if before.qos() == Qos::Guaranteed {
-            own.resources.requests.memory = own.resources.limits.memory;
+            edited.resources.requests.memory = edited.resources.limits.memory;
         }
     }
-    let free = pod.node.as_ref().and_then(|name| subject.cluster.nodes.free(name));
-    let nodes = free.map_or(NodeBound::Own(base.requests()), |free| {
-        NodeBound::Own(node::Room::from_fn(|resource| pod.footprint()[resource] + free[resource]))
-    });
-    let mut constraints = Room::of(subject).constraints(&base, &pod.traits, Standing::Existing, nodes);
-    constraints.live = Some(Live::default());
-    let request = base.container(container).and_then(|own| own.resources.requests.memory).unwrap_or_default();
-    // Under Proportional the limit may be far below the declared one, and must not jump back to it.
-    let raise_only = subject.settings.rules(container, Memory).limits != LimitMode::Proportional;
-    let aim = ResourceTarget {
-        request,
-        least_limit: Some(base.memory_within(container, wanted.max(limit))),
-        held: false,
-        raise_only,
-    };
-    let targets = [(container, Memory, aim)].into_iter().collect();
-    let sized = size(&Job {
-        pod: &base,
-        declared: &declared,
-        targets: &targets,
-        settings: &subject.settings,
-        constraints: &constraints,
-    });
+    let sized = size_for_limit(&context, emergency, &base, &declared, wanted.max(limit));
 
     let is_unblocked = is_on_its_way && base != *before && limit_in(&sized.resources) == Some(limit);
     if limit_in(&sized.resources) > Some(limit) || is_unblocked {
+        let size = annotated_size(&declared, |name| workload.sizes_container(name));
+        let has_only_envelope_limit =
+            before.container(container).is_some_and(|spec| spec.resources.limits.memory.is_none());
         return Ok(Decision::Raise(Box::new(Raise {
-            workload: subject.id.clone(),
-            declared: (pod.declared.is_none() || is_edited)
-                .then(|| Declared { size: kept_size(subject, &declared), ..Declared::default() }),
-            mark: before
-                .container(container)
-                .filter(|own| own.resources.limits.memory.is_none())
-                .map(|_| marked(emergency, now)),
-            why: Reason::Rescued.because(format!("{}: {}", plight(emergency), describe(before, &sized.resources))),
+            workload: workload.id.clone(),
+            declared: (pod.declared.is_none() || is_edited).then(|| Declared { size, ..Declared::default() }),
+            mark: has_only_envelope_limit.then(|| marked(emergency, now)),
+            why: Reason::Rescued.because(format!("{}: {}", situation(emergency), describe(before, &sized.resources))),
             before: before.clone(),
             after: sized.resources,
         })));
     }
-    let is_stuck = pod.status.resize.as_ref().filter(|note| note.reason != Reason::ResizeInProgress);
-    if is_on_its_way {
-        return is_stuck.map_or(Ok(Decision::UnderWay), |stuck| Err(stuck.clone()));
-    }
-    // Notes are in the order of reasons, where a bound that would only have been met later comes first.
-    sized.notes.last().cloned().or(obstacle).map_or(Ok(Decision::UnderWay), Err)
+    let cause = if is_on_its_way {
+        pod.status.resize.clone().filter(|pending| pending.reason != Reason::ResizeInProgress)
+    } else {
+        // A bound in the policy may be one that would only have been met later, so the cluster's own says more.
+        sized.notes.into_iter().max().or(obstacle)
+    };
+    cause.map_or(Ok(Decision::UnderWay), Err)
 }
 
-/// The pod's note on its latest resize, with this rescue added.
+/// `base` with the container's memory limit as near to `limit` as the constraints allow.
+fn size_for_limit(
+    context: &Context<'_>,
+    Emergency { pod, container, .. }: &Emergency<'_>,
+    base: &PodResources,
+    declared: &PodResources,
+    limit: Quantity,
+) -> Sized {
+    let room = match pod.node.as_ref().and_then(|name| context.workload.cluster.nodes.free(name)) {
+        Some(free) => Room::from_fn(|resource| pod.footprint()[resource] + free[resource]),
+        None => base.requests(),
+    };
+    let charge = Charge::Existing(context.workload.template.is_some().then_some(&context.template));
+    let mut constraints =
+        context.constraints.on(base, &pod.traits, charge, NodeBound::Own(room), context.least_envelope);
+    constraints.live = Some(Live::default());
+    let target = ResourceTarget {
+        request: base.container(container).and_then(|spec| spec.resources.requests.memory).unwrap_or_default(),
+        least_limit: Some(base.memory_within(container, limit)),
+        held: false,
+        // Under Proportional the limit may be far below the declared one, and must not jump back to it.
+        raise_only: context.settings().rules(container, Memory).limits != LimitMode::Proportional,
+    };
+    let targets = [(*container, Memory, target)].into_iter().collect();
+    size(&Job { pod: base, declared, targets: &targets, settings: context.settings(), constraints: &constraints })
+}
+
+/// The pod's annotation about its latest resize, with this rescue added.
 fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resized {
     let mut containers = pod.rescue.as_ref().map(|earlier| earlier.containers.clone()).unwrap_or_default();
     if !containers.iter().any(|name| name == container) {
@@ -193,14 +206,14 @@ fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resize
     Resized { rescue: Some(Box::new(Rescue { containers, at: now })), ..pod.resized.clone().unwrap_or(never_resized) }
 }
 
-/// What the resizer learns from a dry run, for which there is no time here.
-fn check_cluster(subject: &Workload<'_>, pod: &PodResources) -> Result<(), Note> {
-    let features = subject.cluster.features;
+/// What the controller learns from a dry run, for which there is no time here.
+fn check_cluster(workload: &Workload<'_>, pod: &PodResources) -> Result<(), Note> {
+    let features = workload.cluster.features;
     if !features.may_resize() {
         Err(unsupported())
     } else if pod.envelope.is_some() && !features.resizes_envelopes() {
         Err(Reason::EnvelopeNotResizable.because("a pod with pod-level resources can be resized from Kubernetes 1.36"))
-    } else if subject.defaulted(pod).containers != pod.containers {
+    } else if workload.defaulted(pod).containers != pod.containers {
         Err(Reason::LimitRangeWouldInject.because("a LimitRange that is newer than the pod would add its defaults"))
     } else {
         Ok(())
@@ -208,37 +221,40 @@ fn check_cluster(subject: &Workload<'_>, pod: &PodResources) -> Result<(), Note>
 }
 
 /// The bounds on the limit that sizing does not know of.
-fn most_allowed(subject: &Workload<'_>, emergency: &Emergency<'_>, pod: &PodResources) -> Option<(Quantity, Note)> {
+fn most_allowed(workload: &Workload<'_>, emergency: &Emergency<'_>, pod: &PodResources) -> Option<(Quantity, Note)> {
     let (name, alarm) = (emergency.container, emergency.alarm);
-    let allocatable = emergency.pod.node.as_ref().and_then(|node| subject.cluster.nodes.allocatable(node));
+    let allocatable = emergency.pod.node.as_ref().and_then(|node| workload.cluster.nodes.allocatable(node));
     let by_size = allocatable.map(|room| (room.memory, Reason::NodeSize.because("its node has no more memory")));
     let by_room = emergency.node_available.map(|available| {
         (bytes(alarm.used_bytes.saturating_add(available)), Reason::NodeRoom.because("its node has no memory to spare"))
     });
     // A Guaranteed container's request rises with its limit.
-    let by_request = (pod.qos() == Qos::Guaranteed).then(|| match subject.holds(name, Memory) {
-        true => (Quantity::ZERO, Reason::HPAHold.because("its request would rise too, and an HPA scales on that")),
-        false => {
-            (subject.settings.rules(name, Memory).max, Reason::PolicyBound.because("its request is at memory.max"))
+    let by_request = (pod.qos() == Qos::Guaranteed).then(|| match Hold::on(workload, name, Memory) {
+        Some(_) => (Quantity::ZERO, Reason::HPAHold.because("its request would rise too, and an HPA scales on that")),
+        None => {
+            (workload.settings.rules(name, Memory).max, Reason::PolicyBound.because("its request is at memory.max"))
         }
     });
     [by_size, by_room, by_request].into_iter().flatten().min()
 }
 
-/// The kubelet holds a new limit back for as long as it has no room for a larger request in the same pod.
+/// The kubelet keeps a new limit waiting for as long as it has no room for a larger request in the same pod.
 fn without_pending_requests(pod: &Pod, spec: &PodResources) -> PodResources {
     let mut base = spec.clone();
-    for own in &mut base.containers {
-        let Some((status, actual)) = pod.status.container(&own.name).and_then(|own| Some((own, own.actual?))) else {
+    for container in &mut base.containers {
+        let Some((status, actual)) =
+            pod.status.container(&container.name).and_then(|status| Some((status, status.actual?)))
+        else {
             continue;
         };
         let granted = |resource| status.allocated[resource].or(actual.requests[resource]);
-        if granted(Cpu).is_some() && own.resources.requests.cpu > granted(Cpu) {
-            own.resources.requests.cpu = granted(Cpu);
-            own.resources.limits.cpu = own.resources.limits.cpu.map(|limit| actual.limits.cpu.unwrap_or(limit));
+        if granted(Cpu).is_some() && container.resources.requests.cpu > granted(Cpu) {
+            container.resources.requests.cpu = granted(Cpu);
+            container.resources.limits.cpu =
+                container.resources.limits.cpu.map(|limit| actual.limits.cpu.unwrap_or(limit));
         }
         if granted(Memory).is_some() && spec.qos() != Qos::Guaranteed {
-            own.resources.requests.memory = own.resources.requests.memory.min(granted(Memory));
+            container.resources.requests.memory = container.resources.requests.memory.min(granted(Memory));
         }
     }
     if let Some(envelope) = &mut base.envelope {
@@ -251,21 +267,4 @@ fn without_pending_requests(pod: &Pod, spec: &PodResources) -> PodResources {
         base.widen_envelope(false);
     }
     if base.qos() == spec.qos() { base } else { spec.clone() }
-}
-
-/// Between a rescue and its annotation, only the template says what was declared. Without this, each rescue in that
-/// gap would double the default ceiling.
-pub fn as_before_rescue(subject: &Workload<'_>, pod: &Pod, mut declared: PodResources) -> PodResources {
-    let Some(rescue) = pod.rescue.as_ref().filter(|_| pod.declared.is_none()) else { return declared };
-    let recorded = subject.stored().ok().flatten().map(|status| status.declared.clone()).unwrap_or_default();
-    let template = subject.completed(&recorded);
-    for own in declared.containers.iter_mut().filter(|own| rescue.containers.iter().any(|name| *name == own.name)) {
-        if let Some(original) = template.container(&own.name) {
-            own.resources.set_request_limit(Memory, original.resources.request_limit(Memory));
-        }
-    }
-    if let (Some(own), Some(original)) = (&mut declared.envelope, template.envelope) {
-        own.set_request_limit(Memory, original.request_limit(Memory));
-    }
-    declared
 }

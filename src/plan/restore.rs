@@ -1,12 +1,14 @@
-//! What it takes to give a workload back as it was declared. It works from the record or, if that is gone, from the
-//! annotations.
+//! What it takes to give a workload back as it was declared. It works from the WorkloadSize or, if that is gone, from
+//! the annotations.
 
-use super::Save;
-use super::baseline::{self, declared_pod, kept_size};
-use super::memory::WorkloadState;
-use super::pass::Pass;
-use super::rescue::as_before_rescue;
-use super::subject::with_subject;
+use super::actions::Save;
+use super::context::Context;
+use super::declared::{Baseline, annotated_size};
+use super::effects::Effects;
+use super::observed::WorkloadState;
+use super::persist::template::describe_change;
+use super::state::SizingState;
+use super::workload::{Workload, with_workload};
 use crate::api::annotation::Declared;
 use crate::api::size::PodSize;
 use crate::api::workload_size::{OpenPersist, Phase, Status, Summary};
@@ -19,7 +21,6 @@ use crate::model::namespace_state::NamespaceState;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{Container, PodResources, Role};
 use crate::model::workload_size::workload_size_name;
-use crate::patch::describe;
 
 #[derive(Debug, Default)]
 pub struct Restoration {
@@ -29,7 +30,7 @@ pub struct Restoration {
     pub unreadable: Vec<(Option<String>, Note)>,
     /// Absent unless podfit has written to the template.
     pub template: Option<TemplateRestoration>,
-    /// The record without its sizes, so that podfit starts afresh with a canary if it is let back in.
+    /// The WorkloadSize without its sizes, so that podfit starts afresh with a canary if it is let back in.
     pub workload_size: Option<Save>,
 }
 
@@ -61,32 +62,38 @@ pub struct PodRestoration {
 
 /// `persisted` is what the template had before it was put back, since a pod may just have been made from that.
 pub fn restoration(cluster: &ClusterState, key: &WorkloadKey, persisted: Option<&PodSize>, now: Time) -> Restoration {
-    let planned = with_subject(cluster, key, |subject| {
-        let memory = WorkloadState::default();
-        let mut pass = Pass::new(subject, &memory, now);
-        baseline::track(&mut pass);
-        pass.status.persisted = pass.status.persisted.take().or(persisted.cloned());
-        let mut restoration = Restoration { template: template(&pass), ..Restoration::default() };
-        let fault = subject.detail.fault.clone().filter(|fault| fault.reason == Reason::RecordUnreadable);
-        restoration.unreadable.extend(fault.map(|fault| (None, fault)));
-        for pod in pass.pods.iter().filter(|pod| pod.is_active()) {
-            match &pod.resources {
-                Ok(resources) => {
-                    let declared = declared_pod(subject, &pass.status, resources, pod.declared.as_deref());
-                    let declared = as_before_rescue(subject, pod, declared);
-                    let size = kept_size(subject, &declared);
-                    restoration.pods.extend(of_pod(cluster, pod, resources, declared, size));
-                }
-                Err(fault) if fault.reason == Reason::RecordUnreadable || pod.declared.is_some() => {
-                    restoration.unreadable.push((Some(pod.name.clone()), fault.clone()));
-                }
-                Err(_) => {}
+    with_workload(cluster, key, |workload| of_workload(workload, persisted, now)).unwrap_or_default()
+}
+
+fn of_workload(workload: &Workload<'_>, persisted: Option<&PodSize>, now: Time) -> Restoration {
+    let nothing_observed = WorkloadState::default();
+    let (context, state) = Context::load(workload, &nothing_observed, now, &mut Effects::new(now));
+    let mut sizes = context.sizes.clone();
+    sizes.persisted = sizes.persisted.or(persisted.cloned());
+    let baseline = Baseline::new(workload, &sizes, state.persist.open());
+
+    let mut restoration = Restoration {
+        template: template(&context, state.persist.open()),
+        workload_size: without_targets(&context),
+        ..Restoration::default()
+    };
+    if let Some(fault) = workload.detail.fault.clone().filter(|fault| fault.reason == Reason::RecordUnreadable) {
+        restoration.unreadable.push((None, fault));
+    }
+    for pod in context.pods.active() {
+        match &pod.resources {
+            Ok(present) => {
+                let declared = baseline.declared_running_pod(workload, pod, present);
+                let size = annotated_size(&declared, |name| workload.sizes_container(name));
+                restoration.pods.extend(of_pod(workload.cluster, pod, present, declared, size));
             }
+            Err(fault) if fault.reason == Reason::RecordUnreadable || pod.declared.is_some() => {
+                restoration.unreadable.push((Some(pod.name.clone()), fault.clone()));
+            }
+            Err(_) => {}
         }
-        restoration.workload_size = forgetting(pass);
-        restoration
-    });
-    planned.unwrap_or_default()
+    }
+    restoration
 }
 
 /// The pods that podfit has sized and that belong to no workload now, as when the policy that named their kind is gone.
@@ -107,19 +114,17 @@ pub fn strays(
     pods
 }
 
-fn template(pass: &Pass<'_>) -> Option<TemplateRestoration> {
-    let (subject, status) = (pass.subject, &pass.status);
-    subject.kind()?;
-    let resources = |size: &PodSize| PodResources {
-        envelope: Some(size.envelope.unwrap_or_default()),
-        ..pass.template.with_size(size)
-    };
-    let differs = status.basis != status.declared;
-    (differs || subject.detail.declared.is_some()).then(|| TemplateRestoration {
-        present: status.basis.clone(),
-        declared: status.declared.clone(),
-        change: differs.then(|| describe(&resources(&status.basis), &resources(&status.declared))),
-        open: status.persisting.as_deref().cloned(),
+fn template(context: &Context<'_>, open: Option<&OpenPersist>) -> Option<TemplateRestoration> {
+    let (present, declared) = (&context.sizes.in_template, &context.sizes.declared);
+    let is_untouched = present == declared && context.workload.detail.declared.is_none();
+    if context.workload.kind().is_none() || is_untouched {
+        return None;
+    }
+    Some(TemplateRestoration {
+        present: present.clone(),
+        declared: declared.clone(),
+        change: (present != declared).then(|| describe_change(context, present, declared)),
+        open: open.cloned(),
     })
 }
 
@@ -136,7 +141,7 @@ fn of_pod(
         return None;
     }
     let (reachable, obstacle) = within_reach(cluster, pod, present, &declared);
-    let only = |resource| merged(present, &reachable, |_, own| own == resource);
+    let only = |resource| merged(present, &reachable, |_, differing| differing == resource);
     let mut attempts = vec![reachable.clone()];
     attempts.extend(Resource::ALL.map(only).into_iter().filter(|part| *part != reachable));
     attempts.retain(|attempt| attempt != present);
@@ -160,20 +165,20 @@ fn merged(
     other: &PodResources,
     mut takes: impl FnMut(Option<&Container>, Resource) -> bool,
 ) -> PodResources {
-    let mut merge = |container: Option<&Container>, mut own: Resources, other: Resources| {
+    let mut merge = |container: Option<&Container>, mut merged: Resources, other: Resources| {
         for resource in Resource::ALL {
-            if own.request_limit(resource) != other.request_limit(resource) && takes(container, resource) {
-                own.set_request_limit(resource, other.request_limit(resource));
+            if merged.request_limit(resource) != other.request_limit(resource) && takes(container, resource) {
+                merged.set_request_limit(resource, other.request_limit(resource));
             }
         }
-        own
+        merged
     };
-    let mut resources = base.clone();
-    for ((container, own), other) in resources.containers.iter_mut().zip(&base.containers).zip(&other.containers) {
-        container.resources = merge(Some(own), own.resources, other.resources);
+    let mut pod = base.clone();
+    for ((container, base), other) in pod.containers.iter_mut().zip(&base.containers).zip(&other.containers) {
+        container.resources = merge(Some(base), base.resources, other.resources);
     }
-    resources.envelope = base.envelope.map(|own| merge(None, own, other.envelope.unwrap_or(own)));
-    resources
+    pod.envelope = base.envelope.map(|envelope| merge(None, envelope, other.envelope.unwrap_or(envelope)));
+    pod
 }
 
 /// As much of the declared size as a resize can give without a restart, and why that is not all of it.
@@ -185,12 +190,12 @@ fn within_reach(
 ) -> (PodResources, Option<Note>) {
     let mut first = None;
     let reachable = merged(present, declared, |container, resource| {
-        let name = container.map(|own| own.name.as_str());
-        let stanza = |resources: &PodResources| {
+        let name = container.map(|container| container.name.as_str());
+        let values = |resources: &PodResources| {
             name.map_or(resources.envelope, |name| Some(resources.container(name)?.resources))
         };
-        let [own, wanted] = [present, declared].map(|resources| stanza(resources).unwrap_or_default());
-        let is_removed = |side: &Side| own[(resource, *side)].is_some() && wanted[(resource, *side)].is_none();
+        let [now, wanted] = [present, declared].map(|resources| values(resources).unwrap_or_default());
+        let is_removed = |side: &Side| now[(resource, *side)].is_some() && wanted[(resource, *side)].is_none();
         let is_edited = pod.edits.iter().any(|edit| edit.container.as_deref() == name && edit.resource == resource);
         let obstacle = if is_edited {
             Some(Reason::RaisedByUser.because("someone has resized it by hand since"))
@@ -198,9 +203,11 @@ fn within_reach(
             Some(Reason::ResizeUnsupported.because("this pod cannot be resized in place here"))
         } else if Side::ALL.iter().any(is_removed) {
             Some(Reason::ResizeUnsupported.because("Kubernetes cannot remove a request from a running pod"))
-        } else if container.is_some_and(|own| own.restarts_on[resource]) {
+        } else if container.is_some_and(|container| container.restarts_on[resource]) {
             Some(Reason::RestartRequired.because("its resizePolicy would restart the container"))
-        } else if container.is_some_and(|own| own.role == Role::Sidecar) && !cluster.features.resizes_sidecars() {
+        } else if container.is_some_and(|container| container.role == Role::Sidecar)
+            && !cluster.features.resizes_sidecars()
+        {
             Some(Reason::SidecarNotResizable.because("sidecars can be resized from Kubernetes 1.33"))
         } else {
             None
@@ -212,23 +219,28 @@ fn within_reach(
     (reachable, first)
 }
 
-/// Floors, setbacks and learned usage stay, since they are as true as before.
-fn forgetting(mut pass: Pass<'_>) -> Option<Save> {
-    let subject = pass.subject;
-    let stored = subject.stored().ok().flatten()?;
-    let Status { target, size, change, moves, .. } = Status::default();
-    let mut status = Status { target, size, change, moves, ..stored.clone() };
-    if pass.status.basis == pass.status.declared && subject.detail.declared.is_none() {
-        (status.declared, status.basis) = (pass.status.declared.clone(), pass.status.basis.clone());
-        (status.persisted, status.persisting, status.persist_setback) = (None, None, None);
+/// Floors and revert backoffs stay, since they are as true as before.
+fn without_targets(context: &Context<'_>) -> Option<Save> {
+    let (workload, sizes) = (context.workload, &context.sizes);
+    let stored = workload.stored().ok().flatten()?;
+    let (mut before, mut state) = (stored.clone(), SizingState::load(stored));
+    state.store(&mut before);
+    let mut status = Status { admission_target: None, ..before.clone() };
+    state.group.forget_targets();
+    if sizes.in_template == sizes.declared && workload.detail.declared.is_none() {
+        sizes.store(&mut status);
+        status.persisted = None;
+        state.persist = Default::default();
     }
-    if status == *stored {
+    state.store(&mut status);
+    if status == before {
         return None;
     }
-    pass.status = Status { phase: Phase::Disabled, summary: Summary::default(), ..status };
-    if pass.status.history.last().is_none_or(|entry| entry.reason != Reason::Restored) {
-        pass.announce(Reason::Restored.because("podfit restore asked for the declared size"));
+    status.phase = Phase::Disabled;
+    status.summary = Summary::default();
+    if status.history.last().is_none_or(|entry| entry.reason != Reason::Restored) {
+        status.add_history(&Reason::Restored.because("podfit restore asked for the declared size"), context.now);
     }
-    let replaces = subject.workload_size.map(|workload_size| workload_size.resource_version.to_string());
-    Some(Save { name: workload_size_name(subject.id), replaces, status: pass.status })
+    let replaces = workload.workload_size.map(|stored| stored.resource_version.to_string());
+    Some(Save { name: workload_size_name(workload.id), replaces, status })
 }

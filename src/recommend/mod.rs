@@ -157,13 +157,19 @@ impl LearnedUsage {
 
     /// Takes up what was learned from Prometheus, except for containers that are known for longer already.
     pub fn adopt(&mut self, history: Self) {
+        self.merge(history);
+        self.is_backfilled = true;
+    }
+
+    /// For each container, keeps whichever of the two has observed it for longer.
+    pub fn merge(&mut self, other: Self) {
         let observed = |model: &ContainerModel| model.coverage.map(|coverage| coverage.observed()).into_iter().max();
-        for (name, model) in history.containers {
-            if self.containers.get(&name).is_none_or(|own| observed(own) <= observed(&model)) {
+        for (name, model) in other.containers {
+            if self.containers.get(&name).is_none_or(|known| observed(known) <= observed(&model)) {
                 self.containers.insert(name, model);
             }
         }
-        self.is_backfilled = true;
+        self.is_backfilled |= other.is_backfilled;
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::api::lines::Lines;
 use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 
@@ -60,7 +59,7 @@ impl Steps {
         whole(self.0.first().map_or(0.0, |step| step.1), resource)
     }
 
-    pub fn lines(&self, resource: Resource) -> Lines {
+    pub fn lines(&self, resource: Resource) -> Vec<String> {
         self.0.iter().map(|(cause, amount)| format!("{cause} {}", whole(*amount, resource))).collect()
     }
 }

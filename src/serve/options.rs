@@ -10,7 +10,7 @@ use crate::base::resources::Amounts;
 use crate::base::schedule::Span;
 use crate::chargeback;
 use crate::model::node::Room;
-use crate::plan::budget::Caps;
+use crate::plan::cluster_limits::Caps;
 use crate::telemetry::LogFormat;
 use crate::tls::{Address, WebhookUrl};
 use crate::usage;

@@ -5,6 +5,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::metrics::registered;
+use crate::api::condition::ConditionType;
 use crate::api::workload_size::Status;
 use crate::base::reason::Note;
 use crate::base::schedule::Time;
@@ -41,7 +42,7 @@ impl Collector {
         for status in &statuses {
             by_phase.get_or_create(&[("phase", format!("{:?}", status.phase))]).inc();
             // Anyone who can edit a record can put any word there.
-            if let Some(Note { reason, .. }) = status.note_if_true("ResizeBlocked") {
+            if let Some(Note { reason, .. }) = status.note_if_true(ConditionType::ResizeBlocked) {
                 blocked.get_or_create(&[("reason", reason.to_string())]).inc();
             }
         }

@@ -132,7 +132,7 @@ impl Metrics {
 
     pub fn count_action(&self, reason: Reason) {
         self.actions.get_or_create(&[("reason", reason.to_string())]).inc();
-        if (Reason::OOMKilled..=Reason::AdmissionRejected).contains(&reason) {
+        if reason.is_revert_cause() {
             self.reverts.inc();
         }
     }

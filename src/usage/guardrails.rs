@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 
 use super::{PARALLEL_READS, Prometheus, Reading, Watchlist};
 use crate::clock;
-use crate::plan::memory::GuardrailReading;
+use crate::plan::observed::GuardrailReading;
 
 pub async fn read(prometheus: Option<&Prometheus>, watchlist: &Watchlist) -> Vec<Reading> {
     let mut queries = Vec::new();

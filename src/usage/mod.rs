@@ -27,8 +27,8 @@ use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::Uid;
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
-use crate::plan::Watch;
-use crate::plan::memory::GuardrailReading;
+use crate::plan::actions::Watch;
+use crate::plan::observed::GuardrailReading;
 use crate::recommend::LearnedUsage;
 
 use kubelet::Kubelets;
@@ -94,8 +94,6 @@ pub struct Sampler {
 pub struct Tap {
     pub watchlist: Watchlist,
     pub readings: mpsc::Receiver<Reading>,
-    /// Whether each workload will get a `History`.
-    pub backfills: bool,
 }
 
 impl Sampler {
@@ -110,7 +108,6 @@ impl Sampler {
             let (interval, delay) = (options.usage_interval, options.prometheus_delay);
             Arc::new(prometheus::Source::new(prometheus, index.clone(), interval, delay, sender.clone()))
         });
-        let backfills = prometheus.is_some();
         let sampler = Self {
             api_server,
             index,
@@ -121,7 +118,7 @@ impl Sampler {
             watchlist: watchlist.clone(),
             readings: sender,
         };
-        Ok((sampler, Tap { watchlist, readings, backfills }))
+        Ok((sampler, Tap { watchlist, readings }))
     }
 
     /// A way to the resizer for readings that come from elsewhere.

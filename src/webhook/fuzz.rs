@@ -38,7 +38,7 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
 /// Returns whether the pod was patched.
 pub fn review(body: &[u8]) -> bool {
     let Ok(request) = review::parse(body) else { return false };
-    let patch = decide(&INDEX.cluster(), &request, &[], Time(0)).ok();
+    let patch = decide(&INDEX, &request, &[], Time(0)).ok();
     let reply: Value = serde_json::from_str(&request.allow(patch.as_deref())).unwrap();
     assert_eq!(reply["response"]["allowed"], true);
     // podfit skips what it does not read, so a whole decoding may fail where it did not.

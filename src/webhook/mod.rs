@@ -23,10 +23,10 @@ use crate::base::schedule::Time;
 use crate::http_server::bodies::{Bodies, SMALL_BODY};
 use crate::index::Index;
 use crate::k8s::ApiServer;
-use crate::model::cluster_state::ClusterState;
 use crate::model::controller::Controller;
 use crate::model::meta::ObjectId;
-use crate::plan::{Admitted, Arrival, NotSized, admit};
+use crate::plan::admission::new_pod::{Admitted, Arrival};
+use crate::plan::admission::{NotSized, admit};
 use crate::telemetry::{Metrics, Outcome};
 use crate::{clock, patch};
 use review::Request;
@@ -46,7 +46,7 @@ pub fn router(webhook: Webhook) -> Router {
 
 /// Enough for the API servers, and one more for each node's agent.
 pub fn most_connections(index: Arc<Index>) -> impl Fn() -> usize {
-    move || 1024 + index.cluster().nodes.count()
+    move || 1024 + index.published().node_count()
 }
 
 async fn mutate(State(state): State<Arc<(Webhook, Bodies)>>, body: Body) -> Response {
@@ -79,7 +79,7 @@ impl Webhook {
         let (namespace, mut found, mut has_waited) = (&*request.namespace.0, Vec::new(), false);
         let deadline = Instant::now() + LOOKUP_DEADLINE;
         loop {
-            let decision = decide(&self.index.cluster(), request, &found, clock::now());
+            let decision = decide(&self.index, request, &found, clock::now());
             match decision {
                 Ok(patch) => return Ok(patch),
                 Err(NoPatch::Final(Outcome::Skipped(Reason::CacheUnavailable))) if !has_waited => {
@@ -113,7 +113,7 @@ enum NoPatch {
 }
 
 /// The JSON patch for a review's pod.
-fn decide(cluster: &ClusterState, request: &Request<'_>, found: &[Controller], now: Time) -> Result<Vec<u8>, NoPatch> {
+fn decide(index: &Index, request: &Request<'_>, found: &[Controller], now: Time) -> Result<Vec<u8>, NoPatch> {
     if !request.is_pod_creation {
         return Err(NoPatch::Final(Outcome::Skipped(Reason::NoWorkload)));
     }
@@ -125,7 +125,12 @@ fn decide(cluster: &ClusterState, request: &Request<'_>, found: &[Controller], n
     let pod = request.pod.as_ref().map_err(unreadable)?;
     let pod_template = pod.spec.pod_template().map_err(|note| unreadable(&note))?;
     let arrival = Arrival { namespace, meta: &pod.metadata, pod: &pod_template, is_windows: pod.spec.is_windows() };
-    match admit(cluster, &arrival, found, now) {
+    let published = index.published().admit(&arrival, now);
+    let admitted = match published {
+        Some(admitted) => admitted.map_err(NotSized::Skipped),
+        None => admit(&index.cluster(), &arrival, found, now),
+    };
+    match admitted {
         Ok(Admitted { resources, annotations }) => {
             patch::admission::patch(&pod.metadata, &pod.spec, &pod_template.resources, &resources, &annotations)
                 .ok_or(NoPatch::Final(Outcome::Unchanged))

@@ -14,6 +14,7 @@ use tokio_rustls::client::TlsStream;
 
 use super::*;
 use crate::http_server::server;
+use crate::model::cluster_state::ClusterState;
 
 const REVIEW: &str = include_str!("../../tests/cluster/reviews/deployment.json");
 

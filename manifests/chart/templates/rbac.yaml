@@ -29,6 +29,7 @@ rules:
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
   - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch]}
+  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch]}
   {{- if not $may.recommendOnly }}
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -81,7 +82,7 @@ metadata:
     {{- include "podfit.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies, workloadsizes], verbs: [get, list, watch]}
+  - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies, workloadsizes, usagecheckpoints], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

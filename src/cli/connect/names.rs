@@ -71,7 +71,7 @@ fn is_kind_of(word: &str, id: &ObjectId) -> bool {
 
 /// Every workload if there are no names.
 pub fn resolve(snapshot: &Snapshot, names: &[String]) -> anyhow::Result<Vec<NamedWorkload>> {
-    let found = plan::workloads(&snapshot.cluster).map(|(key, id, labels)| NamedWorkload { key, id, labels });
+    let found = plan::workload::workloads(&snapshot.cluster).map(|(key, id, labels)| NamedWorkload { key, id, labels });
     let mut all: Vec<NamedWorkload> = found.collect();
     all.sort_by_cached_key(|workload| (workload.key.namespace.clone(), workload.to_string()));
     let is_kind = |word: &str| {

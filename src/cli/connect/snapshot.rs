@@ -1,6 +1,6 @@
 //! One reading of the cluster into the same digests that the server works from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::bail;
 use parking_lot::Mutex;
@@ -11,12 +11,14 @@ use super::Session;
 use super::names::NamedWorkload;
 use crate::api::workload_size::Status;
 use crate::cli::output::{notice, progress};
-use crate::k8s::{Error, path};
+use crate::clock;
+use crate::k8s::{Error, checkpoints, path};
 use crate::model::cluster_state::ClusterState;
 use crate::model::features::Features;
-use crate::model::meta::{BuiltIn, Meta, ObjectId};
+use crate::model::meta::{BuiltIn, Meta, ObjectId, Uid};
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
-use crate::model::workload_size::workload_size_name;
+use crate::model::workload_size::{Unreadable, workload_size_name};
+use crate::plan::observed::WorkloadState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -65,8 +67,8 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// podfit's record of a workload, if it has one. An error says why that cannot be read.
-    pub fn workload_size(&self, workload: &NamedWorkload) -> Option<Result<&Status, &String>> {
+    /// The status of a workload's WorkloadSize, if it has one.
+    pub fn workload_size(&self, workload: &NamedWorkload) -> Option<Result<&Status, &Unreadable>> {
         let workload_size = self
             .cluster
             .namespaces
@@ -74,6 +76,44 @@ impl Snapshot {
             .workload_sizes
             .get(&workload_size_name(&workload.id))?;
         (workload_size.workload == workload.id.uid).then_some(workload_size.status.as_ref())
+    }
+
+    /// What podfit has learned of these workloads' usage, by their UIDs, as its next leader would start with it.
+    pub async fn stored_usage(
+        &self,
+        session: &Session,
+        workloads: &[NamedWorkload],
+    ) -> anyhow::Result<HashMap<Uid, WorkloadState>> {
+        let mut states = HashMap::new();
+        for workload in workloads {
+            if let Some(Ok(status)) = self.workload_size(workload) {
+                let mut state = WorkloadState::default();
+                if let Err(cause) = state.load_inline_usage(status) {
+                    state.usage_fault = Some(cause.to_string());
+                }
+                states.insert(workload.key.uid.clone(), state);
+            }
+        }
+        if states.is_empty() {
+            return Ok(states);
+        }
+        let listed = checkpoints::for_each(&session.api_server, self.namespace.as_deref(), |checkpoint| {
+            let uid = checkpoint.workload.clone();
+            if let Some(state) = states.get_mut(&uid) {
+                state.load_checkpoint(checkpoint, &uid, clock::now());
+            }
+        });
+        match listed.await {
+            Err(error) if error.code() == Some(403) => {
+                notice("Left out, since you may not list them: UsageCheckpoint objects.")
+            }
+            // The first release has no such kind.
+            Err(error) if error.code() != Some(404) => {
+                return Err(session.explain("list UsageCheckpoint objects", &error));
+            }
+            _ => {}
+        }
+        Ok(states)
     }
 
     /// `namespace shop`, or `any namespace`.

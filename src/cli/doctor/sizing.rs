@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Checked, PodVersion, fail, pass, warn};
+use crate::api::condition::ConditionType;
 use crate::api::policy::Mode;
 use crate::api::{API_VERSION, MODE_LABEL, PROBE_ANNOTATION};
 use crate::base::reason::Reason;
@@ -24,7 +25,9 @@ pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked 
     let (mut source, mut faults) = (None, Vec::new());
     let take = |object: &Value| {
         let Ok(status) = StoredWorkloadSize::digest(&Meta::default(), object).status else { return };
-        let fault = status.condition("Recommended").filter(|own| own.reason == Reason::UsageUnavailable.to_string());
+        let fault = status
+            .condition(ConditionType::Recommended)
+            .filter(|condition| condition.has_reason(Reason::UsageUnavailable));
         faults.extend(fault.map(|fault| fault.message.clone()));
         let has_read = !status.recommendation.is_empty();
         source = source.take().max(status.usage_source.map(|own| (has_read, status.saved_at, own.name)));

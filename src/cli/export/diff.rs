@@ -5,7 +5,7 @@ use anstyle::Style;
 use crate::base::resources::{Resource, Resources, Side};
 use crate::cli::connect::NamedWorkload;
 use crate::cli::output::{BAD, GOOD, HEADING, styled};
-use crate::plan::preview::Preview;
+use crate::report::preview::Preview;
 
 /// Empty if nothing changes.
 pub fn of(workload: &NamedWorkload, preview: &Preview) -> String {

@@ -11,7 +11,7 @@ use crate::model::cluster_state::ClusterState;
 use crate::model::meta::BuiltIn;
 use crate::model::pod_resources::PodResources;
 use crate::patch::template::object_at;
-use crate::plan::preview::Preview;
+use crate::report::preview::Preview;
 
 /// Why a patch would not work for this workload.
 pub fn obstacle(cluster: &ClusterState, workload: &NamedWorkload) -> Option<&'static str> {

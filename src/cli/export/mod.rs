@@ -9,7 +9,7 @@ use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{count, notice, print, print_styled, program};
 use super::usage::{self, UsageByWorkload};
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::preview::{Evidence, Preview};
+use crate::report::preview::{Evidence, Preview};
 
 pub const EXAMPLES: &str = "\
 Sizes come from podfit's records and from Prometheus, and are those that auto mode would set today.

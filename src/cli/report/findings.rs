@@ -10,8 +10,8 @@ use crate::cli::connect::NamedWorkload;
 use crate::cli::prices::Prices;
 use crate::cli::usage::{Source, UsageByWorkload};
 use crate::model::pod_resources::PodResources;
-use crate::plan::preview::{Evidence, Preview, is_near};
 use crate::recommend::{Highs, LearnedUsage};
+use crate::report::preview::{Evidence, Preview, is_near};
 
 /// Money is in dollars a month, and `None` where it cannot be known.
 #[derive(Serialize)]

@@ -24,7 +24,7 @@ use crate::clock;
 use crate::k8s::{Error, Write, path};
 use crate::model::meta::Uid;
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::Save;
+use crate::plan::actions::Save;
 use crate::plan::restore::{Restoration, restoration, strays};
 
 const DEPTH: Depth = Depth::EverythingEvenWithoutPodfit;

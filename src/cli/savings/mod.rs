@@ -11,11 +11,9 @@ use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{Output, notice, program};
 use super::prices::Prices;
 use crate::api::ledger::DAYS_KEPT;
-use crate::api::policy::Mode;
-use crate::api::workload_size::Status;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
-use crate::plan::savings::balance;
+use crate::report::savings::{balance, obstacle};
 use figures::Figures;
 
 const DAY: Span = Span::days(1);
@@ -87,14 +85,6 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     let document = Document { prices, since, items, namespaces, total };
     options.output.print(&document, |is_wide| text::render(&document, options.scope.all_namespaces, is_wide, now))
-}
-
-fn obstacle(status: &Status) -> String {
-    match status.summary.reason.as_str() {
-        "" if status.mode < Mode::Auto => format!("{:?}Mode", status.mode),
-        "" => format!("{:?}", status.phase),
-        reason => reason.into(),
-    }
 }
 
 fn days(text: &str) -> Result<Span, String> {

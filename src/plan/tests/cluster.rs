@@ -20,9 +20,10 @@ use crate::model::pod_status::{ContainerStatus, Kill, Phase, PodStatus};
 use crate::model::spec::PodTemplate;
 use crate::model::watched_kind::{Digest, WatchHealth, WatchedKind};
 use crate::patch::template::set_size;
-use crate::plan::budget::{Caps, ClusterLimits};
-use crate::plan::memory::WorkloadState;
-use crate::plan::{Arrival, admit};
+use crate::plan::admission::admit;
+use crate::plan::admission::new_pod::Arrival;
+use crate::plan::cluster_limits::{Caps, ClusterLimits};
+use crate::plan::observed::WorkloadState;
 
 pub const NAMESPACE: &str = "shop";
 pub const CAPS: Caps = Caps {

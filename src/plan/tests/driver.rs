@@ -10,15 +10,18 @@ use crate::api::workload_size::{OpenPersist, Status};
 use crate::base::reason::Note;
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
+use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::meta::{BuiltIn, Meta};
 use crate::model::pod::Pod;
 use crate::model::watched_kind::Digest;
 use crate::model::workload_size::StoredWorkloadSize;
-use crate::plan::budget::ClusterLimits;
-use crate::plan::memory::WorkloadState;
-use crate::plan::persist_steps::{Situation, Step};
+use crate::plan::actions::{Action, Resize};
+use crate::plan::cluster_limits::ClusterLimits;
+use crate::plan::observed::WorkloadState;
+use crate::plan::observed::checkpoint::SaveCheckpoint;
+use crate::plan::persist::steps::{Situation, Step};
+use crate::plan::reconcile::reconcile;
 use crate::plan::refusal::{Denial, Refusal};
-use crate::plan::{Action, Resize, plan};
 
 /// What becomes of one write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +45,8 @@ pub struct Driver {
     pub news: Vec<Note>,
     pub writes: usize,
     pub dry_runs: usize,
+    pub checkpoint: Option<SaveCheckpoint>,
+    pub checkpoint_writes: usize,
 }
 
 impl Cluster {
@@ -95,20 +100,31 @@ impl Cluster {
             self.store(read_back);
         }
         self.memory = WorkloadState::default();
+        if let Some(save) = &self.driver.checkpoint {
+            let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"});
+            let spec = json!({"workload": workload, "savedAt": save.saved_at, "usage": save.usage});
+            let stored = StoredCheckpoint::digest(&json!({"metadata": {"resourceVersion": "1"}, "spec": spec}));
+            self.memory.load_checkpoint(stored, &key().uid, self.now);
+        }
         self.budget = ClusterLimits::new(self.budget.caps, &self.state, self.now);
     }
 
     /// One look by podfit. Returns whether it has reason to look again at once.
     pub fn pass(&mut self) -> bool {
-        let Some(plan) = plan(&self.state, &key(), &mut self.memory, &mut self.budget, self.now).unwrap() else {
+        let Some(plan) = reconcile(&self.state, &key(), &mut self.memory, &mut self.budget, self.now).unwrap() else {
             return false;
         };
-        self.wake = plan.wake.into_iter().chain(plan.is_throttled.then_some(self.now + Span(1))).min();
+        self.wake = plan.requeue_at.into_iter().chain(plan.is_throttled.then_some(self.now + Span(1))).min();
         let writes = self.driver.writes;
         let mut has_news = false;
+        if let Some(save) = plan.checkpoint {
+            self.driver.checkpoint = Some(save.clone());
+            self.driver.checkpoint_writes += 1;
+            self.memory.checkpoint.saved(&save, "1".into());
+        }
         let is_saved = plan.save.is_none_or(|save| self.write(|cluster| cluster.store(save.status)).is_some());
         if is_saved {
-            self.driver.news.extend(plan.news);
+            self.driver.news.extend(plan.events);
             self.driver.actions.extend(plan.actions.iter().cloned());
             for action in plan.actions {
                 let outcome = match action {
@@ -180,7 +196,7 @@ impl Cluster {
         self.now = Time(self.now.0 + 1);
         self.write(|cluster| cluster.remove_pod(position))?;
         self.memory.refusals.disrupted(self.now);
-        self.memory.deeds.push(why);
+        self.memory.unrecorded_events.push(why);
         Some(true)
     }
 

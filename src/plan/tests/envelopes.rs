@@ -12,7 +12,8 @@ use crate::fixtures::pod_resources;
 use crate::model::meta::Meta;
 use crate::model::pod_resources::PodResources;
 use crate::model::spec::PodTemplate;
-use crate::plan::{Admitted, Arrival, admit};
+use crate::plan::admission::admit;
+use crate::plan::admission::new_pod::{Admitted, Arrival};
 
 const SMALL: &str = "app 100m 64Mi/64Mi; pod 100m 64Mi/64Mi";
 const RAISED: &str = "app 150m 96Mi/96Mi; pod 150m 96Mi/96Mi";

@@ -13,9 +13,10 @@ use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::BuiltIn;
 use crate::model::watched_kind::WatchedKind;
 use crate::model::workload_size::workload_size_name;
-use crate::plan::budget::{Caps, ClusterLimits};
-use crate::plan::memory::WorkloadState;
-use crate::plan::{Action, plan};
+use crate::plan::actions::Action;
+use crate::plan::cluster_limits::{Caps, ClusterLimits};
+use crate::plan::observed::WorkloadState;
+use crate::plan::reconcile::reconcile;
 
 const WORKLOADS: usize = 3000;
 
@@ -34,7 +35,7 @@ fn look_at_all(cluster: &mut Cluster, caps: Caps) -> HashMap<String, Value> {
     for name in (0..WORKLOADS).map(|number| format!("w{number}")) {
         let key = WorkloadKey { namespace: NAMESPACE.into(), uid: name.as_str().into() };
         let plan =
-            plan(&cluster.state, &key, &mut WorkloadState::default(), &mut budget, cluster.now).unwrap().unwrap();
+            reconcile(&cluster.state, &key, &mut WorkloadState::default(), &mut budget, cluster.now).unwrap().unwrap();
         if let Some(save) = plan.save {
             cluster.put(
                 &WatchedKind::WorkloadSizes,

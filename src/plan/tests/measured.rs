@@ -7,7 +7,7 @@ use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 use crate::base::schedule::Span;
 use crate::fixtures::quantity;
-use crate::plan::plan;
+use crate::plan::reconcile::reconcile;
 
 fn recommended_cpu(web: &Cluster) -> Quantity {
     web.status().recommendation.get("app", Resource::Cpu).unwrap().request
@@ -61,8 +61,8 @@ fn what_was_learned_survives_a_restart_and_a_rollout() {
 fn samples_wait_for_a_pass_only_while_a_workload_is_at_rest_and_shows_no_strain() {
     let mut web = Cluster::new("app 2 1Gi", 2);
     let calm_for = |web: &mut Cluster| {
-        let plan = plan(&web.state, &key(), &mut web.memory, &mut web.budget, web.now).unwrap().unwrap();
-        plan.calm_until.map(|until| until - web.now)
+        let plan = reconcile(&web.state, &key(), &mut web.memory, &mut web.budget, web.now).unwrap().unwrap();
+        plan.resync_at.map(|until| until - web.now)
     };
     web.run_using(0.3, 100.0, Span::minutes(20));
     assert_eq!(calm_for(&mut web), Some(Span(0)));

@@ -10,9 +10,9 @@ use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::Span;
 use crate::fixtures::{quantity, spec};
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::Action;
-use crate::plan::budget::Caps;
-use crate::plan::memory::GuardrailReading;
+use crate::plan::actions::Action;
+use crate::plan::cluster_limits::Caps;
+use crate::plan::observed::GuardrailReading;
 use crate::plan::refusal::Denial;
 
 #[test]

@@ -7,7 +7,7 @@ use super::driver::Fate;
 use super::{fixed, persisted};
 use crate::base::schedule::Span;
 use crate::fixtures::pod_resources;
-use crate::plan::budget::Caps;
+use crate::plan::cluster_limits::Caps;
 
 /// Its pods have the new size, and the template is written at the next tick of the clock.
 fn about_to_persist() -> Cluster {

@@ -9,7 +9,7 @@ use crate::base::resources::Resource;
 use crate::base::schedule::Span;
 use crate::fixtures::pod_resources;
 use crate::model::watched_kind::WatchedKind;
-use crate::plan::preview::{Evidence, Preview, preview};
+use crate::report::preview::{Evidence, Preview, preview};
 
 fn look(web: &Cluster, evidence: Evidence) -> Preview {
     preview(&web.state, &key(), &web.memory, evidence, web.now).unwrap()

@@ -13,7 +13,7 @@ use crate::base::schedule::{Span, Time};
 use crate::model::meta::Uid;
 use crate::model::pod_resources::PodResources;
 use crate::patch::template::fingerprint;
-use crate::plan::{Action, Resize};
+use crate::plan::actions::{Action, Resize};
 
 const DAY: Span = Span::days(1);
 const MEMORY: Key = (Resource::Memory, Side::Request);

@@ -136,7 +136,7 @@ fn a_false_alarm_is_taken_back_after_an_hour_and_leaves_no_floor() {
     web.assert_pods("app 100m 100Mi/512Mi");
     web.wait(Span::minutes(2));
     web.assert_pods("app 100m 100Mi/256Mi");
-    assert_eq!((web.status().floors.len(), web.status().setbacks.is_empty()), (0, true));
+    assert_eq!((web.status().floors.len(), web.status().revert_backoffs.is_empty()), (0, true));
 
     let mut learning = Cluster::new(BURSTABLE, 1);
     learning.settle();

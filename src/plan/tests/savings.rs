@@ -8,7 +8,7 @@ use crate::api::ledger::Net;
 use crate::base::reason::Reason;
 use crate::base::schedule::Span;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
-use crate::plan::savings::balance;
+use crate::report::savings::balance;
 
 const HOUR: Span = Span::hours(1);
 
@@ -49,15 +49,16 @@ fn an_increase_counts_against_a_decrease_and_is_saved_even_with_no_usage() {
 }
 
 #[test]
-fn the_ledger_adds_no_write_to_those_that_save_usage() {
+fn the_ledger_is_saved_along_with_the_checkpoint_and_no_more_often() {
     let [with_savings, without] = ["app 200m", "app 500m"].map(|wanted| {
         let mut cluster = settled("app 500m", 1, wanted, json!({}));
         let writes = cluster.driver.writes;
         cluster.run_using(0.1, 50.0, Span::hours(8));
-        (cluster.driver.writes - writes, cluster.status().savings.as_ref().map(|ledger| ledger.total.cpu))
+        let saved = cluster.status().savings.as_ref().map(|ledger| ledger.total.cpu);
+        (cluster.driver.checkpoint_writes, cluster.driver.writes - writes, saved)
     });
-    // A save falls due after 30.5 minutes, and the next sample brings it.
-    assert_eq!([with_savings, without], [(15, Some(300 * 15 * 31 * 60)), (15, None)]);
+    // The first sample is saved at once. Then a save falls due after 30.5 minutes, and the next sample brings it.
+    assert_eq!([with_savings, without], [(16, 16, Some(300 * (1 + 15 * 31) * 60)), (16, 0, None)]);
 }
 
 #[test]

@@ -129,5 +129,8 @@ fn an_install_with_no_webhook_says_so_in_initial_mode() {
     web.label("initial");
     web.set_policy(fixed("app 100m", json!({})));
     web.settle();
-    assert_eq!((web.condition("ResizeBlocked").as_str(), &web.status().size), ("True ResizeForbidden", &None));
+    assert_eq!(
+        (web.condition("ResizeBlocked").as_str(), &web.status().admission_target),
+        ("True ResizeForbidden", &None)
+    );
 }

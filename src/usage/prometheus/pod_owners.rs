@@ -11,7 +11,7 @@ use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{BuiltIn, Uid};
 use crate::model::namespace_state::NamespaceState;
 use crate::model::pod::Pod;
-use crate::plan::DEFAULT_BOOST_DURATION;
+use crate::plan::admission::startup_boost::DEFAULT_DURATION as DEFAULT_BOOST_DURATION;
 
 /// A kind and a name.
 type Named = (String, String);
@@ -65,7 +65,7 @@ impl PodOwners {
                 .insert((id.kind.clone(), id.name.to_string()), namespace_state.workload_of(&id.uid).clone());
             let Some(detail) = controller.detail.as_ref().filter(|_| !controller.stands_for_owner()) else { continue };
             let policies = cluster.policies_of(namespace_state, id, &detail.labels);
-            let boosts = policies.filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
+            let boosts = policies.into_iter().filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
             let claimant = Claimant {
                 uid: id.uid.clone(),
                 name: id.name.to_string(),

@@ -1,0 +1,33 @@
+//! What a job needs to reach the cluster.
+
+use std::sync::Arc;
+
+use crate::base::reason::Note;
+use crate::index::Index;
+use crate::k8s::ApiServer;
+use crate::k8s::events::Events;
+use crate::model::meta::ObjectId;
+use crate::telemetry::Metrics;
+
+#[derive(Clone)]
+pub struct Context {
+    pub api_server: ApiServer,
+    pub index: Arc<Index>,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+}
+
+/// The workload that a job is for.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub context: &'a Context,
+    pub namespace: &'a str,
+    pub workload: &'a ObjectId,
+}
+
+impl Job<'_> {
+    pub fn record_event(&self, event: Note) {
+        self.context.metrics.count_action(event.reason);
+        self.context.events.publish(self.namespace, self.workload, event);
+    }
+}

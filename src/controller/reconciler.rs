@@ -1,0 +1,264 @@
+//! Takes workloads from the work queue, plans each, starts a job for its writes, and takes in what the job found.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tokio::task::JoinSet;
+
+use super::bypass;
+use super::context::Context;
+use super::job::{self, Report};
+use super::pod::Finding;
+use super::workqueue::{Lane, WorkQueue};
+use crate::api::policy::Mode;
+use crate::base::reason::Note;
+use crate::base::schedule::Time;
+use crate::clock;
+use crate::k8s::checkpoints::Saved;
+use crate::k8s::persist::Standing;
+use crate::model::checkpoint::StoredCheckpoint;
+use crate::model::cluster_state::{Touched, WorkloadKey};
+use crate::model::meta::Uid;
+use crate::plan::actions::Watch;
+use crate::plan::cluster_limits::{Caps, ClusterLimits};
+use crate::plan::observed::WorkloadState;
+use crate::plan::reconcile::{Plan, reconcile};
+use crate::usage::Watchlist;
+
+const PARALLEL_JOBS: usize = 16;
+/// Reconciles made before the loop checks its watches and timers again.
+const BATCH: usize = 16;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+pub struct Reconciler {
+    pub context: Context,
+    pub queue: WorkQueue,
+    pub workloads: HashMap<WorkloadKey, Box<Tracked>>,
+    pub jobs: JoinSet<(WorkloadKey, Report)>,
+    watchlist: Watchlist,
+    limits: ClusterLimits,
+    is_stopping: bool,
+}
+
+/// What the controller keeps for one workload.
+#[derive(Default)]
+pub struct Tracked {
+    pub state: WorkloadState,
+    /// Jobs in a row that have failed.
+    failures: u32,
+    /// Why a step of the open persist was refused.
+    persist_refusal: Option<Note>,
+    is_unreadable: bool,
+    has_been_reconciled: bool,
+    judged: bypass::Judged,
+    resync_at: Option<Time>,
+}
+
+impl Tracked {
+    /// How soon the samples that have just been taken call for a reconcile, if they do.
+    pub fn lane_after_samples(&mut self, now: Time) -> Option<Lane> {
+        let is_strained = std::mem::take(&mut self.state.is_strained);
+        match self.resync_at {
+            Some(resync_at) if !is_strained => (resync_at <= now).then_some(Lane::Routine),
+            _ => Some(Lane::Prompt),
+        }
+    }
+}
+
+impl Reconciler {
+    pub fn new(context: Context, caps: Caps, writes_per_second: NonZeroU32, watchlist: Watchlist) -> Self {
+        let limits = ClusterLimits::new(caps, &context.index.cluster(), clock::now());
+        Self {
+            context,
+            queue: WorkQueue::new(writes_per_second, clock::instant()),
+            workloads: HashMap::default(),
+            jobs: JoinSet::new(),
+            watchlist,
+            limits,
+            is_stopping: false,
+        }
+    }
+
+    pub fn load_checkpoint(&mut self, checkpoint: StoredCheckpoint) {
+        let key = checkpoint.key();
+        // One whose workload is gone would never be reconciled, and so never be forgotten.
+        if self.is_known(&key) {
+            self.workloads.entry(key.clone()).or_default().state.load_checkpoint(checkpoint, &key.uid, clock::now());
+        }
+    }
+
+    fn is_known(&self, key: &WorkloadKey) -> bool {
+        self.context.index.cluster().namespaces.get(&key.namespace).is_some_and(|namespace| {
+            namespace.controller(&key.uid).is_some() || namespace.reference_to(&key.uid).is_some()
+        })
+    }
+
+    pub fn has_work(&self, now: Instant) -> bool {
+        self.queue.has_ready(now) && self.jobs.len() < PARALLEL_JOBS
+    }
+
+    /// Queues the workloads that a change in the cluster may bear on.
+    pub fn touch(&mut self, touched: Touched) {
+        let only = match touched {
+            Touched::Workload(key) => return self.queue.push(key),
+            Touched::Namespace(name) => Some(name),
+            Touched::Everything | Touched::Structure => None,
+        };
+        let cluster = self.context.index.cluster();
+        let namespaces = cluster.namespaces.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == *name));
+        for (name, namespace) in namespaces {
+            let key_of = |uid: &Uid| WorkloadKey { namespace: name.clone(), uid: uid.clone() };
+            if cluster.ceiling(name) != Mode::Disabled {
+                for uid in namespace.owners().filter(|uid| namespace.workload_of(uid) == *uid) {
+                    self.queue.push_to(Lane::Routine, key_of(uid));
+                }
+            }
+            for key in namespace.workload_sizes.values().map(|workload_size| key_of(&workload_size.workload)) {
+                // An earlier leader may have left it in the middle of a change.
+                let is_new = self.workloads.get(&key).is_none_or(|tracked| !tracked.has_been_reconciled);
+                self.queue.push_to(if is_new { Lane::Prompt } else { Lane::Routine }, key);
+            }
+        }
+    }
+
+    pub fn release_throttled(&mut self) {
+        let free_slots = self.limits.free_slots(&self.context.index.cluster(), clock::now());
+        self.queue.release_throttled(free_slots);
+    }
+
+    pub fn reconcile_some(&mut self) {
+        for _ in 0..BATCH {
+            if self.jobs.len() >= PARALLEL_JOBS {
+                return;
+            }
+            let Some((key, lane)) = self.queue.pop(clock::instant()) else { return };
+            self.reconcile_one(key, lane);
+        }
+    }
+
+    fn reconcile_one(&mut self, key: WorkloadKey, lane: Lane) {
+        let (index, now) = (&self.context.index, clock::now());
+        let tracked = self.workloads.entry(key.clone()).or_default();
+        let bypassed = tracked.judged.find_new(&index.cluster(), &key, now);
+        self.context.metrics.count_bypassed(bypassed, now);
+        let planned = reconcile(&index.cluster(), &key, &mut tracked.state, &mut self.limits, now);
+        tracked.has_been_reconciled = true;
+        let was_unreadable = std::mem::replace(&mut tracked.is_unreadable, planned.is_err());
+        match planned {
+            Ok(Some(plan)) => {
+                tracked.resync_at = plan.resync_at;
+                self.start(key, lane, plan);
+            }
+            Ok(None) => self.forget(&key),
+            Err(cause) if !was_unreadable => tracing::error!(namespace = &*key.namespace, "{cause}"),
+            Err(_) => {}
+        }
+    }
+
+    fn start(&mut self, key: WorkloadKey, lane: Lane, mut plan: Plan) {
+        if plan.watch == Watch::default() {
+            self.watchlist.lock().remove(&key);
+        } else {
+            self.watchlist.lock().insert(key.clone(), (plan.workload.name.to_string(), plan.watch.clone()));
+        }
+        self.queue.set_timer(&key, plan.requeue_at.map(|time| clock::instant() + clock::until(time)));
+        if plan.is_throttled {
+            self.queue.throttle(key.clone());
+        }
+        if self.is_stopping {
+            plan.actions.clear();
+        }
+        if !plan.has_writes() {
+            return;
+        }
+        if lane == Lane::Routine {
+            self.queue.charge(plan.foreseen_writes(&self.context.index.cluster(), &key), clock::instant());
+        }
+        self.queue.mark_busy(key.clone());
+        let context = self.context.clone();
+        self.jobs.spawn(async move {
+            let report = job::run(&context, &key, plan).await;
+            (key, report)
+        });
+    }
+
+    fn forget(&mut self, key: &WorkloadKey) {
+        // A workload that exists may come back, as when its namespace has been listed, and needs its usage then.
+        let has_usage = self.workloads.get(key).is_some_and(|tracked| tracked.state.learned.newest().is_some());
+        if !has_usage || !self.is_known(key) {
+            self.workloads.remove(key);
+        }
+        self.watchlist.lock().remove(key);
+        self.queue.set_timer(key, None);
+        self.limits.set_rolling_out(&key.uid, false);
+    }
+
+    pub fn finish(&mut self, key: &WorkloadKey, report: Report) {
+        let (now, tracked) = (clock::now(), self.workloads.entry(key.clone()).or_default());
+        let state = &mut tracked.state;
+        self.limits.settle(&key.uid);
+        let mut needs_reconcile = !report.pods.is_empty() || !report.persist_refusals.is_empty();
+        for finding in report.pods {
+            match finding {
+                Finding::Resized(resize) => state.refusals.resized(&resize, now),
+                Finding::Refused(resize, refusal) => state.refusals.refused(&resize, refusal, now),
+                Finding::Evicted(why) => {
+                    state.refusals.disrupted(now);
+                    state.unrecorded_events.push(why);
+                }
+                Finding::RestartRefused(why) => state.refusals.disruption_refused(why, now),
+                Finding::EvictionRefused(why) => {
+                    state.refusals.disruption_refused(why, now);
+                    self.limits.refund_eviction();
+                }
+            }
+        }
+        if let Some(refusal) = report.persist_refusals.into_iter().next_back() {
+            tracked.persist_refusal = Some(refusal);
+        }
+        match report.persist {
+            Some((_, Standing::Waits(deadline))) => {
+                self.queue.hasten_timer(key, clock::instant() + clock::until(deadline))
+            }
+            Some((id, Standing::Ended(outcome))) => {
+                let refusal = tracked.persist_refusal.take();
+                state.persist_ended = Some((id, outcome.map_err(|why| refusal.unwrap_or(why))));
+                needs_reconcile = true;
+            }
+            None => {}
+        }
+        if let Some((save, outcome)) = report.checkpoint {
+            match outcome {
+                Some(Saved::Stored(resource_version)) => state.checkpoint.saved(&save, resource_version),
+                Some(Saved::Conflict(stored)) => state.load_checkpoint(stored, &key.uid, now),
+                Some(Saved::Gone) => state.checkpoint.deleted(),
+                None => state.checkpoint.save_failed(now),
+            }
+            self.queue.push_to(Lane::Routine, key.clone());
+        }
+        tracked.failures = if report.has_failed { tracked.failures.saturating_add(1) } else { 0 };
+        let pause = report.has_failed.then(|| LONGEST_RETRY.min(FIRST_RETRY * (1 << tracked.failures.min(10))));
+        self.queue.mark_idle(key, pause);
+        if needs_reconcile {
+            self.queue.push(key.clone());
+        }
+    }
+
+    /// Lets running jobs end, then stores every workload's learned usage and ledger.
+    pub async fn save_all(&mut self) {
+        self.is_stopping = true;
+        while let Some(Ok((key, report))) = self.jobs.join_next().await {
+            self.finish(&key, report);
+        }
+        for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
+            self.workloads.entry(key.clone()).or_default().state.must_save = true;
+            self.reconcile_one(key, Lane::Prompt);
+            if self.jobs.len() >= PARALLEL_JOBS {
+                self.jobs.join_next().await;
+            }
+        }
+        while self.jobs.join_next().await.is_some() {}
+    }
+}

@@ -1,0 +1,123 @@
+//! Everything that the steps of a reconcile read, and that none of them changes.
+
+use super::constraints::{Charge, WorkloadConstraints};
+use super::declared::{self, Baseline, DeclaredSizes};
+use super::effects::Effects;
+use super::observed::WorkloadState;
+use super::observed::signals::Signals;
+use super::pods::WorkloadPods;
+use super::state::SizingState;
+use super::workload::Workload;
+use crate::api::size::Targets;
+use crate::base::reason::Note;
+use crate::base::resources::Resources;
+use crate::base::schedule::{Span, Time};
+use crate::model::pod::Pod;
+use crate::model::pod_resources::PodResources;
+use crate::model::settings::Settings;
+use crate::sizing::{Constraints, Job, Sized, size};
+
+pub struct Context<'a> {
+    pub workload: &'a Workload<'a>,
+    /// Usage and other measurements, which only the leader has.
+    pub observed: &'a WorkloadState,
+    pub now: Time,
+    /// The template as the API server would complete it.
+    pub template: PodResources,
+    pub sizes: DeclaredSizes,
+    pub baseline: Baseline,
+    pub constraints: WorkloadConstraints<'a>,
+    /// What a person has lately raised the envelope to.
+    pub least_envelope: Resources,
+    pub pods: WorkloadPods<'a>,
+    /// The resizable pods that podfit understands, oldest first.
+    pub managed_pods: Vec<ManagedPod<'a>>,
+    /// Why it does not understand the others.
+    pub unreadable_pods: Vec<&'a Note>,
+}
+
+pub struct ManagedPod<'a> {
+    pub pod: &'a Pod,
+    /// What its spec says now.
+    pub resources: &'a PodResources,
+    pub declared: PodResources,
+}
+
+impl<'a> Context<'a> {
+    /// The context, and the stored state brought up to date with the time and with edits of the template. Every
+    /// reconcile and every command starts here, which is why they agree.
+    pub fn load(
+        workload: &'a Workload<'a>,
+        observed: &'a WorkloadState,
+        now: Time,
+        effects: &mut Effects,
+    ) -> (Self, SizingState) {
+        let stored = workload.stored().ok().flatten();
+        let (sizes, changes) = declared::track(workload, stored);
+        let mut state = stored.map(SizingState::load).unwrap_or_default();
+        state.expire_floors(now);
+        state.follow_template(&changes, now, effects);
+
+        let baseline = Baseline::new(workload, &sizes, state.persist.open());
+        let pods = WorkloadPods::of(workload);
+        let (mut managed_pods, mut unreadable_pods) = (Vec::new(), Vec::new());
+        for pod in pods.resizable() {
+            match pod.resources.as_deref() {
+                Ok(resources) => {
+                    let declared = baseline.declared_running_pod(workload, pod, resources);
+                    managed_pods.push(ManagedPod { pod, resources, declared });
+                }
+                Err(fault) => unreadable_pods.push(fault),
+            }
+        }
+        let context = Self {
+            workload,
+            observed,
+            now,
+            template: workload.completed_template().unwrap_or_default(),
+            sizes,
+            baseline,
+            constraints: WorkloadConstraints::of(workload),
+            least_envelope: state.least_envelope(),
+            pods,
+            managed_pods,
+            unreadable_pods,
+        };
+        (context, state)
+    }
+
+    pub fn settings(&self) -> &'a Settings<'a> {
+        &self.workload.settings
+    }
+
+    pub fn signals(&self, pod: &Pod, container: &str) -> Option<&'a Signals> {
+        self.observed.signals_of(pod, container)
+    }
+
+    /// How long a pod gets to find a node, or to start and become Ready, before podfit stops counting on it.
+    pub fn time_to_start(&self) -> Span {
+        self.settings().observe.clamp(Span::seconds(30), Span::minutes(10))
+    }
+
+    /// A pod of the template as the user declared it.
+    pub fn declared_template(&self) -> PodResources {
+        self.workload.completed(&self.sizes.declared)
+    }
+
+    /// What the webhook would make of a pod of the template.
+    pub fn size_new_pod(&self, targets: &Targets) -> Option<Sized> {
+        let template = self.workload.template.as_ref()?;
+        let declared = self.baseline.declared_pod(&self.template, None);
+        let nodes = self.constraints.largest_nodes(&template.placement);
+        let constraints =
+            self.constraints.on(&self.template, &template.traits, Charge::Template, nodes, self.least_envelope);
+        let settings = self.settings();
+        Some(size(&Job { pod: &self.template, declared: &declared, targets, settings, constraints: &constraints }))
+    }
+
+    /// What `targets` would make of `pod` if no LimitRange, quota or node stood in the way.
+    pub fn size_unconstrained(&self, pod: &PodResources, declared: &PodResources, targets: &Targets) -> PodResources {
+        let constraints = Constraints { features: self.workload.cluster.features, ..Constraints::default() };
+        size(&Job { pod, declared, targets, settings: self.settings(), constraints: &constraints }).resources
+    }
+}

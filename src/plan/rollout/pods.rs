@@ -1,0 +1,143 @@
+//! Where each running pod stands: what it should have, and what keeps it from that.
+
+use super::running_pod::RunningPodSizer;
+use crate::api::workload_size::Backoff;
+use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
+use crate::model::pod::Pod;
+use crate::model::pod_resources::{PodResources, Qos};
+use crate::model::pod_status::Phase;
+use crate::plan::cluster_limits::ClusterLimits;
+use crate::plan::context::{Context, ManagedPod};
+use crate::plan::declared::RAISE_WINS_FOR;
+use crate::plan::pods::RESCUE_LASTS;
+use crate::plan::refusal::unsupported;
+use crate::plan::state::group::GroupState;
+use crate::sizing::Sized;
+
+pub struct PodPlans<'a> {
+    /// Oldest first.
+    plans: Vec<PodPlan<'a>>,
+    /// A new pod at the target.
+    pub new_pod: Option<Sized>,
+}
+
+pub struct PodPlan<'a> {
+    pub managed: &'a ManagedPod<'a>,
+    pub pod: &'a Pod,
+    /// What its spec says now.
+    pub resources: &'a PodResources,
+    /// The pod as near to the target as resizes could take it now.
+    pub at_target: Sized,
+    /// Why the pod cannot be resized at all.
+    pub blocked_by: Option<Note>,
+    /// Why its status does not match its spec.
+    pub pending: Option<Note>,
+    /// No attempt to cancel a resize, or to write annotations alone, has been refused lately.
+    pub may_tidy: bool,
+    /// When the first thing that limits its resizes ends.
+    pub retry_at: Option<Time>,
+}
+
+impl<'a> PodPlans<'a> {
+    pub fn new(context: &'a Context<'a>, group: &GroupState, limits: &ClusterLimits) -> Self {
+        let targets = group.targets();
+        let plans = context.managed_pods.iter().map(|managed| {
+            let ManagedPod { pod, resources, .. } = *managed;
+            let at_target = if pod.is_skipped {
+                Sized { resources: resources.clone(), notes: Vec::new() }
+            } else {
+                RunningPodSizer::new(context, group, managed, limits).size(&targets)
+            };
+            let refusals = context.observed.refusals.of_pod(&pod.uid, group.change_started());
+            let limits_end_at = (refusals.ends())
+                .chain(context.observed.refusals.of_pods_like(resources).map(|backoff| backoff.retry_at))
+                .chain(pod.edits.iter().map(|edit| edit.at + RAISE_WINS_FOR))
+                .chain(pod.rescue.as_ref().map(|rescue| rescue.at + RESCUE_LASTS));
+            PodPlan {
+                managed,
+                pod,
+                resources,
+                at_target,
+                blocked_by: blocked_by(context, pod, resources),
+                pending: pod.unfinished_resize(),
+                may_tidy: refusals.no_tidying_until <= context.now,
+                retry_at: limits_end_at.filter(|end| *end > context.now).min(),
+            }
+        });
+        Self { plans: plans.collect(), new_pod: context.size_new_pod(&targets) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &PodPlan<'a>> + Clone {
+        self.plans.iter()
+    }
+
+    pub fn count(&self) -> usize {
+        self.plans.len()
+    }
+
+    /// Whether the kubelet has yet to confirm a resize that podfit made.
+    pub fn is_any_resizing(&self) -> bool {
+        self.iter().any(|plan| plan.pod.is_resizing())
+    }
+}
+
+fn blocked_by(context: &Context<'_>, pod: &Pod, resources: &PodResources) -> Option<Note> {
+    let cluster = context.workload.cluster;
+    if !cluster.features.may_resize() {
+        return Some(unsupported());
+    }
+    if cluster.nodes.runs_on_windows(pod) {
+        return Some(Reason::ResizeUnsupported.because("Windows pods cannot be resized; new pods are sized"));
+    }
+    let mut refusals = context.observed.refusals.of_pods_like(resources);
+    refusals.find(|backoff| backoff.is_running(context.now)).map(Backoff::cause)
+}
+
+impl PodPlan<'_> {
+    /// Whether no resize would bring it any nearer to the target.
+    pub fn is_at_target(&self) -> bool {
+        self.at_target.resources == *self.resources
+    }
+
+    pub fn needs_resize(&self) -> bool {
+        self.blocked_by.is_none() && !self.is_at_target()
+    }
+
+    /// What keeps this pod, unlike a new one, from the target.
+    pub fn shortfall(&self) -> Option<&Note> {
+        if self.blocked_by.is_some() && !self.is_at_target() {
+            return self.blocked_by.as_ref();
+        }
+        self.at_target.notes.iter().find(|note| match note.reason {
+            Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort,
+            Reason::LimitCap
+            | Reason::MaxLimit
+            | Reason::LimitRange
+            | Reason::Quota
+            | Reason::NodeSize
+            | Reason::EnvelopeFull
+            | Reason::WholeCores => false,
+            _ => true,
+        })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.pod.status.is_ready
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.pod.node.is_some() || self.pod.status.phase == Phase::Running
+    }
+
+    /// The kubelet is still starting the pod. A resize waits for that.
+    pub fn is_starting(&self) -> bool {
+        self.is_scheduled()
+            && self.pod.status.phase == Phase::Pending
+            && self.pod.status.containers.iter().all(|container| container.deaths == 0)
+    }
+
+    pub fn is_boosted(&self) -> bool {
+        self.pod.active_boost().is_some()
+    }
+}

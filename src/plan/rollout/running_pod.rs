@@ -1,0 +1,176 @@
+//! Sizes one running pod: within the room on its node, and around what the kubelet has refused, what a person has
+//! resized by hand, and what a rescue has raised.
+
+use crate::api::policy::{Change, Disruption};
+use crate::api::size::{ResourceTarget, Targets};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{KEYS, PerResource, Resource};
+use crate::model::node::Room;
+use crate::model::pod_resources::PodResources;
+use crate::plan::cluster_limits::ClusterLimits;
+use crate::plan::constraints::Charge;
+use crate::plan::context::{Context, ManagedPod};
+use crate::plan::declared::RAISE_WINS_FOR;
+use crate::plan::hold::limit_despite_hold;
+use crate::plan::nudges::keeping_nudges;
+use crate::plan::observed::refusals::{PodRefusals, running_causes};
+use crate::plan::pods::was_recently_rescued;
+use crate::plan::state::group::GroupState;
+use crate::sizing::{Constraints, Job, Live, NodeBound, Sized, size};
+
+pub struct RunningPodSizer<'a> {
+    context: &'a Context<'a>,
+    group: &'a GroupState,
+    pod: &'a ManagedPod<'a>,
+    limits: &'a ClusterLimits,
+    refusals: &'a PodRefusals,
+}
+
+impl<'a> RunningPodSizer<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        group: &'a GroupState,
+        pod: &'a ManagedPod<'a>,
+        limits: &'a ClusterLimits,
+    ) -> Self {
+        let refusals = context.observed.refusals.of_pod(&pod.pod.uid, group.change_started());
+        Self { context, group, pod, limits, refusals }
+    }
+
+    /// The pod as near to `targets` as resizes could take it now.
+    pub fn size(&self, targets: &Targets) -> Sized {
+        let ManagedPod { pod, resources, ref declared } = *self.pod;
+        let node_full = running_causes(&self.refusals.node_full, self.context.now);
+        let constraints = self.constraints(&node_full);
+        let mut kept_by_hand = Vec::new();
+        let targets =
+            targets.filter_map(|name, resource, target| self.adapt(name, resource, target, &mut kept_by_hand));
+        let settings = self.context.settings();
+        let job = Job { pod: resources, declared, targets: &targets, settings, constraints: &constraints };
+        let mut sized = size(&job);
+        if let Some(targets) = keeping_nudges(pod, resources, &sized.resources, &targets) {
+            sized = size(&Job { targets: &targets, ..job });
+        }
+        sized.notes.extend(kept_by_hand);
+        if is_negligible(resources, &sized) {
+            sized.resources = resources.clone();
+        }
+        // The kubelet's own words say more than podfit's sums.
+        if let Some(kubelets_word) = node_full.cpu.or(node_full.memory) {
+            for note in sized.notes.iter_mut().filter(|note| note.reason == Reason::NodeRoom) {
+                note.clone_from(&kubelets_word);
+            }
+        }
+        sized
+    }
+
+    /// What the pod's next resize towards `targets` should ask for.
+    pub fn next_resize(&self, targets: &Targets) -> PodResources {
+        let whole = self.size(targets).resources;
+        let changed = self.pod.resources.differs_in(&whole);
+        if changed.cpu && changed.memory && self.refusals.one_resource_at_a_time {
+            // CPU goes first, since the kubelet far more often fails memory.
+            let cpu_targets = targets.filter_map(|_, resource, target| (resource == Resource::Cpu).then_some(*target));
+            let cpu_alone = self.size(&cpu_targets).resources;
+            if cpu_alone != *self.pod.resources {
+                return cpu_alone;
+            }
+        }
+        whole
+    }
+
+    fn constraints(&self, node_full: &PerResource<Option<Note>>) -> Constraints<'a> {
+        let (context, now) = (self.context, self.context.now);
+        let charge = Charge::Existing(context.workload.template.is_some().then_some(&context.template));
+        let (traits, nodes) = (&self.pod.pod.traits, self.node_bound(node_full));
+        let mut constraints = context.constraints.on(self.pod.resources, traits, charge, nodes, context.least_envelope);
+        let is_envelope_edited = Resource::ALL.iter().any(|resource| self.is_resized_by_hand(None, *resource));
+        constraints.live = Some(Live {
+            is_envelope_fixed: now < self.refusals.fixed_envelope_until || is_envelope_edited,
+            may_restart: context.settings().disruption >= Disruption::Restart,
+            frozen: running_causes(&self.refusals.frozen, now),
+            fixed_limits: running_causes(&self.refusals.fixed_limits, now),
+        });
+        constraints
+    }
+
+    fn node_bound(&self, node_full: &PerResource<Option<Note>>) -> NodeBound {
+        let pod = self.pod.pod;
+        let Some(node) = &pod.node else {
+            let largest = pod.scheduling.as_ref().map(|pod| self.context.constraints.largest_nodes(&pod.placement));
+            return largest.unwrap_or_default();
+        };
+        let (free, promised) = (self.context.workload.cluster.nodes.free(node), self.limits.promised_on(node));
+        let footprint = pod.footprint();
+        NodeBound::Own(Room::from_fn(|resource| match free {
+            _ if node_full[resource].is_some() => self.pod.resources.requests()[resource],
+            Some(free) => footprint[resource] + (free[resource] - promised[resource]),
+            None => Quantity::UNBOUNDED,
+        }))
+    }
+
+    /// `container` is `None` for the envelope.
+    fn is_resized_by_hand(&self, container: Option<&str>, resource: Resource) -> bool {
+        self.pod.pod.edits.iter().any(|edit| {
+            edit.container.as_deref() == container
+                && edit.resource == resource
+                && self.context.now < edit.at + RAISE_WINS_FOR
+        })
+    }
+
+    /// The workload's target as it applies to this pod. `None` leaves the container as it is.
+    fn adapt(
+        &self,
+        name: &str,
+        resource: Resource,
+        target: &ResourceTarget,
+        kept_by_hand: &mut Vec<Note>,
+    ) -> Option<ResourceTarget> {
+        let (pod, resources, now) = (self.pod.pod, self.pod.resources, self.context.now);
+        let present = resources.container(name)?.resources.request_limit(resource);
+        let state = self.group.get(name, resource);
+        if target.held {
+            let limit = limit_despite_hold(state.floors(), resources)?;
+            let least_limit = present.limit.max(Some(limit));
+            return Some(ResourceTarget { least_limit, ..ResourceTarget::at(present.request?) });
+        }
+
+        let mut target = *target;
+        if resource == Resource::Memory
+            && was_recently_rescued(pod, name, now)
+            && let Some(limit) = resources.enforced_memory_limit(name)
+        {
+            target.least_limit = target.least_limit.max(Some(resources.memory_within(name, limit)));
+        }
+        let is_decrease = target.request < present.request_or_zero();
+        let is_reverting_increase = state.running_backoff(now).is_some_and(|reverted| !reverted.decrease);
+        let may_only_rise = self.context.settings().rules(name, resource).change == Change::Up
+            && !is_reverting_increase
+            && pod.active_boost().is_none();
+        let is_resized_by_hand = self.is_resized_by_hand(Some(name), resource);
+        if is_resized_by_hand {
+            target.least_limit = target.least_limit.max(present.limit);
+            if is_decrease {
+                let detail = format!(
+                    "someone has resized {name} in {}, which podfit does not lower for {RAISE_WINS_FOR}",
+                    pod.name
+                );
+                kept_by_hand.push(Reason::RaisedByUser.because(detail));
+            }
+        }
+        if is_decrease && (is_resized_by_hand || may_only_rise) {
+            target.request = present.request_or_zero();
+        }
+        Some(target)
+    }
+}
+
+/// Room on a busy node or in a quota comes free a little at a time, and each little would otherwise cost a resize.
+fn is_negligible(before: &PodResources, after: &Sized) -> bool {
+    let is_short_of_room = after.notes.iter().any(|note| note.reason.is_lack_of_room());
+    let is_small = |old: Option<Quantity>, new: Option<_>| old <= new && new <= old.map(|old| old.scale_down(105, 100));
+    let mut containers = before.containers.iter().zip(&after.resources.containers);
+    is_short_of_room
+        && containers.all(|(old, new)| KEYS.iter().all(|key| is_small(old.resources[*key], new.resources[*key])))
+}

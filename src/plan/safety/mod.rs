@@ -1,0 +1,35 @@
+//! Safety: reverts a change that hurt, and answers a lack of memory with a floor.
+//!
+//! To add a cause for a revert, add it to `base::reason::Reason`, to `Reason::is_revert_cause` and to docs/reasons.md.
+//! Then write a check in [`regression`], and list it in `CHECKS` there. [`revert`] does the rest.
+
+mod after_rescue;
+mod exposure;
+mod failed_create;
+pub mod oom;
+mod regression;
+mod revert;
+mod unschedulable;
+
+use super::actions::Watch;
+use super::context::Context;
+use super::effects::Effects;
+use super::state::SizingState;
+use crate::base::reason::Reason;
+use revert::{Scope, revert};
+
+/// Returns what must be measured for the decreases that are still on watch.
+pub fn respond(context: &Context<'_>, state: &mut SizingState, effects: &mut Effects) -> Watch {
+    let group = &mut state.group;
+    if let Some((cause, scope)) = regression::find(context, group, effects) {
+        revert(context, group, &cause, scope, effects);
+    }
+    if group.has_running_canary() {
+        let cause = Reason::TrialCancelled.because("an HPA or a policy now holds what the canary was trying");
+        revert(context, group, &cause, Scope::HeldTrials, effects);
+    }
+    failed_create::answer(context, group, &mut state.failed_create, effects);
+    oom::recover(context, group, &mut state.oom_kills);
+    after_rescue::follow(context, group, effects);
+    regression::measurements_needed(context, group)
+}

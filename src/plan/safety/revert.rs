@@ -1,0 +1,110 @@
+//! Reverts moves: their targets return to what they were. The rollout and the persist then bring pods and the template
+//! back, ahead of all other work.
+
+use crate::api::size::ResourceTarget;
+use crate::base::reason::Note;
+use crate::base::resources::Resource;
+use crate::base::schedule::Span;
+use crate::plan::context::Context;
+use crate::plan::effects::Effects;
+use crate::plan::hold::Hold;
+use crate::plan::state::group::GroupState;
+use crate::plan::state::resource::{ResourceState, Revert};
+
+/// Harm may follow a daily peak, so a decrease waits a day before it is tried again.
+const AFTER_HARM: Span = Span::days(1);
+const AFTER_REFUSAL: Span = Span::hours(1);
+
+/// Which moves to revert. Where `blamed` is `None`, either resource may be at fault.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope {
+    /// Every decrease. Those of the blamed resource get a floor.
+    Decreases { blamed: Option<Resource> },
+    /// The increases of the blamed resource.
+    Increases { blamed: Option<Resource> },
+    /// Those on trial that an HPA or a policy has since taken out of podfit's hands.
+    HeldTrials,
+    /// The API server has refused a new pod.
+    Refused { moves: RefusedMoves, is_limit_refused: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RefusedMoves {
+    /// All but the increases that an OOM kill called for.
+    Recent,
+    RecentIncreases,
+    /// Every request that is above the declared one, however long ago it was raised.
+    AboveDeclared,
+}
+
+/// Returns whether anything was left to revert.
+pub fn revert(
+    context: &Context<'_>,
+    group: &mut GroupState,
+    cause: &Note,
+    scope: Scope,
+    effects: &mut Effects,
+) -> bool {
+    debug_assert!(cause.reason.is_revert_cause(), "{cause} would be missing from podfit_reverts_total");
+    let mut lines = Vec::new();
+    for (name, resource, state) in group.iter_mut() {
+        let Some(earlier) = scope.earlier_target(context, name, resource, state) else { continue };
+        let how = Revert {
+            cause,
+            backoff: if matches!(scope, Scope::Decreases { .. }) { AFTER_HARM } else { AFTER_REFUSAL },
+            sets_floor: matches!(scope, Scope::Decreases { blamed } if is_blamed(blamed, resource)),
+            is_limit_refused: matches!(scope, Scope::Refused { is_limit_refused: true, .. }),
+        };
+        if let Some(reverted) = state.revert(earlier, how, resource, context.now) {
+            let [from, to] = [reverted.from, reverted.to].map(describe_request);
+            lines.push(format!("{name} {resource} {from} -> {to}"));
+        }
+    }
+    if lines.is_empty() {
+        return false;
+    }
+    group.begin_revert(context.workload.detail.promote.as_deref(), context.now);
+    effects.record_event(cause.reason.because(format!("{}; reverted {}", cause.detail, lines.join(", "))));
+    true
+}
+
+impl Scope {
+    /// `None` if this resource is out of scope. Otherwise the target to return to, where `None` is no request.
+    fn earlier_target(
+        self,
+        context: &Context<'_>,
+        name: &str,
+        resource: Resource,
+        state: &ResourceState,
+    ) -> Option<Option<ResourceTarget>> {
+        let latest_move_if = |is_in_scope: &dyn Fn(bool) -> bool| {
+            let latest = state.watched_move()?;
+            is_in_scope(latest.is_decrease()).then_some(latest.from)
+        };
+        match self {
+            Self::Decreases { .. } => latest_move_if(&|is_decrease| is_decrease),
+            Self::Increases { blamed } => latest_move_if(&|is_decrease| !is_decrease && is_blamed(blamed, resource)),
+            Self::HeldTrials => {
+                latest_move_if(&|_| state.is_on_trial() && Hold::on(context.workload, name, resource).is_some())
+            }
+            Self::Refused { moves: RefusedMoves::Recent, .. } => {
+                latest_move_if(&|is_decrease| is_decrease || state.floors().after_oom().is_none())
+            }
+            Self::Refused { moves: RefusedMoves::RecentIncreases, .. } => latest_move_if(&|is_decrease| !is_decrease),
+            Self::Refused { moves: RefusedMoves::AboveDeclared, .. } => {
+                let target = state.target()?;
+                let declared = context.declared_template();
+                let request = declared.container(name).and_then(|container| container.resources.requests[resource]);
+                request.is_none_or(|request| request < target.request).then_some(request.map(ResourceTarget::at))
+            }
+        }
+    }
+}
+
+fn is_blamed(blamed: Option<Resource>, resource: Resource) -> bool {
+    blamed.is_none_or(|blamed| blamed == resource)
+}
+
+fn describe_request(target: Option<ResourceTarget>) -> String {
+    target.map_or("none".into(), |target| target.request.to_string())
+}

@@ -1,0 +1,13 @@
+//! What the steps of one reconcile have found.
+
+use crate::plan::persist::PersistFindings;
+use crate::plan::rollout::canary::Progress;
+use crate::plan::rollout::pod_actions::PodActions;
+use crate::plan::target::TargetFindings;
+
+pub struct Findings {
+    pub target: TargetFindings,
+    pub progress: Progress,
+    pub pod_actions: PodActions,
+    pub persist: PersistFindings,
+}

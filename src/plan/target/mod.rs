@@ -1,0 +1,129 @@
+//! The target: the size that a workload should have. It follows the recommendation as far as HPAs, the policy, floors
+//! and revert backoffs allow.
+
+mod findings;
+mod hpa;
+mod least_limit;
+mod next;
+pub mod recommendation;
+mod resource;
+mod running;
+
+use std::collections::BTreeSet;
+
+use super::context::Context;
+use super::effects::Effects;
+use super::gates::{Allow, Gates};
+use super::state::group::GroupState;
+use super::state::resource::Retargeted;
+use crate::api::condition::Verdict;
+use crate::api::policy::Change;
+use crate::api::size::ByContainer;
+use crate::api::workload_size::{MoveState, Recommendation};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
+use crate::model::pod_resources::PodResources;
+use resource::ContainerResource;
+
+pub use findings::TargetFindings;
+pub use running::running_sizes;
+
+/// Brings every target up to date. `running` is what the workload's pods have now.
+pub fn update(
+    context: &Context<'_>,
+    gates: &Gates,
+    running: &[PodResources],
+    group: &mut GroupState,
+    effects: &mut Effects,
+) -> TargetFindings {
+    let names = sized_containers(context);
+    let mut findings = TargetFindings::default();
+    let (mut origins, mut changes, mut is_urgent) = (Vec::new(), Vec::new(), false);
+    for (name, resource) in names.iter().flat_map(|name| Resource::ALL.map(|resource| (*name, resource))) {
+        let current = ContainerResource::new(context, group, running, name, resource);
+        let (recommended, origin) = match recommendation::recommend(context, current.state, name, resource) {
+            Ok(Some(recommended)) => (Some(recommended.clone()), Some(recommended.origin)),
+            Ok(None) => (None, None),
+            Err(why_not) => (None, Some(why_not)),
+        };
+        if current.rules.change != Change::Never {
+            origins.extend(origin);
+        }
+        if let Some(recommended) = &recommended {
+            findings.recommendations.set(name, resource, recommended.recommendation.clone());
+        }
+        if gates.retarget == Allow::Reverts {
+            continue;
+        }
+
+        let next = next::choose(&current, recommended.as_ref(), gates.retarget, &mut findings);
+        let untouched = current.untouched_by(next.target);
+        let state = group.get_mut(name, resource);
+        if next.ends_backoff {
+            state.end_backoff(context.now);
+        }
+        if let Some(retargeted) = state.propose(next.target, next.begins_as, untouched, context.now) {
+            changes.extend(describe(name, resource, retargeted));
+            is_urgent |= next.begins_as == MoveState::Urgent;
+        }
+    }
+    if context.workload.template.is_some() {
+        for (_, _, state) in group.iter_mut().filter(|(name, ..)| !names.contains(name)) {
+            state.forget_container();
+        }
+    }
+    if !changes.is_empty() {
+        group.begin_change(context.workload.detail.promote.as_deref(), context.now);
+        let reason = if is_urgent { Reason::OOMRecovery } else { Reason::SizeChanged };
+        effects.record_event(reason.because(changes.join(", ")));
+    }
+    effects.requeue_at(findings.changes_at);
+    findings.recommended = is_recommended(context, &findings.recommendations, origins);
+    findings
+}
+
+/// The template's long-running containers, and the injected ones that a policy names.
+fn sized_containers<'a>(context: &'a Context<'_>) -> BTreeSet<&'a str> {
+    let injected = context.settings().named_containers().filter(|name| context.template.container(name).is_none());
+    let mut names: BTreeSet<&str> = context.template.long_running().map(|container| container.name.as_str()).collect();
+    for name in injected {
+        names.insert(name);
+    }
+    names
+}
+
+/// The `Recommended` condition. It is true only if every container that should have a recommendation does.
+fn is_recommended(
+    context: &Context<'_>,
+    recommendations: &ByContainer<Recommendation>,
+    origins: Vec<Note>,
+) -> Option<Verdict> {
+    let exists = |name: &str| {
+        let mut pods = context.pods.all().filter_map(|pod| pod.resources.as_deref().ok()).chain([&context.template]);
+        pods.any(|pod| pod.long_running().any(|container| container.name == name))
+    };
+    let has_pods = context.pods.all().next().is_some();
+    if context.settings().source.is_some()
+        && has_pods
+        && !recommendations.names().any(exists)
+        && let Some(name) = context.settings().named_containers().find(|name| !exists(name))
+    {
+        return Some(Verdict::no(
+            Reason::ContainerNotFound.because(format!("no pod has a container or sidecar named {name}")),
+        ));
+    }
+    match origins.iter().find(|origin| !origin.reason.is_usable_source()) {
+        Some(obstacle) => Some(Verdict::no(obstacle.clone())),
+        None => origins.into_iter().next().map(Verdict::yes),
+    }
+}
+
+fn describe(name: &str, resource: Resource, Retargeted { from, to }: Retargeted) -> Option<String> {
+    let to = to?;
+    if from.is_some_and(|from| from.request == to.request && from.raise_only && !to.raise_only) {
+        return Some(format!("{name} {resource} limit now follows its request of {}", to.request));
+    }
+    let from = from.map_or("none".into(), |from| from.request.to_string());
+    let limit = to.least_limit.map(|least| format!(" (limit at least {least})")).unwrap_or_default();
+    Some(format!("{name} {resource} {from} -> {}{limit}", to.request))
+}

@@ -1,0 +1,224 @@
+//! The next target of one resource of one container. The first of these that applies decides:
+//!
+//! 1. A policy or an HPA holds the request.
+//! 2. An OOM kill has left a floor above what is in force, so the target rises at once, with no canary.
+//! 3. The recommendation is far enough from what is in force, so the target moves towards it.
+//! 4. The target stays, or rises to a new floor.
+//!
+//! A floor lifts the request in 2 to 4. A revert backoff rules out a move in the direction that was reverted.
+
+use super::findings::TargetFindings;
+use super::resource::ContainerResource;
+use super::{hpa, least_limit};
+use crate::api::policy::LimitMode;
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::{MoveState, RevertBackoff};
+use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
+use crate::plan::gates::Allow;
+use crate::plan::hold::Hold;
+use crate::plan::state::moves::is_decrease;
+use crate::recommend::decision::{Decision, SourceRecommendation, decide};
+
+pub struct NextTarget {
+    pub target: Option<ResourceTarget>,
+    /// The state in which a move to it begins.
+    pub begins_as: MoveState,
+    /// It is a new choice by a person, which the backoff of a refused one does not apply to.
+    pub ends_backoff: bool,
+}
+
+impl NextTarget {
+    fn on_trial(target: Option<ResourceTarget>) -> Self {
+        Self { target, begins_as: MoveState::Trial, ends_backoff: false }
+    }
+}
+
+pub fn choose(
+    current: &ContainerResource<'_>,
+    recommended: Option<&SourceRecommendation>,
+    allow: Allow,
+    findings: &mut TargetFindings,
+) -> NextTarget {
+    match Hold::on(current.context.workload, current.name, current.resource) {
+        Some(Hold::Hpa(holder)) => {
+            if recommended.is_some() {
+                findings.trims.push(hpa::note(holder, current));
+            }
+            return NextTarget::on_trial(hpa::held_target(current));
+        }
+        // A revert has to reach the pods first.
+        Some(Hold::Policy) if current.state.is_reverted() => return NextTarget::on_trial(current.state.target()),
+        Some(Hold::Policy) => return NextTarget::on_trial(None),
+        None => {}
+    }
+
+    let resting = resting_target(current, recommended.is_some());
+    let towards_recommendation = match recommended {
+        Some(recommended) if allow == Allow::Everything => step_towards(current, recommended, findings),
+        _ => None,
+    };
+    if is_below_oom_floor(current) {
+        return recover_from_oom(current, recommended, towards_recommendation, resting, findings);
+    }
+    let staying = match resting {
+        Some(target) if !target.held && allow == Allow::Everything => Some(target.request),
+        _ => None,
+    };
+    let Some(mut next) = first_allowed(current, recommended, [towards_recommendation, staying], findings) else {
+        return NextTarget::on_trial(resting);
+    };
+    // A size that follows the time of day needs no canary within the range that has already passed one.
+    let is_proven = next.target.is_some_and(|target| current.state.is_within_proven_range(target.request));
+    if is_proven && recommended.is_some_and(|recommended| recommended.follows_cycle) {
+        next.begins_as = MoveState::Promoted;
+    }
+    next
+}
+
+/// The target if nothing moves it. One that podfit has a reason for stays. Any other follows the running pods.
+fn resting_target(current: &ContainerResource<'_>, has_recommendation: bool) -> Option<ResourceTarget> {
+    let state = current.state;
+    let is_measured = current.context.settings().source.is_none();
+    let has_reason = has_recommendation || is_measured || !state.floors().is_empty();
+    let stays = (has_reason && state.chosen_target().is_some())
+        || current.is_running_size_unknown()
+        || state.is_reverted()
+        || state.running_backoff(current.context.now).is_some();
+    if stays { state.target() } else { current.copy_of_running_pods() }
+}
+
+fn is_below_oom_floor(current: &ContainerResource<'_>) -> bool {
+    let limit = current.state.target().and_then(|target| target.least_limit).max(current.template.limit);
+    let floor = current.state.floors().after_oom();
+    floor.is_some_and(|floor| floor.request > current.request_in_force() || floor.limit > limit)
+}
+
+fn recover_from_oom(
+    current: &ContainerResource<'_>,
+    recommended: Option<&SourceRecommendation>,
+    towards_recommendation: Option<Quantity>,
+    resting: Option<ResourceTarget>,
+    findings: &mut TargetFindings,
+) -> NextTarget {
+    let in_force = current.request_in_force().unwrap_or_default();
+    // An urgent move skips the canary, so it must not carry a decrease along.
+    let raise = towards_recommendation.filter(|request| *request > in_force);
+    if let Some(next) = first_allowed(current, recommended, [raise, Some(in_force)], findings) {
+        return NextTarget { begins_as: MoveState::Urgent, ..next };
+    }
+    // A larger request has been refused, but a larger limit needs no room.
+    let is_limit_refused = current.state.last_backoff().is_some_and(RevertBackoff::is_limit_refused);
+    let least_limit = current.state.floors().after_oom().and_then(|floor| floor.limit);
+    match resting {
+        Some(target) if !is_limit_refused && target.least_limit < least_limit => NextTarget {
+            target: Some(ResourceTarget { least_limit, ..target }),
+            begins_as: MoveState::Urgent,
+            ends_backoff: false,
+        },
+        _ => NextTarget::on_trial(resting),
+    }
+}
+
+/// The first of `requests` that, once lifted to the floors, no backoff rules out.
+fn first_allowed(
+    current: &ContainerResource<'_>,
+    recommended: Option<&SourceRecommendation>,
+    requests: [Option<Quantity>; 2],
+    findings: &mut TargetFindings,
+) -> Option<NextTarget> {
+    for request in requests.into_iter().flatten() {
+        let target = above_floors(current, request, findings);
+        let Some(reverted) = backoff_against(current, &target) else {
+            return Some(NextTarget::on_trial(Some(target)));
+        };
+        // A refusal is about one value, so a person who has fixed another need not wait.
+        let backoff = &reverted.backoff;
+        let was_refused = matches!(backoff.reason, Reason::AdmissionRejected | Reason::Unschedulable);
+        let is_fixed = recommended.is_some_and(|recommended| recommended.is_exact);
+        if was_refused && is_fixed && target.request != reverted.request {
+            return Some(NextTarget { ends_backoff: true, ..NextTarget::on_trial(Some(target)) });
+        }
+        let detail = format!("{}; not tried again before {}", backoff.message, backoff.retry_at);
+        findings.blockers.push(backoff.reason.because(detail));
+        findings.lasts_until(backoff.retry_at);
+    }
+    None
+}
+
+/// The running backoff of a revert, if `target` moves the same way as what was reverted.
+fn backoff_against<'a>(current: &ContainerResource<'a>, target: &ResourceTarget) -> Option<&'a RevertBackoff> {
+    let reverted = current.state.running_backoff(current.context.now)?;
+    let in_force = current.state.target().or(current.template.request.map(ResourceTarget::at));
+    let is_same_way = if reverted.decrease {
+        is_decrease(in_force, target)
+    } else {
+        in_force.is_none_or(|in_force| target.request > in_force.request)
+    };
+    is_same_way.then_some(reverted)
+}
+
+fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut TargetFindings) -> ResourceTarget {
+    let (name, resource, floors) = (current.name, current.resource, current.state.floors());
+    let request = floors.lift(asked);
+    if request > asked
+        && let Some(floor) = floors.iter().find(|floor| floor.request == Some(request))
+    {
+        let detail = format!("{name} {resource} stays at {request} or more until {}", floor.until);
+        findings.trims.push(floor.cause.because(detail));
+    }
+    ResourceTarget {
+        request,
+        least_limit: least_limit::for_request(current, request),
+        held: false,
+        raise_only: current.rules.limits != LimitMode::Proportional,
+    }
+}
+
+/// The request that the recommendation justifies moving to now, if any.
+fn step_towards(
+    current: &ContainerResource<'_>,
+    recommended: &SourceRecommendation,
+    findings: &mut TargetFindings,
+) -> Option<Quantity> {
+    let ContainerResource { context, name, resource, rules, .. } = *current;
+    let asked = recommended.recommendation.request;
+    if !(rules.min..=rules.max).contains(&asked) {
+        let bounded = rules.bound(asked, resource);
+        let detail = format!("{name} {resource} is bounded to {bounded} by the policy's min or max");
+        findings.trims.push(Reason::PolicyBound.because(detail));
+    }
+    let cooldown_ends = current.change.map(|change| change.started_at + context.settings().cooldown);
+    let cooling_until = cooldown_ends.filter(|ends| context.now < *ends);
+    match decide(recommended, &rules, resource, current.request_in_force(), cooling_until) {
+        Decision::Stay => None,
+        Decision::Move(goal) => Some(within_max_step(current, goal, findings)),
+        Decision::CoolUntil(until) => {
+            findings.lasts_until(until);
+            findings.trims.push(Reason::Cooldown.because(format!("{name} {resource} may fall again at {until}")));
+            None
+        }
+    }
+}
+
+/// Steps are measured from the running pods, so that each starts only when the last has reached them.
+fn within_max_step(current: &ContainerResource<'_>, goal: Quantity, findings: &mut TargetFindings) -> Quantity {
+    let (Some(percent), Some(in_force)) = (current.rules.tuning.max_step_percent, current.request_in_force()) else {
+        return goal;
+    };
+    let is_under_way = current.change.is_some_and(|change| change.settled_at.is_none());
+    let start = match current.state.latest_move().and_then(|latest| latest.from) {
+        Some(from) if is_under_way => from.request,
+        _ => current.running.and_then(|running| running.request).unwrap_or(in_force),
+    };
+    let unit = current.resource.unit();
+    let longest_step = start.scale_down(percent.into(), 100).max(unit);
+    let lowest = (start - longest_step).round_up(unit).min(start);
+    let highest = (start + longest_step).round_down(unit).max(start);
+    let capped = goal.clamp(lowest, highest).clamp(in_force.min(goal), in_force.max(goal));
+    if capped != goal {
+        let detail = format!("{} {} moves at most {percent}% at a time", current.name, current.resource);
+        findings.trims.push(Reason::MaxStep.because(detail));
+    }
+    capped
+}

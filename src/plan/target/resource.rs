@@ -1,0 +1,83 @@
+//! Where one resource of one container stands: in the template, in the running pods and in podfit's state.
+
+use super::running::commonest;
+use crate::api::policy::LimitMode;
+use crate::api::size::ResourceTarget;
+use crate::api::workload_size::Change;
+use crate::base::quantity::Quantity;
+use crate::base::resources::{RequestLimit, Resource};
+use crate::model::pod_resources::PodResources;
+use crate::model::settings::Rules;
+use crate::plan::context::Context;
+use crate::plan::state::group::GroupState;
+use crate::plan::state::resource::ResourceState;
+
+pub struct ContainerResource<'a> {
+    pub context: &'a Context<'a>,
+    pub name: &'a str,
+    pub resource: Resource,
+    pub rules: Rules,
+    pub template: RequestLimit,
+    /// What most running pods have, if any can be trusted to show it.
+    pub running: Option<RequestLimit>,
+    pub state: &'a ResourceState,
+    /// The group's latest change, which may have been of another resource.
+    pub change: Option<&'a Change>,
+}
+
+impl<'a> ContainerResource<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        group: &'a GroupState,
+        running: &[PodResources],
+        name: &'a str,
+        resource: Resource,
+    ) -> Self {
+        let in_template = context.template.container(name).map(|container| container.resources).unwrap_or_default();
+        Self {
+            context,
+            name,
+            resource,
+            rules: context.settings().rules(name, resource),
+            template: in_template.request_limit(resource),
+            running: commonest(running, name, resource),
+            state: group.get(name, resource),
+            change: group.change(),
+        }
+    }
+
+    /// The request that pods have, or are on their way to.
+    pub fn request_in_force(&self) -> Option<Quantity> {
+        match self.state.target() {
+            Some(target) => Some(target.request),
+            None => self.running.unwrap_or(self.template).request,
+        }
+    }
+
+    pub fn memory_limit_follows_request(&self) -> bool {
+        self.rules.limits == LimitMode::Proportional && self.resource == Resource::Memory
+    }
+
+    /// During a rollout, pods of two templates run side by side.
+    pub fn is_running_size_unknown(&self) -> bool {
+        !self.context.workload.detail.rollout.is_complete()
+    }
+
+    /// A target that gives new pods `values`, and leaves running ones alone.
+    pub fn copy_of(&self, values: RequestLimit) -> Option<ResourceTarget> {
+        let keeps_limit = values.limit > self.template.limit || self.memory_limit_follows_request();
+        let least_limit = if keeps_limit { values.limit } else { None };
+        Some(ResourceTarget { request: values.request?, least_limit, held: true, raise_only: false })
+    }
+
+    /// A target that makes new pods like the running ones, if the template would not.
+    pub fn copy_of_running_pods(&self) -> Option<ResourceTarget> {
+        self.copy_of(self.running.filter(|running| *running != self.template)?)
+    }
+
+    /// What pods have apart from `target`. Those that the webhook sized before there was a WorkloadSize have it already.
+    pub fn untouched_by(&self, target: Option<ResourceTarget>) -> Option<ResourceTarget> {
+        let request = target?.request;
+        self.copy_of(self.running.filter(|running| running.request != Some(request)).unwrap_or(self.template))
+    }
+}

@@ -1,0 +1,229 @@
+//! The path from usage to the size in force, retraced with the planner's own steps.
+//!
+//! What blocks and trims a size is taken from the WorkloadSize, since only the controller knows its own flags and what
+//! the API server has refused it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::next_steps::next_steps;
+use super::status::Standing;
+use crate::api::condition::ConditionType;
+use crate::api::policy::{Change, Mode};
+use crate::api::workload_size::{Phase, Recommendation, Status, UsageSource};
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{RequestLimit, Resource};
+use crate::base::schedule::{Span, Time};
+use crate::model::origins::{Setting, origins};
+use crate::model::pod_resources::PodResources;
+use crate::model::workload_size::Unreadable;
+use crate::plan::context::Context;
+use crate::plan::effects::Effects;
+use crate::plan::gates::Gates;
+use crate::plan::hold::Hold;
+use crate::plan::observed::WorkloadState;
+use crate::plan::state::group::GroupState;
+use crate::plan::state::resource::ResourceState;
+use crate::plan::target::recommendation::recommend;
+use crate::plan::workload::Workload;
+use crate::recommend::Highs;
+use crate::recommend::decision::{Decision, SourceRecommendation, decide};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub mode: Mode,
+    pub phase: Phase,
+    pub sizes: Vec<Path>,
+    /// What keeps the size short of the recommendation.
+    pub constraints: Vec<Note>,
+    pub blocked_by: Option<Note>,
+    pub next: Vec<String>,
+    pub hpa_targets: Vec<HpaTarget>,
+    pub settings: Vec<Setting>,
+    #[serde(skip)]
+    pub usage_source: Option<UsageSource>,
+}
+
+/// One resource of one container, or of the envelope.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Path {
+    /// `None` for the envelope.
+    pub container: Option<String>,
+    pub resource: Resource,
+    pub declared: RequestLimit,
+    pub usage: Option<Usage>,
+    pub recommendation: Option<Recommendation>,
+    pub target: Option<Quantity>,
+    /// Why there is no recommendation, or why the target is not it.
+    pub remark: Option<String>,
+    pub new_pods: RequestLimit,
+    pub running: Vec<Group>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Usage {
+    pub observed: Span,
+    #[serde(flatten)]
+    pub highs: Highs,
+}
+
+/// The running pods that have the same values.
+#[derive(Debug, Serialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub size: RequestLimit,
+    pub pods: usize,
+}
+
+/// The target that would make an HPA scale as it does now, without tying down the request.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HpaTarget {
+    pub name: String,
+    pub resource: Resource,
+    pub container: Option<String>,
+    pub average_utilization: u32,
+    pub average_value: Quantity,
+}
+
+/// `observed` has the workload's learned usage.
+pub fn explain(
+    workload: &Workload<'_>,
+    namespace: &str,
+    observed: &WorkloadState,
+    now: Time,
+) -> Result<Explanation, Unreadable> {
+    let stored = workload.stored().map_err(Clone::clone)?;
+    let (context, state) = Context::load(workload, observed, now, &mut Effects::new(now));
+    let Standing { mode, phase, .. } = Standing::of(workload, "podfit");
+    let blocked_by = match stored {
+        Some(status) => status.note_if_true(ConditionType::ResizeBlocked),
+        None => Gates::of(workload, None, now).closed,
+    };
+    let trimmed = stored.and_then(|status| status.note_if_true(ConditionType::SizeTrimmed));
+    Ok(Explanation {
+        mode,
+        phase,
+        sizes: paths(&context, &state.group, stored.unwrap_or(&Status::default())),
+        constraints: trimmed.map(|trimmed| Note::split(&trimmed.detail)).unwrap_or_default(),
+        next: next_steps(&context, &state.group, namespace, blocked_by.as_ref()),
+        blocked_by,
+        hpa_targets: hpa_targets(&context),
+        settings: origins(&workload.settings, &workload.policies),
+        usage_source: stored.and_then(|status| status.usage_source.clone()),
+    })
+}
+
+fn paths(context: &Context<'_>, group: &GroupState, status: &Status) -> Vec<Path> {
+    let declared = context.declared_template();
+    let new_pod = status.admission_target.as_ref().and_then(|published| context.size_new_pod(&published.containers));
+    let new_pod = new_pod.as_ref().map_or(&context.template, |sized| &sized.resources);
+    let mut names: Vec<&str> = declared.long_running().map(|container| container.name.as_str()).collect();
+    for injected in context.settings().named_containers() {
+        if !names.contains(&injected) {
+            names.push(injected);
+        }
+    }
+    let mut holders: Vec<Option<&str>> = names.into_iter().map(Some).collect();
+    if declared.envelope.is_some() || context.managed_pods.iter().any(|pod| pod.resources.envelope.is_some()) {
+        holders.push(None);
+    }
+
+    let path = |(container, resource): (Option<&str>, Resource)| {
+        let values_in = |pod: &PodResources| match container {
+            Some(name) => pod.container(name).map(|container| container.resources.request_limit(resource)),
+            None => pod.envelope.map(|envelope| envelope.request_limit(resource)),
+        };
+        let mut counts = BTreeMap::<_, usize>::new();
+        for values in context.managed_pods.iter().filter_map(|managed| values_in(&managed.pod.actual_resources()?)) {
+            *counts.entry((values.request, values.limit)).or_default() += 1;
+        }
+        let running =
+            counts.into_iter().map(|((request, limit), pods)| Group { size: RequestLimit { request, limit }, pods });
+        let in_a_pod = || context.managed_pods.iter().find_map(|managed| values_in(&managed.declared));
+        let declared = values_in(&declared).or_else(in_a_pod).unwrap_or_default();
+        let mut path = Path {
+            container: container.map(String::from),
+            resource,
+            declared,
+            usage: None,
+            recommendation: None,
+            target: None,
+            remark: None,
+            new_pods: values_in(new_pod).unwrap_or(declared),
+            running: running.collect(),
+        };
+        if let Some(name) = container {
+            let state = group.get(name, resource);
+            path.usage = usage(context, name, resource);
+            path.recommendation = status.recommendation.get(name, resource).cloned();
+            path.target = state.target().map(|target| target.request);
+            path.remark = remark(context, state, name, &path);
+        }
+        path
+    };
+    holders.into_iter().flat_map(|holder| Resource::ALL.map(|resource| (holder, resource))).map(path).collect()
+}
+
+fn usage(context: &Context<'_>, container: &str, resource: Resource) -> Option<Usage> {
+    let learned = &context.observed.learned;
+    let usage =
+        Usage { observed: learned.coverage(container, resource).observed(), highs: learned.highs(container, resource) };
+    (context.settings().source.is_none() && !usage.highs.amounts.is_empty()).then_some(usage)
+}
+
+fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &Path) -> Option<String> {
+    let (resource, in_force) = (path.resource, path.target.or(path.declared.request));
+    let hold = Hold::on(context.workload, container, resource);
+    if matches!(hold, Some(Hold::Policy)) {
+        return Some("a policy leaves it alone".into());
+    }
+    let is_reconciled = context.workload.stored().is_ok_and(|stored| stored.is_some());
+    let recommended = match (recommend(context, state, container, resource), &path.recommendation) {
+        (Ok(Some(fresh)), Some(stored)) => SourceRecommendation { recommendation: stored.clone(), ..fresh },
+        (Ok(None), _) => return Some("the source leaves it out".into()),
+        (Err(why), None) if why.reason != Reason::NoUsage || is_reconciled => return Some(why.detail),
+        _ => return None,
+    };
+    if hold.is_some() {
+        return Some("an HPA scales on it, so it stays".into());
+    }
+    let rules = context.settings().rules(container, resource);
+    let goal = Some(rules.bound(recommended.recommendation.request, resource));
+    if goal == in_force || decide(&recommended, &rules, resource, in_force, None) != Decision::Stay {
+        return None;
+    }
+    let is_trusted = if goal > in_force { recommended.may_rise } else { recommended.may_fall };
+    Some(if rules.change == Change::Up && goal < in_force {
+        "a policy lets it only rise".into()
+    } else if !is_trusted {
+        recommended.origin.detail
+    } else {
+        "the difference is too small to be worth a resize".into()
+    })
+}
+
+fn hpa_targets(context: &Context<'_>) -> Vec<HpaTarget> {
+    let pod = context.managed_pods.last().map_or(&context.template, |newest| newest.resources);
+    let metrics = context.workload.hpas().flat_map(|hpa| hpa.utilization.iter().map(move |metric| (hpa, metric)));
+    let targets = metrics.filter_map(|(hpa, metric)| {
+        let resource = metric.resource;
+        let of_containers = || pod.long_running().map(|container| container.resources.requests[resource]).sum();
+        let request = match &metric.container {
+            Some(name) => pod.container(name)?.resources.requests[resource],
+            None => pod.envelope.and_then(|envelope| envelope.requests[resource]).or_else(of_containers),
+        };
+        Some(HpaTarget {
+            name: hpa.name.clone(),
+            resource,
+            container: metric.container.clone(),
+            average_utilization: metric.percent,
+            average_value: request?.scale_up(metric.percent.into(), 100).round_up(resource.unit()),
+        })
+    });
+    targets.collect()
+}

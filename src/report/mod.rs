@@ -1,0 +1,5 @@
+pub mod explain;
+mod next_steps;
+pub mod preview;
+pub mod savings;
+pub mod status;

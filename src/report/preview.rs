@@ -1,0 +1,238 @@
+//! What podfit would make of a workload in auto mode, at the steady size, whatever its namespace's label says.
+//!
+//! It runs the planner's own steps, starting from what the user declared.
+
+use crate::api::policy::{Change, Mode, Profile, ResourceTuning};
+use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
+use crate::api::workload_size::Recommendation;
+use crate::base::quantity::Quantity;
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{Resource, Side};
+use crate::base::schedule::{Span, Time};
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
+use crate::model::pod_resources::PodResources;
+use crate::model::settings::Settings;
+use crate::model::workload_size::Unreadable;
+use crate::plan::context::Context;
+use crate::plan::effects::Effects;
+use crate::plan::gates::Gates;
+use crate::plan::observed::WorkloadState;
+use crate::plan::persist::template::{self, NewTemplate};
+use crate::plan::safety::oom;
+use crate::plan::state::group::GroupState;
+use crate::plan::target::recommendation::{recommend, usage_fault};
+use crate::plan::target::{self, TargetFindings};
+use crate::plan::workload::{Workload, controller_of};
+
+/// A request this close to the recommendation has reached it.
+const NEAR_PERCENT: i64 = 10;
+
+/// How much usage a change must rest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    AsPoliciesAsk,
+    WhateverThereIs,
+}
+
+#[derive(Debug)]
+pub struct Preview {
+    /// A new pod as the user declared it, and as podfit would size it.
+    pub declared: PodResources,
+    pub sized: PodResources,
+    /// The template that gives each of those. What a default supplies is not in it.
+    pub declared_template: PodResources,
+    pub sized_template: PodResources,
+    pub used: ByContainer<Quantity>,
+    pub recommended: ByContainer<Recommendation>,
+    /// What keeps `sized` from `recommended`, or a decrease from freeing anything.
+    pub held_by: Vec<Note>,
+    /// The containers that have run out of memory lately.
+    pub killed: Vec<String>,
+    /// The pods that it wants. For a batch workload, in one run.
+    pub pods: u32,
+    pub is_batch: bool,
+}
+
+pub fn is_near(request: Option<Quantity>, recommended: Quantity) -> bool {
+    request.is_some_and(|request| request.distance(recommended) <= request.scale_up(NEAR_PERCENT, 100))
+}
+
+/// `None` if `key` is no workload, or has no template.
+pub fn preview(
+    cluster: &ClusterState,
+    key: &WorkloadKey,
+    observed: &WorkloadState,
+    evidence: Evidence,
+    now: Time,
+) -> Option<Preview> {
+    let controller = controller_of(cluster, key)?;
+    let mut workload = Workload::new(cluster, &key.namespace, &controller, None)?;
+    let was_adaptive = workload.settings.profile == Profile::Adaptive;
+    let is_off_limits = cluster.is_off_limits(&key.namespace);
+    if !is_off_limits {
+        opt_in(&mut workload, evidence);
+    }
+    let (mut context, mut state) = Context::load(&workload, observed, now, &mut Effects::new(now));
+    oom::recover(&context, &mut state.group, &mut state.oom_kills);
+    let declared_template = with_values(&workload.template.as_ref()?.resources, &context.sizes.declared);
+    context.template = workload.defaulted(&declared_template);
+
+    let gates = Gates::of(&workload, state.suspension(), now);
+    let unreadable = workload.stored().err().map(Unreadable::note);
+    let (mut targets, findings) = steady_targets(&context, &gates, &mut state.group, was_adaptive);
+    if !gates.sizes_new_pods || unreadable.is_some() {
+        targets = Targets::default();
+    }
+    keep_persisted(&context, &mut targets);
+
+    let mut held_by = Vec::new();
+    if is_off_limits {
+        held_by.push(Reason::NotOptedIn.because(format!("podfit never acts in {}", key.namespace)));
+    } else {
+        held_by.extend(gates.closed.filter(|gate| gate.reason != Reason::RolloutInProgress));
+    }
+    held_by.extend(unreadable);
+    let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone() };
+    if !targets.is_empty() {
+        match template::sized(&context, &context.template, &targets) {
+            Ok(sized) => new = sized,
+            Err(cause) => held_by.push(cause),
+        }
+    }
+    let (mut declared, sized) = (context.template.clone(), new.pod);
+    // An envelope that only the pods have comes along in the new template, and was there before podfit too.
+    if declared.envelope.is_none() && sized.envelope.is_some() {
+        declared.envelope = context.managed_pods.iter().rev().find_map(|pod| pod.declared.envelope);
+    }
+
+    held_by.extend(findings.blockers);
+    held_by.extend(context.size_new_pod(&targets).into_iter().flat_map(|new_pod| new_pod.notes));
+    // `shortfall` names only the bounds that someone chose, and not the default minimum.
+    held_by.extend(findings.trims.into_iter().filter(|note| note.reason != Reason::PolicyBound));
+    held_by.extend(
+        container_resources(&sized)
+            .filter_map(|(name, resource)| shortfall(&context, &state.group, &sized, name, resource)),
+    );
+    held_by.extend(Resource::ALL.into_iter().filter_map(|resource| unfreed(&declared, &sized, resource)));
+
+    let usage = |(name, resource)| {
+        let estimate = observed.learned.estimate(name, resource, Profile::Steady, &ResourceTuning::default(), now)?;
+        Some((name, resource, estimate.steps.usage(resource)))
+    };
+    let used = container_resources(&sized).filter_map(usage).collect();
+    let names = sized.long_running().map(|container| container.name.to_string());
+    let killed = names.filter(|name| state.group.get(name, Resource::Memory).floors().after_oom().is_some()).collect();
+    Some(Preview {
+        sized_template: with_values(&declared_template, &new.values),
+        used,
+        recommended: findings.recommendations.filter_map(|name, resource, recommendation| {
+            let request = recommendation.request.max(workload.settings.rules(name, resource).min);
+            Some(Recommendation { request, steps: recommendation.steps.clone() })
+        }),
+        killed,
+        pods: workload.replicas().unwrap_or(context.pods.active().count().try_into().unwrap_or(u32::MAX)),
+        is_batch: workload.is_batch(),
+        declared,
+        sized,
+        declared_template,
+        held_by,
+    })
+}
+
+/// Policies apply, apart from those that only say when or how the size arrives.
+fn opt_in(workload: &mut Workload<'_>, evidence: Evidence) {
+    workload.ceiling = Mode::Auto;
+    workload.settings = Settings::merge(Mode::Auto, &workload.policies);
+    let settings = &mut workload.settings;
+    if settings.mode != Mode::Disabled && settings.fault(&workload.policies).is_none() {
+        settings.mode = Mode::Auto;
+        settings.profile = Profile::Steady;
+    }
+    settings.windows = &[];
+    settings.cooldown = Span(0);
+    if evidence == Evidence::WhateverThereIs {
+        settings.min_history = Span(0);
+    }
+}
+
+/// A stored target stands unless it follows the daily cycle or its usage is stale, so that this agrees with the
+/// controller. Floors and revert backoffs always stand. A copy of the running pods is no size of podfit's, so the pods
+/// are left out.
+fn steady_targets(
+    context: &Context<'_>,
+    gates: &Gates,
+    group: &mut GroupState,
+    was_adaptive: bool,
+) -> (Targets, TargetFindings) {
+    let is_stale = context.settings().source.is_none() && usage_fault(context).is_some();
+    for (_, _, state) in group.iter_mut() {
+        if was_adaptive || is_stale || (state.chosen_target().is_none() && !state.is_reverted()) {
+            state.forget_target();
+        }
+    }
+    let findings = target::update(context, gates, &[], group, &mut Effects::new(context.now));
+    let targets = group.targets().filter_map(|name, resource, target| {
+        let declared = context.template.container(name)?.resources.requests[resource];
+        (!target.held || declared == Some(target.request)).then_some(*target)
+    });
+    (targets, findings)
+}
+
+/// Where podfit would change nothing, a template keeps what it has, which may be an earlier persist.
+fn keep_persisted(context: &Context<'_>, targets: &mut Targets) {
+    for (name, resource) in container_resources(&context.template) {
+        let [present, declared] = [&context.sizes.in_template, &context.sizes.declared]
+            .map(|size| size.containers.get(name).copied().unwrap_or_default().request_limit(resource));
+        if let Some(request) = present.request
+            && present != declared
+            && targets.get(name, resource).is_none_or(|target| target.held)
+        {
+            targets.set(name, resource, ResourceTarget { least_limit: present.limit, ..ResourceTarget::at(request) });
+        }
+    }
+}
+
+fn with_values(template: &PodResources, values: &PodSize) -> PodResources {
+    PodResources { envelope: values.envelope, ..template.with_size(values) }
+}
+
+fn container_resources(pod: &PodResources) -> impl Iterator<Item = (&str, Resource)> {
+    pod.long_running().flat_map(|container| Resource::ALL.map(|resource| (container.name.as_str(), resource)))
+}
+
+/// Why the source or a policy leaves a request away from the recommendation.
+fn shortfall(
+    context: &Context<'_>,
+    group: &GroupState,
+    sized: &PodResources,
+    name: &str,
+    resource: Resource,
+) -> Option<Note> {
+    let rules = context.settings().rules(name, resource);
+    let recommended = match recommend(context, group.get(name, resource), name, resource) {
+        Ok(recommended) => recommended?,
+        Err(why) => return (rules.change != Change::Never).then_some(why),
+    };
+    let (request, asked) = (sized.container(name)?.resources.requests[resource], recommended.recommendation.request);
+    let by_policy = |what: String| Some(Reason::PolicyBound.because(format!("a policy {what}")));
+    match rules.change {
+        _ if is_near(request, asked.max(rules.min)) => None,
+        Change::Never => by_policy(format!("keeps {name} {resource} as it is")),
+        Change::Up if Some(asked) < request => by_policy(format!("lets {name} {resource} only rise")),
+        _ if asked > rules.max => by_policy(format!("caps {name} {resource} at {}", rules.max)),
+        _ if recommended.origin.reason.is_usable_source() => None,
+        _ => Some(recommended.origin),
+    }
+}
+
+/// The scheduler counts the envelope or a larger init container, and not what the containers gave up.
+fn unfreed(declared: &PodResources, sized: &PodResources, resource: Resource) -> Option<Note> {
+    let sum = |pod: &PodResources| {
+        pod.long_running().filter_map(|container| container.resources.requests[resource]).sum::<Quantity>()
+    };
+    let (given_up, freed) = (sum(declared) - sum(sized), declared.requests()[resource] - sized.requests()[resource]);
+    let has_envelope = sized.defaulted_envelope().is_some_and(|envelope| envelope[(resource, Side::Request)].is_some());
+    let cause = if has_envelope { "its pod-level request, which envelope: Fit lowers" } else { "an init container" };
+    let detail = format!("the pod still reserves {resource} {} for {cause}", sized.requests()[resource]);
+    (freed < given_up).then(|| Reason::NotFreed.because(detail))
+}
