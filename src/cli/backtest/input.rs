@@ -1,4 +1,5 @@
-//! Reads a usage file as people save it: finds its encoding, its header and its delimiter.
+//! Reads a usage file as people save it. It may be gzipped, have title lines above its header, and use any of the usual
+//! delimiters. Its text is UTF-8, or UTF-16 with a byte order mark. An error names the line and the cause.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use csv::StringRecord;
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use flate2::read::MultiGzDecoder;
 use jiff::tz::TimeZone;
 
@@ -42,10 +43,10 @@ fn bounded(reader: impl Read) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A byte order mark overrides the guess.
+/// Reads UTF-8, or the encoding that a byte order mark names. Invalid bytes become U+FFFD, which does no harm in a title
+/// or in a column that is not read.
 pub fn decode(bytes: &[u8]) -> String {
-    let guess = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    let text = guess.decode(bytes).0;
+    let (text, ..) = UTF_8.decode(bytes);
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
 }
 
@@ -65,7 +66,8 @@ struct Header {
 
 impl Header {
     fn find(text: &str) -> anyhow::Result<Self> {
-        let (mut end, mut nearest) = (0, None);
+        let mut end = 0;
+        let mut nearest = None;
         for (line, number) in text.split_inclusive('\n').take(MOST_TITLE_LINES).zip(1..) {
             end += line.len();
             for delimiter in DELIMITERS {
@@ -141,6 +143,12 @@ fn row(
 ) -> Result<(String, Row), String> {
     let about =
         |column: &str, cell: &str, cause| format!("{column} {:?} {cause}", cell.chars().take(40).collect::<String>());
+    // Two names that differ only in invalid bytes would otherwise be replayed as one workload.
+    for (column, cell) in COLUMNS.into_iter().zip([workload, time, cpu, memory]) {
+        if cell.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(about(column, cell, "is not valid UTF-8; save the file as CSV UTF-8"));
+        }
+    }
     if workload.is_empty() || workload.contains('\n') {
         return Err(about("workload", workload, "is empty, or has a quote that is not closed"));
     }
@@ -152,7 +160,7 @@ fn row(
     Ok((workload.into(), Row { at, usage }))
 }
 
-/// A record's own position is that of the empty lines before it.
+/// The line number of a row. A CSV record's position is that of the empty lines before it.
 fn line_of(record: &StringRecord, text: &str, rows_begin: usize) -> usize {
     let start = rows_begin + record.position().map_or(0, |position| position.byte() as usize);
     let before = text.bytes().enumerate().take_while(|(at, byte)| *at < start || *byte == b'\n');
@@ -181,10 +189,21 @@ mod tests {
             .chain(plain.replace(',', "\t").encode_utf16())
             .flat_map(u16::to_le_bytes)
             .collect();
-        let windows = WINDOWS_1252.encode(plain).0.into_owned();
-        for bytes in [plain.into(), spreadsheet.into(), joined.into(), utf_16, windows] {
+        let title_in_windows_1252 = [b"Donn\xe9es\n", plain.as_bytes()].concat();
+        for bytes in [plain.into(), spreadsheet.into(), joined.into(), utf_16, title_in_windows_1252] {
             assert_eq!(trace(&bytes), Ok(vec![row(1_767_225_600, Some(0.5)), row(1_767_225_900, None)]));
         }
+    }
+
+    #[test]
+    fn invalid_bytes_are_refused_only_in_a_cell_that_is_read() {
+        let with_row = |row: &[u8]| trace(&[b"workload,time,cpu,memory,note\n", row].concat());
+        assert_eq!(with_row(b"web,1,1,1,caf\xe9").unwrap(), with_row(b"web,1,1,1,").unwrap());
+        assert_eq!(
+            with_row(b"caf\xe9,1,1,1,").unwrap_err(),
+            "line 2: workload \"caf\u{fffd}\" is not valid UTF-8; save the file as CSV UTF-8"
+        );
+        assert!(with_row(b"web,1,1,1\xa0024,").unwrap_err().contains("is not valid UTF-8"));
     }
 
     #[test]
