@@ -9,6 +9,7 @@ mod model;
 mod patch;
 mod plan;
 mod recommend;
+mod report;
 mod sizing;
 
 // I/O, and no decisions.

@@ -1,24 +1,22 @@
-//! What requests cost, for the commands that speak of money.
+//! The flags `--cpu-price` and `--memory-price`, for the commands that speak of money.
 
-use crate::base::resources::PerResource;
+use crate::report::prices::Prices;
 
 /// The defaults are round figures for a general-purpose cloud machine, on demand, in US dollars.
-#[derive(clap::Args, Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Prices")]
-pub struct Prices {
+pub struct PriceFlags {
     /// What one core costs for a month, in dollars
     #[arg(long = "cpu-price", value_name = "PRICE", default_value = "23", value_parser = price)]
-    pub core_month: f64,
+    core_month: f64,
     /// What one GiB of memory costs for a month, in dollars
     #[arg(long = "memory-price", value_name = "PRICE", default_value = "3", value_parser = price)]
-    pub gib_month: f64,
+    gib_month: f64,
 }
 
-impl Prices {
-    /// The cost of requesting so many cores and bytes for a month. A negative amount gives a negative cost.
-    pub fn monthly(&self, requests: PerResource<f64>) -> f64 {
-        requests.cpu * self.core_month + requests.memory / f64::from(1 << 30) * self.gib_month
+impl PriceFlags {
+    pub fn prices(&self) -> Prices {
+        Prices { core_month: self.core_month, gib_month: self.gib_month }
     }
 }
 
@@ -37,11 +35,5 @@ mod tests {
         for text in ["-1", "NaN", "inf", "$3", ""] {
             assert!(price(text).is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn more_of_one_resource_offsets_less_of_the_other() {
-        let prices = Prices { core_month: 20.0, gib_month: 4.0 };
-        assert_eq!(prices.monthly(PerResource { cpu: -0.5, memory: f64::from(1 << 29) }), -8.0);
     }
 }

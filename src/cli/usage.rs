@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use clap::builder::Resettable;
 use futures::{StreamExt, stream};
-use serde::Serialize;
 
 use super::connect::{NamedWorkload, Session, Snapshot};
 use super::output::progress;
@@ -17,6 +16,7 @@ use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::plan::memory::WorkloadState;
 use crate::plan::preview::{Evidence, Preview, preview};
 use crate::recommend::LearnedUsage;
+use crate::report::inputs::Source;
 use crate::usage::prometheus::{Connection, Prometheus, Service};
 
 const MOST_CANDIDATES: usize = 8;
@@ -43,14 +43,6 @@ fn without_url(flag: clap::Arg) -> clap::Arg {
         "prometheus_header" | "prometheus_matcher" => flag.requires(Resettable::<clap::Id>::Reset),
         _ => flag,
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Source {
-    Prometheus,
-    Record,
-    Live,
-    Generated,
 }
 
 pub struct UsageByWorkload {

@@ -6,8 +6,8 @@ use super::Trace;
 use crate::base::quantity::Quantity;
 use crate::base::resources::Amounts;
 use crate::base::schedule::Span;
-use crate::cli::output::as_text;
 use crate::recommend::score::{Score, mean};
+use crate::report::text::as_text;
 
 type Column = (&'static str, fn(&Score) -> Option<f64>);
 

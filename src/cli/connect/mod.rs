@@ -7,7 +7,8 @@ mod snapshot;
 
 use crate::api::selector::Selector;
 
-pub use names::{NamedWorkload, built_in_kind};
+pub use crate::report::workload::NamedWorkload;
+pub use names::built_in_kind;
 pub use session::{Connection, Session};
 pub use snapshot::{Depth, Snapshot};
 

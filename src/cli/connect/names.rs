@@ -1,43 +1,15 @@
 //! Finds the workloads that names like `deploy/web` or `deployment web` stand for.
 
-use std::fmt;
-
 use anyhow::{anyhow, bail};
-use serde::Serialize;
 
 use super::Snapshot;
-use crate::api::selector::Labels;
-
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::{BuiltIn, ObjectId, group_of};
 use crate::plan;
+use crate::report::workload::NamedWorkload;
 
 /// A name further off than this is no typo.
 const MOST_TYPOS: usize = 2;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct NamedWorkload {
-    pub key: WorkloadKey,
-    pub id: ObjectId,
-    pub labels: Labels,
-}
-
-/// As kubectl takes it: `deployment/web`.
-impl fmt::Display for NamedWorkload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.id.kind.to_ascii_lowercase(), self.id.name)
-    }
-}
-
-/// The fields by which every document names a workload.
-impl Serialize for NamedWorkload {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (api_version, kind, name) = (&self.id.api_version, &self.id.kind, &self.id.name);
-        let fields =
-            [("namespace", self.key.namespace.as_str()), ("apiVersion", api_version), ("kind", kind), ("name", name)];
-        serializer.collect_map(fields)
-    }
-}
 
 /// Reads `deploy`, `Deployment`, `deployments.apps` and the like.
 pub fn built_in_kind(word: &str) -> Option<BuiltIn> {

@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Session;
-use super::names::NamedWorkload;
+use super::{NamedWorkload, Session};
 use crate::api::workload_size::Status;
 use crate::cli::output::{notice, progress};
 use crate::k8s::{Error, path};

@@ -1,24 +1,16 @@
-//! What commands print: tables and documents on standard output, progress and notices on standard error.
+//! Everything that a command needs in order to print. Tables and documents go to standard output, and progress and
+//! notices to standard error. The text itself is formatted by `report::text`.
 
 mod sparkline;
-mod table;
 
 use std::io::Write;
 use std::time::Duration;
 
-use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::base::schedule::Span;
-
+pub use crate::report::text::{BAD, Cell, DOUBTFUL, GOOD, HEADING, Table, age, count, plain, styled};
 pub use sparkline::sparkline;
-pub use table::{Cell, Table};
-
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const HEADING: Style = Style::new().bold();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -86,20 +78,6 @@ pub fn notice(line: impl AsRef<str>) {
     writeln!(std::io::stderr(), "{}", plain(line.as_ref())).ok();
 }
 
-/// Text from outside, made one line that cannot steer a terminal.
-pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-/// A spreadsheet would run a cell that starts like a formula, even after white space.
-pub fn as_text(cell: &str) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.into() }
-}
-
-pub fn styled(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", plain(text))
-}
-
 /// A spinner on standard error, if that is a terminal. It goes away when it is dropped.
 pub fn progress(message: impl Into<String>) -> ProgressBar {
     let bar = ProgressBar::new_spinner().with_message(message.into()).with_finish(ProgressFinish::AndClear);
@@ -108,30 +86,9 @@ pub fn progress(message: impl Into<String>) -> ProgressBar {
     bar
 }
 
-/// What the user typed to start this program, for advice that can be pasted.
+/// What the user typed to start this program, for advice that can be pasted. The kubectl plugin starts podfit under
+/// its own name, and a copy of podfit or a link to it may have that name too.
 pub fn program() -> &'static str {
     let path = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
     if path.file_stem().is_some_and(|name| name == "kubectl-podfit") { "kubectl podfit" } else { "podfit" }
-}
-
-/// `1 pod` or `2 pods`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A span in its two largest units, like `3d4h`.
-pub fn age(span: Span) -> String {
-    let units = [Span::days(1), Span::hours(1), Span::minutes(1), Span::seconds(1)];
-    let smaller = units.array_windows().find(|[larger, _]| span >= *larger).map_or(1, |[_, smaller]| smaller.0);
-    Span(span.0 - span.0 % smaller).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_age_has_at_most_two_units() {
-        assert_eq!([-5, 59, 61, 3661, 90_061].map(Span).map(age), ["0s", "59s", "1m1s", "1h1m", "1d1h"]);
-    }
 }

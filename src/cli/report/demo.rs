@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::cli::connect::{NamedWorkload, Scope, Snapshot};
-use crate::cli::usage::{Source, UsageByWorkload};
+use crate::cli::usage::UsageByWorkload;
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Uid};
 use crate::model::watched_kind::WatchedKind;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage, Observation};
-
-pub const NOTICE: &str = "This is a demo: the workloads and their usage are generated, and no cluster was read.";
+use crate::report::inputs::Source;
 
 const NAMESPACE: &str = "demo-shop";
 const FEATURES: Features = Features { minor: 36, has_resize_subresource: true };
@@ -78,7 +77,7 @@ const EXAMPLES: [Example; 6] = [
 ];
 
 /// The demo's workloads that are in `scope`, with their usage up to `now`.
-pub fn usage_by_workload(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Vec<NamedWorkload>)> {
+pub fn generate(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Vec<NamedWorkload>)> {
     let mut snapshot = Snapshot::empty(FEATURES, Some(NAMESPACE));
     snapshot.apply(&WatchedKind::Namespaces, &json!({"metadata": {"name": NAMESPACE}}));
     for example in &EXAMPLES {
@@ -89,10 +88,9 @@ pub fn usage_by_workload(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWor
     }
     let workloads = scope.select(&snapshot)?;
     anyhow::ensure!(!workloads.is_empty(), "the demo has no such workload; `podfit report --demo` shows them all");
-    let mut usage_by_workload = UsageByWorkload::without_usage(snapshot, now);
-    usage_by_workload
-        .add(Source::Generated, EXAMPLES.iter().map(|example| (Uid::from(example.name), example.usage(now))));
-    Ok((usage_by_workload, workloads))
+    let mut usage = UsageByWorkload::without_usage(snapshot, now);
+    usage.add(Source::Generated, EXAMPLES.iter().map(|example| (Uid::from(example.name), example.usage(now))));
+    Ok((usage, workloads))
 }
 
 impl Example {

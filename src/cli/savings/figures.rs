@@ -7,8 +7,8 @@ use serde::Serialize;
 use crate::api::ledger::{Ledger, Net};
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Time};
-use crate::cli::prices::Prices;
 use crate::plan::savings::Balance;
+use crate::report::prices::Prices;
 
 const MONTH: Span = Span::hours(730);
 

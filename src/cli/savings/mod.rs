@@ -9,13 +9,14 @@ use serde::Serialize;
 
 use super::connect::{Depth, NamedWorkload, Scope};
 use super::output::{Output, notice, program};
-use super::prices::Prices;
+use super::prices::PriceFlags;
 use crate::api::ledger::DAYS_KEPT;
 use crate::api::policy::Mode;
 use crate::api::workload_size::Status;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::plan::savings::balance;
+use crate::report::prices::Prices;
 use figures::Figures;
 
 const DAY: Span = Span::days(1);
@@ -30,7 +31,7 @@ pub struct Options {
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    prices: Prices,
+    prices: PriceFlags,
 }
 
 #[derive(Serialize)]
@@ -60,7 +61,7 @@ struct Item {
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (_, snapshot, workloads) = options.scope.open(Depth::Everything).await?;
     snapshot.mention_unreadable();
-    let (now, prices) = (clock::now(), options.prices);
+    let (now, prices) = (clock::now(), options.prices.prices());
     let since = options.since.map(|span| now.round_down(DAY) + DAY - span);
     let item = |workload: NamedWorkload| {
         let status =

@@ -1,7 +1,5 @@
-//! `podfit export`: the steady sizes, for someone who keeps templates in Git.
-
-mod diff;
-mod kustomize;
+//! `podfit export`: prints the steady sizes, for someone who keeps templates in Git. This module reads the cluster and
+//! the usage, and `report::export` renders the diff or the kustomize Component.
 
 use anyhow::bail;
 
@@ -10,6 +8,7 @@ use super::output::{count, notice, print, print_styled, program};
 use super::usage::{self, UsageByWorkload};
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::preview::{Evidence, Preview};
+use crate::report::export::{diff, is_changed, kustomize};
 
 pub const EXAMPLES: &str = "\
 Sizes come from podfit's records and from Prometheus, and are those that auto mode would set today.
@@ -18,7 +17,7 @@ Examples:
   podfit export -n shop
   podfit export -n shop -o kustomize > sizes/kustomization.yaml   # then add `components: [sizes]`";
 
-/// Without these a size could be exported that was withdrawn, that upsets an HPA, or that no pod may have.
+/// Without these a size could be exported that was reverted, that upsets an HPA, or that no pod may have.
 const NEEDED: [WatchedKind; 6] = [
     WatchedKind::WorkloadSizes,
     WatchedKind::Policies,
@@ -36,7 +35,7 @@ pub struct Options {
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
     output: Format,
     #[command(flatten)]
-    usage_by_workload: usage::Options,
+    usage: usage::Options,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,11 +58,15 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         bail!("there is no such workload in {}; -n chooses the namespace, and -A takes all", snapshot.place());
     }
     snapshot.mention_unreadable();
-    let usage_by_workload = UsageByWorkload::take(&options.usage_by_workload, &session, snapshot, &workloads).await?;
-    usage_by_workload.passed_over.iter().for_each(notice);
-    usage_by_workload.prometheus.iter().for_each(|name| notice(format!("Read usage from {name}.")));
+    let usage = UsageByWorkload::take(&options.usage, &session, snapshot, &workloads).await?;
+    if let Some(cause) = &usage.passed_over {
+        notice(cause);
+    }
+    if let Some(name) = &usage.prometheus {
+        notice(format!("Read usage from {name}."));
+    }
     let previewed =
-        workloads.iter().filter_map(|own| Some((own, usage_by_workload.preview(own, Evidence::AsPoliciesAsk)?)));
+        workloads.iter().filter_map(|workload| Some((workload, usage.preview(workload, Evidence::AsPoliciesAsk)?)));
     let mut sizes: Vec<(&NamedWorkload, Preview)> = previewed.collect();
     if sizes.iter().all(|(_, preview)| preview.recommended.is_empty() && !is_changed(preview)) {
         bail!(
@@ -72,11 +75,15 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     let held = sizes.iter().filter(|(_, preview)| !preview.held_by.is_empty()).count();
     match options.output {
-        Format::Diff => print_styled(&sizes.iter().map(|(own, preview)| diff::of(own, preview)).collect::<String>())?,
+        Format::Diff => {
+            print_styled(&sizes.iter().map(|(workload, preview)| diff::of(workload, preview)).collect::<String>())?
+        }
         Format::Kustomize => {
             sizes.retain(|(workload, preview)| {
-                let obstacle = kustomize::obstacle(&usage_by_workload.snapshot.cluster, workload);
-                if let Some(why) = obstacle.filter(|_| is_changed(preview)) {
+                let obstacle = kustomize::obstacle(&usage.snapshot.cluster, workload);
+                if let Some(why) = obstacle
+                    && is_changed(preview)
+                {
                     notice(format!("Left out {workload}, since {why}. The diff has its sizes."));
                 }
                 obstacle.is_none()
@@ -92,8 +99,4 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         if held > 0 { &advice } else { "" }
     ));
     Ok(())
-}
-
-fn is_changed(preview: &Preview) -> bool {
-    preview.declared_template != preview.sized_template
 }

@@ -1,4 +1,5 @@
-//! Columns, aligned the way kubectl aligns them.
+//! A table for a terminal, with its columns aligned the way kubectl aligns them. A cell may have a colour, which does
+//! not count towards its width.
 
 use std::fmt;
 

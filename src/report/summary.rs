@@ -1,10 +1,10 @@
-//! The report's totals.
+//! The report's totals: what all the workloads request and cost as declared, and how podfit would change that.
 
 use serde::Serialize;
 
 use super::findings::{Item, cents};
 use crate::base::quantity::Quantity;
-use crate::base::resources::Resource;
+use crate::base::resources::{PerResource, Resource};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,9 +28,12 @@ impl Summary {
     pub fn of(items: &[Item]) -> Self {
         let money = |of: fn(&Item) -> Option<f64>| cents(items.iter().filter_map(of).sum());
         let total = |resource: Resource, unit: Quantity| {
-            let sum = |when: usize| items.iter().map(|item| item.requests[when][resource]).sum::<f64>() / unit.units();
-            let [declared, target] = [0, 1].map(|when| (sum(when) * 1000.0).round() / 1000.0 + 0.0);
-            Total { declared, target }
+            let sum = |requests: fn(&Item) -> PerResource<f64>| {
+                let amount = items.iter().map(|item| requests(item)[resource]).sum::<f64>() / unit.units();
+                // Adding zero turns the negative zero of an empty sum into a plain one.
+                (amount * 1000.0).round() / 1000.0 + 0.0
+            };
+            Total { declared: sum(|item| item.declared_requests), target: sum(|item| item.target_requests) }
         };
         Self {
             workloads: items.len(),

@@ -1,4 +1,4 @@
-//! Sizes as a kustomize Component.
+//! The steady sizes as a kustomize Component, with one strategic merge patch for each workload.
 //!
 //! It has every size, changed or not. Once it is applied its sizes are the declared ones, and a later export that left
 //! them out would undo them.
@@ -6,16 +6,17 @@
 use serde_json::{Value, json};
 
 use crate::base::resources::Resources;
-use crate::cli::connect::NamedWorkload;
 use crate::model::cluster_state::ClusterState;
 use crate::model::meta::BuiltIn;
 use crate::model::pod_resources::PodResources;
 use crate::patch::template::object_at;
 use crate::plan::preview::Preview;
+use crate::report::workload::NamedWorkload;
 
 /// Why a patch would not work for this workload.
 pub fn obstacle(cluster: &ClusterState, workload: &NamedWorkload) -> Option<&'static str> {
-    let controller = cluster.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.key.uid));
+    let controller =
+        cluster.namespaces.get(&workload.key.namespace).and_then(|namespace| namespace.controller(&workload.key.uid));
     match workload.id.built_in() {
         None => Some("kustomize cannot merge the containers of a custom kind"),
         Some(BuiltIn::Job) => Some("a Job's template cannot change"),
@@ -47,9 +48,14 @@ fn pod_spec(template: &PodResources) -> Option<Value> {
     let is_set = |resources: &Resources| *resources != Resources::default();
     let mut spec = json!({});
     for list in ["initContainers", "containers"] {
-        let entries = template.containers.iter().filter(|own| own.role.list() == list).map(|own| {
-            let is_sized = is_set(&own.resources) && template.long_running().any(|sized| sized.name == own.name);
-            if is_sized { json!({"name": own.name, "resources": own.resources}) } else { json!({"name": own.name}) }
+        let entries = template.containers.iter().filter(|container| container.role.list() == list).map(|container| {
+            let is_sized =
+                is_set(&container.resources) && template.long_running().any(|sized| sized.name == container.name);
+            if is_sized {
+                json!({"name": container.name, "resources": container.resources})
+            } else {
+                json!({"name": container.name})
+            }
         });
         let entries: Vec<Value> = entries.collect();
         if entries.iter().any(|entry| entry.get("resources").is_some()) {

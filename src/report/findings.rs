@@ -1,16 +1,18 @@
-//! What the report says about one workload and each of its containers.
+//! What the report says about one workload and each of its containers: the sizes, what they cost, and what holds them
+//! back. The sizes come from a preview of what the planner would do. Where the history is too short to act on, a second
+//! preview shows what might follow once it is long enough.
 
 use serde::Serialize;
 
+use super::inputs::{Inputs, Source, WorkloadUsage};
+use super::prices::Prices;
+use super::workload::NamedWorkload;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::Span;
-use crate::cli::connect::NamedWorkload;
-use crate::cli::prices::Prices;
-use crate::cli::usage::{Source, UsageByWorkload};
-use crate::model::pod_resources::PodResources;
-use crate::plan::preview::{Evidence, Preview, is_near};
+use crate::model::pod_resources::{self, PodResources};
+use crate::plan::preview::{Evidence, Preview, is_near, preview};
 use crate::recommend::{Highs, LearnedUsage};
 
 /// Money is in dollars a month, and `None` where it cannot be known.
@@ -27,17 +29,13 @@ pub struct Item {
     pub monthly_change: Option<f64>,
     /// What would come on top if the history were long enough, and looked as it does so far.
     pub provisional_monthly_change: Option<f64>,
-    pub held_by: Vec<Hold>,
+    pub held_by: Vec<Note>,
     pub containers: Vec<Container>,
-    /// The cores and bytes that all its pods request on average: as declared, and at the target.
+    /// The cores and bytes that all its pods request on average.
     #[serde(skip)]
-    pub requests: [PerResource<f64>; 2],
-}
-
-#[derive(PartialEq, Serialize)]
-pub struct Hold {
-    pub reason: Reason,
-    pub message: String,
+    pub declared_requests: PerResource<f64>,
+    #[serde(skip)]
+    pub target_requests: PerResource<f64>,
 }
 
 #[derive(Serialize)]
@@ -68,30 +66,26 @@ pub struct Sizes {
 }
 
 impl Item {
-    /// `share` is that of a batch workload, where it is known.
-    pub fn of(
-        workload: &NamedWorkload,
-        usage_by_workload: &UsageByWorkload,
-        share: Option<f64>,
-        prices: Prices,
-    ) -> Option<Self> {
-        let today = usage_by_workload.preview(workload, Evidence::AsPoliciesAsk)?;
-        let is_thin = today.held_by.iter().any(|note| note.reason == Reason::InsufficientHistory);
-        let later = is_thin.then(|| usage_by_workload.preview(workload, Evidence::WhateverThereIs)).flatten();
+    /// `None` if the workload has no template to size.
+    pub fn of(usage: &WorkloadUsage<'_>, inputs: &Inputs<'_>) -> Option<Self> {
+        let preview_with = |evidence| preview(inputs.cluster, &usage.workload.key, usage.state, evidence, inputs.now);
+        let today = preview_with(Evidence::AsPoliciesAsk)?;
+        let has_short_history = today.held_by.iter().any(|note| note.reason == Reason::InsufficientHistory);
+        let later = if has_short_history { preview_with(Evidence::WhateverThereIs) } else { None };
         let later = later.as_ref().unwrap_or(&today);
-        let share_of_time = if today.is_batch { share } else { Some(1.0) };
+        let share_of_time = if today.is_batch { usage.share_of_time } else { Some(1.0) };
         let mean_pods = share_of_time.map(|share| share * f64::from(today.pods));
-        let price = |amounts: PerResource<f64>| mean_pods.map(|pods| cents(pods * prices.monthly(amounts)));
+        let price = |amounts: PerResource<f64>| mean_pods.map(|pods| cents(pods * inputs.prices.monthly(amounts)));
 
-        let learned = &usage_by_workload.memory(workload).learned;
+        let learned = &usage.state.learned;
         let changes = shares_of_change(&today.declared, &today.sized);
         let later_changes = shares_of_change(&today.sized, &later.sized);
-        let containers = today.declared.long_running().enumerate().map(|(position, own)| {
-            let [cpu, memory] = Resource::ALL.map(|resource| Sizes::of(&today, learned, &own.name, resource));
-            let coverage = Resource::ALL.map(|resource| learned.coverage(&own.name, resource));
-            let price = |amounts| price(amounts).filter(|_| cpu.is_known() || memory.is_known());
+        let containers = today.declared.long_running().enumerate().map(|(position, container)| {
+            let [cpu, memory] = Resource::ALL.map(|resource| Sizes::of(&today, learned, &container.name, resource));
+            let coverage = Resource::ALL.map(|resource| learned.coverage(&container.name, resource));
+            let price = |amounts| if cpu.is_known() || memory.is_known() { price(amounts) } else { None };
             Container {
-                name: own.name.to_string(),
+                name: container.name.to_string(),
                 history: coverage[0].observed().min(coverage[1].observed()),
                 runs: today.is_batch.then(|| coverage[0].runs().min(coverage[1].runs())),
                 monthly_change: price(changes[position]),
@@ -105,27 +99,29 @@ impl Item {
         let units =
             |pod: &PodResources, pods: f64| PerResource::from_fn(|resource| pods * pod.requests()[resource].units());
         let mut held_by = Vec::new();
-        for Note { reason, detail } in today.held_by.iter().chain(&later.held_by).cloned() {
-            let hold = Hold { reason, message: detail };
-            held_by.extend((!held_by.contains(&hold)).then_some(hold));
+        for note in today.held_by.iter().chain(&later.held_by) {
+            if !held_by.contains(note) {
+                held_by.push(note.clone());
+            }
         }
         Some(Self {
-            workload: workload.clone(),
-            source: usage_by_workload.source(workload),
+            workload: usage.workload.clone(),
+            source: usage.source,
             pods: today.pods,
             share_of_time,
             under_sized: containers.iter().any(Container::is_under_sized),
             monthly_cost: price(units(&today.declared, 1.0)),
-            monthly_change: sum(|own| own.monthly_change),
-            provisional_monthly_change: sum(|own| own.provisional_monthly_change),
-            requests: [&today.declared, &today.sized].map(|pod| units(pod, mean_pods.unwrap_or(0.0))),
+            monthly_change: sum(|container| container.monthly_change),
+            provisional_monthly_change: sum(|container| container.provisional_monthly_change),
+            declared_requests: units(&today.declared, mean_pods.unwrap_or(0.0)),
+            target_requests: units(&today.sized, mean_pods.unwrap_or(0.0)),
             held_by,
             containers,
         })
     }
 
     pub fn has_recommendation(&self) -> bool {
-        self.containers.iter().any(|own| own.cpu.is_known() || own.memory.is_known())
+        self.containers.iter().any(|container| container.cpu.is_known() || container.memory.is_known())
     }
 
     /// How much money rides on it, either way.
@@ -135,27 +131,31 @@ impl Item {
 
     /// What it would cost to request what its containers use beyond their requests.
     pub fn shortage(&self, prices: Prices) -> f64 {
-        let lack = |own: &Sizes| (own.used.unwrap_or_default() - own.declared.unwrap_or_default()).units();
-        let short = self.containers.iter().filter(|own| own.is_under_sized());
-        let of_one_pod =
-            short.map(|own| prices.monthly(PerResource { cpu: lack(&own.cpu), memory: lack(&own.memory) }));
+        let lack = |sizes: &Sizes| (sizes.used.unwrap_or_default() - sizes.declared.unwrap_or_default()).units();
+        let short = self.containers.iter().filter(|container| container.is_under_sized());
+        let of_one_pod = short.map(|container| {
+            prices.monthly(PerResource { cpu: lack(&container.cpu), memory: lack(&container.memory) })
+        });
         of_one_pod.sum::<f64>() * f64::from(self.pods)
     }
 
     pub fn is_held_by(&self, reason: Reason) -> bool {
-        self.held_by.iter().any(|hold| hold.reason == reason)
+        self.held_by.iter().any(|note| note.reason == reason)
     }
 
     /// Each reason once.
     pub fn reasons(&self) -> Vec<String> {
-        let firsts = self.held_by.iter().enumerate();
-        let firsts =
-            firsts.filter(|(position, hold)| self.held_by[..*position].iter().all(|own| own.reason != hold.reason));
-        firsts.map(|(_, hold)| hold.reason.to_string()).collect()
+        let mut reasons = Vec::new();
+        for note in &self.held_by {
+            if !reasons.contains(&note.reason) {
+                reasons.push(note.reason);
+            }
+        }
+        reasons.iter().map(Reason::to_string).collect()
     }
 
     pub fn messages(&self) -> String {
-        self.held_by.iter().map(|hold| hold.message.as_str()).collect::<Vec<_>>().join("; ")
+        self.held_by.iter().map(|note| note.detail.as_str()).collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -168,24 +168,27 @@ impl Container {
 impl Sizes {
     fn of(preview: &Preview, learned: &LearnedUsage, name: &str, resource: Resource) -> Self {
         let pair = |pod: &PodResources| {
-            pod.container(name).map(|own| own.resources.request_limit(resource)).unwrap_or_default()
+            pod.container(name).map(|container| container.resources.request_limit(resource)).unwrap_or_default()
         };
         let (declared, target) = (pair(&preview.declared), pair(&preview.sized));
-        let (used, recommended) = (preview.used.get(name, resource).copied(), preview.recommended.get(name, resource));
+        let used = preview.used.get(name, resource).copied();
+        let recommended = preview.recommended.get(name, resource);
         // A container with no request of its own draws on the envelope.
         let reserved =
-            declared.request.or(preview.declared.defaulted_envelope().and_then(|own| own.requests[resource]));
+            declared.request.or(preview.declared.defaulted_envelope().and_then(|envelope| envelope.requests[resource]));
         let was_killed = resource == Resource::Memory && preview.killed.iter().any(|killed| killed == name);
+        let is_raised = exceeds(target.request, declared.request) || exceeds(target.limit, declared.limit);
         Self {
             declared: declared.request,
             used,
-            recommended: recommended.map(|own| own.request),
+            recommended: recommended.map(|recommendation| recommendation.request),
             target: target.request,
             declared_limit: declared.limit,
             target_limit: target.limit,
-            under_sized: used > reserved
-                || (was_killed && (target.request > declared.request || target.limit > declared.limit)),
-            steps: recommended.map(|own| own.steps.iter().map(ToString::to_string).collect()).unwrap_or_default(),
+            under_sized: exceeds(used, reserved) || (was_killed && is_raised),
+            steps: recommended
+                .map(|recommendation| recommendation.steps.iter().map(ToString::to_string).collect())
+                .unwrap_or_default(),
             highs: learned.highs(name, resource),
         }
     }
@@ -200,6 +203,11 @@ impl Sizes {
     }
 }
 
+/// Any amount exceeds a bound that is not set.
+fn exceeds(amount: Option<Quantity>, bound: Option<Quantity>) -> bool {
+    amount.is_some_and(|amount| bound.is_none_or(|bound| amount > bound))
+}
+
 /// Never the negative zero, which would print with its sign.
 pub fn cents(dollars: f64) -> f64 {
     (dollars * 100.0).round() / 100.0 + 0.0
@@ -209,21 +217,21 @@ pub fn cents(dollars: f64) -> f64 {
 /// that is not their sum, and those that move the same way as the pod share it.
 fn shares_of_change(before: &PodResources, after: &PodResources) -> Vec<PerResource<f64>> {
     let by_resource = PerResource::from_fn(|resource| {
-        let request = |own: &crate::model::pod_resources::Container| {
-            own.resources.request_limit(resource).request_or_zero().millis()
+        let request = |container: &pod_resources::Container| {
+            container.resources.request_limit(resource).request_or_zero().millis()
         };
-        let own: Vec<i64> =
+        let changes: Vec<i64> =
             before.long_running().zip(after.long_running()).map(|(old, new)| request(new) - request(old)).collect();
         let whole = after.requests()[resource].millis() - before.requests()[resource].millis();
-        let is_their_sum = own.iter().map(|change| i128::from(*change)).sum::<i128>() == i128::from(whole);
+        let is_their_sum = changes.iter().map(|change| i128::from(*change)).sum::<i128>() == i128::from(whole);
         let weight = |change: &i64| if change.signum() == whole.signum() { change.abs() as f64 } else { 0.0 };
-        let weights: f64 = own.iter().map(weight).sum();
+        let weights: f64 = changes.iter().map(weight).sum();
         let share = |change: &i64| match weights {
             _ if is_their_sum => *change as f64,
-            0.0 => whole as f64 / own.len() as f64,
+            0.0 => whole as f64 / changes.len() as f64,
             _ => whole as f64 * weight(change) / weights,
         };
-        own.iter().map(|change| share(change) / 1000.0).collect::<Vec<f64>>()
+        changes.iter().map(|change| share(change) / 1000.0).collect::<Vec<f64>>()
     });
     by_resource.cpu.into_iter().zip(by_resource.memory).map(|(cpu, memory)| PerResource { cpu, memory }).collect()
 }
@@ -241,8 +249,10 @@ mod tests {
             ("a 2; b 1; pod 4", "a 5; b 500m; pod 5500m", [1.5, 0.0]),
             ("init:i 3; a 3; b 1", "init:i 3; a 1500m; b 500m", [-0.75, -0.25]),
         ] {
-            let cores: Vec<f64> =
-                shares_of_change(&pod_resources(before), &pod_resources(after)).iter().map(|own| own.cpu).collect();
+            let cores: Vec<f64> = shares_of_change(&pod_resources(before), &pod_resources(after))
+                .iter()
+                .map(|change| change.cpu)
+                .collect();
             assert_eq!(cores, expected, "{after}");
         }
     }

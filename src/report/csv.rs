@@ -1,30 +1,33 @@
-//! The report for a spreadsheet: a row for each container, with plain numbers that add up.
+//! The report for a spreadsheet. It has a row for each container, with plain numbers in cores and MiB that can be added
+//! up.
 
-use super::findings::{Item, Sizes};
+use super::Report;
+use super::findings::Sizes;
+use super::text::as_text;
 use crate::base::quantity::Quantity;
 use crate::base::schedule::Span;
-use crate::cli::output::as_text;
 
 const SIZES: [&str; 6] = ["declared", "used", "recommended", "target", "declared_limit", "target_limit"];
 
-pub fn sheet(items: &[Item]) -> anyhow::Result<String> {
+pub fn sheet(report: &Report) -> anyhow::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let sizes =
         [("cpu", "cores"), ("memory", "mib")].map(|(name, unit)| SIZES.map(|size| format!("{name}_{size}_{unit}")));
     let first = ["namespace", "kind", "name", "container", "pods", "under_sized"].map(String::from);
     let last = ["history_days", "monthly_change", "provisional_monthly_change", "held_by", "message"].map(String::from);
     writer.write_record(first.into_iter().chain(sizes.into_iter().flatten()).chain(last))?;
-    for item in items {
+    for item in &report.items {
         let workload = &item.workload;
-        for own in &item.containers {
-            let names = [workload.key.namespace.as_str(), &workload.id.kind, &workload.id.name, &own.name].map(as_text);
-            let days = own.history.0 as f64 / Span::days(1).0 as f64;
+        for container in &item.containers {
+            let names =
+                [workload.key.namespace.as_str(), &workload.id.kind, &workload.id.name, &container.name].map(as_text);
+            let days = container.history.0 as f64 / Span::days(1).0 as f64;
             let row = names
                 .into_iter()
-                .chain([item.pods.to_string(), own.is_under_sized().to_string()])
-                .chain(amounts(&own.cpu, Quantity::ONE))
-                .chain(amounts(&own.memory, Quantity::MIB))
-                .chain([Some(days), own.monthly_change, own.provisional_monthly_change].map(number))
+                .chain([item.pods.to_string(), container.is_under_sized().to_string()])
+                .chain(amounts(&container.cpu, Quantity::ONE))
+                .chain(amounts(&container.memory, Quantity::MIB))
+                .chain([Some(days), container.monthly_change, container.provisional_monthly_change].map(number))
                 .chain([item.reasons().join(" "), as_text(&item.messages())]);
             writer.write_record(row)?;
         }

@@ -1,12 +1,12 @@
-//! The report for a terminal.
+//! The report for a terminal: the headline and the totals, a table with a row for each container, and the notes.
 
 use anstyle::Style;
 
 use super::Report;
 use super::findings::{Container, Sizes};
+use super::text::{BAD, Cell, DOUBTFUL, GOOD, HEADING, Table, plain, styled};
 use super::words::{amount, headline, history, signed_dollars, total, verdicts};
 use crate::base::quantity::Quantity;
-use crate::cli::output::{BAD, Cell, DOUBTFUL, GOOD, HEADING, Table, plain, styled};
 
 /// With more workloads than this the headline has scrolled away, and is repeated.
 const SCREENFUL: usize = 25;
@@ -27,12 +27,19 @@ pub fn text(report: &Report, is_wide: bool) -> String {
     lines.extend(verdicts(summary));
     lines.push(format!("\n{}", table(report, is_wide)));
     let mut legend = vec!["USED is the 95th percentile of CPU and the peak of memory."];
-    legend.extend((summary.under_sized > 0).then_some("! marks under-sized."));
-    let mut sizes = items.iter().flat_map(|item| &item.containers).flat_map(|own| [&own.cpu, &own.memory]);
-    legend.extend(sizes.any(|own| own.withheld().is_some()).then_some("In brackets: recommended, but held back."));
+    if summary.under_sized > 0 {
+        legend.push("! marks under-sized.");
+    }
+    let mut sizes =
+        items.iter().flat_map(|item| &item.containers).flat_map(|container| [&container.cpu, &container.memory]);
+    if sizes.any(|sizes| sizes.withheld().is_some()) {
+        legend.push("In brackets: recommended, but held back.");
+    }
     lines.push(legend.join(" "));
     lines.extend(notes.iter().map(|note| plain(note)));
-    lines.extend((items.len() > SCREENFUL).then(|| format!("\n{headline}")));
+    if items.len() > SCREENFUL {
+        lines.push(format!("\n{headline}"));
+    }
     lines.join("\n") + "\n"
 }
 
@@ -57,13 +64,16 @@ fn table(report: &Report, is_wide: bool) -> Table {
     for item in &report.items {
         for (position, container) in item.containers.iter().enumerate() {
             let names = [item.workload.key.namespace.to_string(), item.workload.to_string(), container.name.clone()];
-            let sizes = [&container.cpu, &container.memory].into_iter().flat_map(cells);
-            let holds = [Cell::styled(DOUBTFUL, item.reasons().join(",")), item.messages().into()];
-            let first = names.into_iter().chain([item.pods.to_string()]).map(Cell::from);
-            let last = [history(container).into(), money(container)]
-                .into_iter()
-                .chain(holds.into_iter().filter(|_| position == 0));
-            table.push(first.chain(sizes).chain(last));
+            let mut row = Vec::from(names.map(Cell::from));
+            row.push(item.pods.to_string().into());
+            row.extend(cells(&container.cpu));
+            row.extend(cells(&container.memory));
+            row.extend([history(container).into(), money(container)]);
+            // The reasons are the workload's, so only its first row has them.
+            if position == 0 {
+                row.extend([Cell::styled(DOUBTFUL, item.reasons().join(",")), item.messages().into()]);
+            }
+            table.push(row);
         }
     }
     table

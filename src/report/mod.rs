@@ -1,0 +1,74 @@
+//! What the commands show, worked out and rendered with no I/O. `cli` reads the flags and the cluster, calls this module
+//! and prints what it returns. Sizes come from the planner's own functions, so a command cannot disagree with the
+//! controller.
+//!
+//! `podfit report` builds one [`Report`] from its [`Inputs`], and renders it with `table`, `csv` or `html`, or through
+//! serde. `podfit export` renders the same sizes with `export`.
+
+pub mod csv;
+pub mod export;
+mod findings;
+pub mod html;
+pub mod inputs;
+pub mod job_runs;
+mod notes;
+pub mod prices;
+mod summary;
+pub mod table;
+#[cfg(test)]
+mod tests;
+pub mod text;
+mod words;
+pub mod workload;
+
+use serde::Serialize;
+
+use crate::base::resources::is_default;
+use crate::base::schedule::Time;
+use findings::Item;
+use inputs::Inputs;
+use prices::Prices;
+use summary::Summary;
+
+/// What podfit would change and save. Its fields are the documented JSON and YAML output.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    generated_at: Time,
+    #[serde(skip_serializing_if = "is_default")]
+    demo: bool,
+    /// `None` for all of them.
+    namespace: Option<String>,
+    prices: Prices,
+    summary: Summary,
+    /// Where usage came from, and what the reader should bear in mind.
+    notes: Vec<String>,
+    items: Vec<Item>,
+}
+
+impl Report {
+    /// Under-sized workloads come first, by how much they lack. The rest follow by the money at stake.
+    pub fn new(inputs: &Inputs<'_>) -> Self {
+        let mut items: Vec<Item> = inputs.workloads.iter().filter_map(|usage| Item::of(usage, inputs)).collect();
+        let weight = |item: &Item| if item.under_sized { item.shortage(inputs.prices) } else { item.stake() };
+        // The sort is stable, so ties stay in order of name.
+        items.sort_by(|a, b| b.under_sized.cmp(&a.under_sized).then(weight(b).total_cmp(&weight(a))));
+        Self {
+            generated_at: inputs.now,
+            demo: inputs.is_demo,
+            namespace: inputs.namespace.map(String::from),
+            prices: inputs.prices,
+            summary: Summary::of(&items),
+            notes: notes::notes(inputs, &items),
+            items,
+        }
+    }
+
+    pub fn has_recommendation(&self) -> bool {
+        self.items.iter().any(Item::has_recommendation)
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

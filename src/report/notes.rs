@@ -1,0 +1,76 @@
+//! The notes under a report. They say where the usage came from, and what the figures leave out.
+
+use super::findings::Item;
+use super::inputs::{Inputs, Source};
+use super::text::count;
+use crate::base::reason::Reason;
+
+pub fn notes(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
+    let mut notes = on_sources(inputs, items);
+    notes.extend(on_gaps(inputs, items));
+    notes.push(format!(
+        "Prices are ${} a core and ${} a GiB for a month. Freed requests save money once nodes are removed.",
+        inputs.prices.core_month, inputs.prices.gib_month
+    ));
+    notes
+}
+
+fn on_sources(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
+    let from = |source| count_workloads(items, |item| item.source == Some(source));
+    let mut notes = Vec::new();
+    if from(Source::Generated).is_some() {
+        notes.push("This is a demo: the workloads and their usage are generated, and no cluster was read.".into());
+    }
+    if let Some(name) = inputs.prometheus {
+        notes.push(match from(Source::Prometheus) {
+            Some(workloads) => format!("The usage of {workloads} is from Prometheus at {name}."),
+            None => format!("Prometheus at {name} adds no usage for these pods."),
+        });
+    }
+    if let Some(workloads) = from(Source::Record) {
+        notes.push(format!("The usage of {workloads} is from podfit's records."));
+    }
+    if let Some(workloads) = from(Source::Live) {
+        notes.push(format!(
+            "The usage of {workloads} is one sample, taken just now. It misses every peak, so do not size by it: pass \
+             --prometheus-url, or run podfit in recommend mode for a week."
+        ));
+    }
+    if let Some(cause) = inputs.unused_prometheus {
+        notes.push(format!("{cause}."));
+    }
+    if let Some(cause) = inputs.sampling_error {
+        notes.push(format!("Sampling failed: {cause}."));
+    }
+    notes
+}
+
+fn on_gaps(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
+    let mut notes = Vec::new();
+    // A live sample has a note of its own.
+    let is_short = |item: &Item| item.source != Some(Source::Live) && item.is_held_by(Reason::InsufficientHistory);
+    if let Some(workloads) = count_workloads(items, is_short) {
+        notes.push(format!(
+            "The history of {workloads} is too short. By default a decrease needs 7 days, and an increase an hour."
+        ));
+    }
+    if let Some(workloads) = count_workloads(items, |item| !item.has_recommendation()) {
+        notes.push(format!("No usage was found for {workloads}."));
+    }
+    if let Some(workloads) = count_workloads(items, |item| item.share_of_time.is_none()) {
+        notes.push(format!("The totals leave out {workloads} with too few completed Jobs to tell how long they run."));
+    }
+    if !inputs.unreadable.is_empty() {
+        let kinds: Vec<&str> = inputs.unreadable.iter().map(|watched_kind| watched_kind.kind().1).collect();
+        notes.push(format!("Not taken into account, since you may not list them: {} objects.", kinds.join(", ")));
+    }
+    notes
+}
+
+/// Such as `2 workloads`, or `None` if none matches.
+fn count_workloads(items: &[Item], matches: impl Fn(&Item) -> bool) -> Option<String> {
+    match items.iter().filter(|item| matches(item)).count() {
+        0 => None,
+        number => Some(count(number, "workload")),
+    }
+}

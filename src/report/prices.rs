@@ -1,0 +1,31 @@
+//! What requests cost. `report` and `savings` turn cores and bytes into money with the same two prices.
+
+use serde::Serialize;
+
+use crate::base::resources::PerResource;
+
+/// In dollars.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prices {
+    pub core_month: f64,
+    pub gib_month: f64,
+}
+
+impl Prices {
+    /// The cost of requesting so many cores and bytes for a month. A negative amount gives a negative cost.
+    pub fn monthly(&self, requests: PerResource<f64>) -> f64 {
+        requests.cpu * self.core_month + requests.memory / f64::from(1 << 30) * self.gib_month
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_of_one_resource_offsets_less_of_the_other() {
+        let prices = Prices { core_month: 20.0, gib_month: 4.0 };
+        assert_eq!(prices.monthly(PerResource { cpu: -0.5, memory: f64::from(1 << 29) }), -8.0);
+    }
+}
