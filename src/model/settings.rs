@@ -1,14 +1,21 @@
-//! The settings in force for one workload: its policies merged field by field over the defaults.
+//! The settings in force for one workload: the policies that match it, merged field by field over the defaults. This
+//! module also finds the settings that contradict each other, in one policy or after a merge.
+//!
+//! To add a policy field, give [`Settings`] a field and pick it in [`Settings::merge_observed`]. `explain` then shows
+//! it with its origin. A field under `cpu` or `memory` needs only a line in `ResourceTuning::or`.
+
+pub mod layers;
 
 use super::policy::Policy;
 use crate::api::policy::{
     Change, ContainerTuning, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
-    PersistWhen, Profile, Promote, RescueMode, ResourceTuning, Source, StartupBoost, Tuning,
+    PersistWhen, Profile, Promote, Rescue, RescueMode, ResourceTuning, Source, StartupBoost, Tuning,
 };
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Window};
+use layers::{Layers, Observer, Unobserved};
 
 const DEFAULT_MIN: PerResource<Quantity> =
     PerResource { cpu: Quantity::from_millis(10), memory: Quantity::from_millis(32 * Quantity::MIB.millis()) };
@@ -52,35 +59,38 @@ pub struct Rules {
 impl<'a> Settings<'a> {
     /// Merges `policies`, which are ranked best first, under the namespace's `ceiling`.
     pub fn merge(ceiling: Mode, policies: &[&'a Policy]) -> Self {
-        let valid =
-            || policies.iter().filter_map(|policy| Some((policy.is_cluster_wide, policy.tuning.as_ref().ok()?)));
-        let tunings = || valid().map(|(_, tuning)| tuning);
-        let cluster_wide = || valid().filter(|(is_cluster_wide, _)| *is_cluster_wide).map(|(_, tuning)| tuning);
-        let modes = [tunings().find_map(|tuning| tuning.mode), cluster_wide().find_map(|tuning| tuning.mode)];
-        let pauses = [tunings().find_map(|tuning| tuning.paused), cluster_wide().find_map(|tuning| tuning.paused)];
-        let pacings = || tunings().filter_map(|tuning| tuning.pacing.as_ref());
+        Self::merge_observed(ceiling, policies, &mut Unobserved)
+    }
+
+    /// The same merge, telling `observer` where each value comes from. `explain` lists the settings that have a default
+    /// in the order in which they are picked here.
+    pub fn merge_observed(ceiling: Mode, policies: &[&'a Policy], observer: &mut impl Observer) -> Self {
+        let mut layers = Layers { policies, observer };
+        let default_rescue = Rescue { mode: Some(RescueMode::default()) };
         Self {
-            mode: modes.into_iter().flatten().fold(ceiling, Mode::min),
-            is_paused: pauses.contains(&Some(true)),
-            source: tunings().find_map(|tuning| tuning.source.as_ref()).filter(|source| **source != Source::default()),
-            profile: tunings().find_map(|tuning| tuning.profile).unwrap_or_default(),
-            min_history: tunings().find_map(|tuning| tuning.min_history).unwrap_or(Span::days(7)),
-            envelope: tunings().find_map(|tuning| tuning.envelope).unwrap_or_default(),
-            observe: pacings().find_map(|pacing| pacing.observe).unwrap_or(Span::minutes(5)),
-            canary_percent: pacings().find_map(|pacing| pacing.canary_percent).unwrap_or(10),
-            promote: pacings().find_map(|pacing| pacing.promote).unwrap_or_default(),
-            cooldown: pacings().find_map(|pacing| pacing.cooldown).unwrap_or(Span::hours(1)),
-            max_parallel: pacings().find_map(|pacing| pacing.max_parallel),
-            windows: pacings().find_map(|pacing| pacing.windows.as_deref()).unwrap_or_default(),
-            guardrails: policies.iter().find_map(|policy| policy.guardrails.as_deref()).unwrap_or_default(),
-            disruption: tunings().find_map(|tuning| tuning.disruption).unwrap_or_default(),
-            startup_boost: tunings().find_map(|tuning| tuning.startup_boost),
-            persist: tunings().find_map(|tuning| tuning.persist).unwrap_or_default(),
-            rescue: tunings().find_map(|tuning| tuning.rescue?.mode).unwrap_or_default(),
-            resources: PerResource::from_fn(|resource| {
-                tunings().filter_map(|tuning| tuning.of(resource)).fold(ResourceTuning::default(), ResourceTuning::or)
-            }),
-            containers: tunings().find_map(|tuning| tuning.containers.as_deref()).unwrap_or_default(),
+            mode: layers.mode(ceiling),
+            is_paused: layers.is_paused(),
+            // An empty source asks for measured usage, and so overrides the source of a worse policy.
+            source: layers.pick("source", |spec| spec.source.as_ref()).filter(|source| **source != Source::default()),
+            profile: layers.pick_or("profile", Profile::default(), |spec| spec.profile),
+            min_history: layers.pick_or("minHistory", Span::days(7), |spec| spec.min_history),
+            envelope: layers.pick_or("envelope", EnvelopeMode::default(), |spec| spec.envelope),
+            disruption: layers.pick_or("disruption", Disruption::default(), |spec| spec.disruption),
+            rescue: layers
+                .pick_or("rescue", default_rescue, |spec| spec.rescue.filter(|rescue| rescue.mode.is_some()))
+                .mode
+                .unwrap_or_default(),
+            canary_percent: layers.pick_or("pacing.canaryPercent", 10, |spec| spec.pacing.as_ref()?.canary_percent),
+            observe: layers.pick_or("pacing.observe", Span::minutes(5), |spec| spec.pacing.as_ref()?.observe),
+            promote: layers.pick_or("pacing.promote", Promote::default(), |spec| spec.pacing.as_ref()?.promote),
+            cooldown: layers.pick_or("pacing.cooldown", Span::hours(1), |spec| spec.pacing.as_ref()?.cooldown),
+            max_parallel: layers.pick("pacing.maxParallel", |spec| spec.pacing.as_ref()?.max_parallel),
+            windows: layers.pick("pacing.windows", |spec| spec.pacing.as_ref()?.windows.as_deref()).unwrap_or_default(),
+            guardrails: layers.guardrails(),
+            startup_boost: layers.pick("startupBoost", |spec| spec.startup_boost),
+            persist: layers.pick("persist", |spec| spec.persist).unwrap_or_default(),
+            resources: PerResource::from_fn(|resource| layers.resource(resource)),
+            containers: layers.pick("containers", |spec| spec.containers.as_deref()).unwrap_or_default(),
         }
     }
 
@@ -89,11 +99,12 @@ impl<'a> Settings<'a> {
     /// A broken policy may have held a bound or a pause, so it blocks the workloads that it was meant for. One that
     /// picks out no workload spares those that have a good policy of their own.
     pub fn fault(&self, policies: &[&Policy]) -> Option<Note> {
-        let has_own = policies.iter().any(|policy| policy.tuning.is_ok() && !policy.is_cluster_wide);
-        let broken = policies.iter().filter(|policy| policy.is_specific() || !has_own).find_map(|policy| {
-            let error = policy.tuning.as_ref().err()?;
-            Some(Reason::PolicyInvalid.because(format!("{policy} cannot be used: {error}")))
-        });
+        let has_namespace_policy = policies.iter().any(|policy| policy.tuning.is_ok() && !policy.is_cluster_wide);
+        let broken =
+            policies.iter().filter(|policy| policy.is_specific() || !has_namespace_policy).find_map(|policy| {
+                let error = policy.tuning.as_ref().err()?;
+                Some(Reason::PolicyInvalid.because(format!("{policy} cannot be used: {error}")))
+            });
         broken.or_else(|| {
             let conflict = crossed_bounds(self.resources, self.containers)
                 .or_else(|| against_profile(self.profile, self.persist, self.promote))?;
@@ -103,10 +114,13 @@ impl<'a> Settings<'a> {
     }
 
     pub fn rules(&self, container: &str, resource: Resource) -> Rules {
-        let own = self.containers.iter().find(|tuning| tuning.name == container);
-        let tuning = own.and_then(|own| own.of(resource)).unwrap_or_default().or(self.resources[resource]);
-        let rules = Rules::from(tuning, resource);
-        if own.is_some_and(|own| own.skip == Some(true)) { Rules { change: Change::Never, ..rules } } else { rules }
+        let overrides = self.containers.iter().find(|tuning| tuning.name == container);
+        let tuning = overrides.and_then(|overrides| overrides.of(resource)).unwrap_or_default();
+        let mut rules = Rules::from(tuning.or(self.resources[resource]), resource);
+        if overrides.is_some_and(|overrides| overrides.skip == Some(true)) {
+            rules.change = Change::Never;
+        }
+        rules
     }
 
     pub fn envelope_rules(&self, resource: Resource) -> Rules {
@@ -170,7 +184,7 @@ fn against_profile(profile: Profile, persist: Persist, promote: Promote) -> Opti
 
 fn crossed_bounds(shared: PerResource<ResourceTuning>, containers: &[ContainerTuning]) -> Option<String> {
     Resource::ALL.into_iter().find_map(|resource| {
-        let overridden = containers.iter().filter_map(|own| Some(own.of(resource)?.or(shared[resource])));
+        let overridden = containers.iter().filter_map(|container| Some(container.of(resource)?.or(shared[resource])));
         overridden.chain([shared[resource]]).find_map(|tuning| match (tuning.min, tuning.max) {
             (Some(min), Some(max)) if min > max => Some(format!("{resource}.min {min} is above {resource}.max {max}")),
             (_, Some(max)) if max < resource.unit() => {
