@@ -1,4 +1,5 @@
-//! A limit on how often something is done, with room for a burst.
+//! A rate limiter with room for a burst, which behaves like a token bucket. It keeps one moment in place of a count of
+//! tokens, and the caller passes the time in.
 
 use std::time::{Duration, Instant};
 

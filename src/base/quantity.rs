@@ -1,4 +1,5 @@
-//! Exact Kubernetes quantities: parsing, arithmetic and printing, with no floats in between.
+//! Exact Kubernetes quantities: parsing, arithmetic and printing, with no floats in between. A quantity such as `250m`
+//! or `512Mi` is held as a whole number of thousandths, so two spellings of one amount compare equal.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -139,11 +140,11 @@ impl FromStr for Quantity {
         let number_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.');
         let (number, suffix) = unsigned.split_at(number_end.unwrap_or(unsigned.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let powers = suffix_powers(suffix);
         let has_digits = whole.len() + fraction.len() > 0 && !fraction.contains('.');
-        let Some((power_of_ten, power_of_two)) = powers.filter(|_| has_digits) else {
+        if !has_digits {
             return Err(ParseError::Malformed(excerpt()));
-        };
+        }
+        let (power_of_ten, power_of_two) = suffix_powers(suffix).ok_or_else(|| ParseError::Malformed(excerpt()))?;
 
         let mut digits = whole.bytes().chain(fraction.bytes()).skip_while(|&d| d == b'0');
         let kept = digits.by_ref().take(SIGNIFICANT_DIGITS);

@@ -1,4 +1,5 @@
-//! CPU and memory, and the request and limit that a container has for each.
+//! CPU and memory, and the request and limit that a container has for each. podfit sizes only these two resources, so
+//! they are fields of a struct and not keys of a map.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -101,7 +102,7 @@ pub enum Side {
 impl Side {
     pub const ALL: [Self; 2] = [Self::Request, Self::Limit];
 
-    /// The field of a `resources` stanza that holds this side.
+    /// The field of a `resources` block that holds this side.
     pub fn field(self) -> &'static str {
         match self {
             Self::Request => "requests",
@@ -116,7 +117,7 @@ impl fmt::Display for Side {
     }
 }
 
-/// One of the four values of a `resources` stanza.
+/// One of the four values of a `resources` block.
 pub type Key = (Resource, Side);
 
 pub const KEYS: [Key; 4] = [
@@ -139,7 +140,7 @@ impl RequestLimit {
     }
 }
 
-/// The CPU and memory of a `resources` stanza.
+/// The CPU and memory of a `resources` block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Resources {

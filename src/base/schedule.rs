@@ -1,4 +1,5 @@
-//! Moments and lengths of time, in whole seconds as Kubernetes keeps them, and weekly windows.
+//! Moments and lengths of time, in whole seconds as Kubernetes keeps them, and weekly windows. Nothing here reads the
+//! clock: a caller passes the time in.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -46,7 +47,7 @@ impl Span {
     /// Reads a flag that sets a timer.
     pub fn parse_interval(text: &str) -> Result<Self, String> {
         let span = text.parse::<Self>().map_err(|error| error.to_string())?;
-        (Self(1)..=Self::days(1)).contains(&span).then_some(span).ok_or_else(|| "it must be between 1s and 1d".into())
+        if (Self(1)..=Self::days(1)).contains(&span) { Ok(span) } else { Err("it must be between 1s and 1d".into()) }
     }
 
     /// This span doubled for each failure after the first, up to `longest`.
@@ -123,7 +124,10 @@ impl FromStr for Span {
         };
         let mut parts = text.split_inclusive(|c: char| !c.is_ascii_digit());
         let total = parts.try_fold(0i64, |total, part| total.checked_add(part_seconds(part)?));
-        total.filter(|_| !text.is_empty()).map(Self).ok_or_else(|| BadSpan(text.chars().take(40).collect()))
+        match total {
+            Some(seconds) if !text.is_empty() => Ok(Self(seconds)),
+            _ => Err(BadSpan(text.chars().take(40).collect())),
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! LimitRanges: the bounds that they set, and the defaults that they add to new pods.
+//! LimitRanges: the bounds that they set, and the defaults that they add to new pods. It mirrors the API server's
+//! LimitRanger plugin, so that podfit can tell what pod a template gives and whether a size would be refused.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -67,10 +68,11 @@ impl Bounds {
     /// The bound that `pair` breaks, in words.
     pub fn broken_by(&self, resource: Resource, pair: RequestLimit) -> Option<String> {
         // A pod's requests can add up to more than its limits, when only some containers have one.
-        let broken_min =
-            self.min[resource].filter(|min| pair.request < Some(*min) || pair.limit.is_some_and(|limit| limit < *min));
+        let broken_min = self.min[resource].filter(|min| {
+            pair.request.is_none_or(|request| request < *min) || pair.limit.is_some_and(|limit| limit < *min)
+        });
         let broken_max =
-            self.max[resource].filter(|max| pair.limit.is_none() || pair.limit.max(pair.request) > Some(*max));
+            self.max[resource].filter(|max| pair.limit.is_none_or(|limit| limit.max(pair.request_or_zero()) > *max));
         let broken_ratio = self.max_ratio[resource].filter(|ratio| !is_within_ratio(pair, *ratio));
         (broken_min.map(|min| format!("a minimum {resource} of {min}")))
             .or_else(|| broken_max.map(|max| format!("a maximum {resource} of {max}")))
@@ -85,8 +87,11 @@ pub fn is_within_ratio(pair: RequestLimit, max_ratio: Quantity) -> bool {
 }
 
 /// The API server copies a container's limit to its missing request.
-pub fn with_default_requests(own: Resources) -> Resources {
-    Resources { requests: Amounts::from_fn(|resource| own.requests[resource].or(own.limits[resource])), ..own }
+pub fn with_default_requests(resources: Resources) -> Resources {
+    Resources {
+        requests: Amounts::from_fn(|resource| resources.requests[resource].or(resources.limits[resource])),
+        ..resources
+    }
 }
 
 /// The pod that the API server makes from a template, if no webhook changes it.

@@ -1,4 +1,5 @@
-//! The parts of an object's metadata that podfit reads.
+//! The parts of an object's metadata that podfit reads. `ObjectId` names an owner or a workload, and `BuiltIn` lists
+//! the controller kinds that podfit knows.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -62,7 +63,7 @@ pub struct Names {
     of_type: TypeRef,
 }
 
-/// A count of references to a built-in type would be fought over by every review.
+/// A built-in type is static, since concurrent admission requests would contend for its reference count.
 #[derive(Debug, PartialEq, Eq)]
 enum TypeRef {
     BuiltIn(&'static Type),
@@ -94,8 +95,8 @@ impl Deref for Names {
 
     fn deref(&self) -> &Type {
         match &self.of_type {
-            TypeRef::BuiltIn(own) => own,
-            TypeRef::Other(own) => own,
+            TypeRef::BuiltIn(built_in) => built_in,
+            TypeRef::Other(other) => other,
         }
     }
 }

@@ -31,7 +31,7 @@ pub fn origins(settings: &Settings<'_>, policies: &[&Policy]) -> Vec<Setting> {
     // The merged mode is at most the label's, so as a ceiling it leads to the same choices.
     let merged = Settings::merge_observed(settings.mode, policies, &mut choices);
     for resource in Resource::ALL {
-        // These get their defaults after the merge, since a container's own settings come in between.
+        // These get their defaults after the merge, since a container's settings may set them first.
         let rules = merged.envelope_rules(resource);
         for (name, value) in
             [("change", json!(rules.change)), ("min", json!(rules.min)), ("limits", json!(rules.limits))]

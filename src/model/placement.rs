@@ -1,4 +1,5 @@
-//! A pod's hard rules on where it may run.
+//! A pod's hard rules on where it may run. These are its node name, node selector, required affinity and tolerations.
+//! Sizing uses them to find the nodes that the pod must fit on.
 
 use std::borrow::Cow;
 
@@ -141,8 +142,12 @@ impl Placement {
     /// The one node that the pod can run on, if its rules name it.
     pub fn only_node(&self) -> Option<&str> {
         let by_field = || {
-            let term = self.terms().next().filter(|_| self.terms().count() == 1)?;
-            let named = term.match_fields.iter().find(|own| own.operator == Operator::In && own.values.len() == 1)?;
+            if self.terms().count() != 1 {
+                return None;
+            }
+            let term = self.terms().next()?;
+            let named =
+                term.match_fields.iter().find(|field| field.operator == Operator::In && field.values.len() == 1)?;
             named.values.first()
         };
         self.node_name.as_ref().or_else(by_field).map(String::as_str)

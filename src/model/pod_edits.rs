@@ -1,4 +1,5 @@
-//! Who has resized a pod by hand, and whether it has been rescued, read from its `managedFields`.
+//! Who has resized a pod by hand, and whether it has been rescued, read from its `managedFields`. The API server notes
+//! there which client last set each request and limit, and when.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -37,13 +38,14 @@ pub fn rescue_of(pod: &Value) -> Option<Box<Rescue>> {
 /// The values that are owned by someone other than podfit and the pod's creator.
 pub fn edits_of(pod: &Value) -> Vec<Edit> {
     let mut edits = Vec::new();
-    let is_own = |entry: &Value| entry["manager"] == MANAGER || entry["manager"] == RESCUE_MANAGER;
-    for entry in items(&pod["metadata"]["managedFields"]).filter(|entry| !is_own(entry)) {
+    let is_by_podfit = |entry: &Value| entry["manager"] == MANAGER || entry["manager"] == RESCUE_MANAGER;
+    for entry in items(&pod["metadata"]["managedFields"]).filter(|entry| !is_by_podfit(entry)) {
         let spec = &entry["fieldsV1"]["f:spec"];
         // The server fills in dnsPolicy at creation and it never changes, so its owner is the creator.
-        let Some(at) = Time::deserialize(&entry["time"]).ok().filter(|_| spec.get("f:dnsPolicy").is_none()) else {
+        if spec.get("f:dnsPolicy").is_some() {
             continue;
-        };
+        }
+        let Ok(at) = Time::deserialize(&entry["time"]) else { continue };
         let containers = containers_in(spec).map(|(name, fields)| (Some(name), fields));
         for (container, fields) in containers.chain([(None, spec)]) {
             let owns = |resource: &Resource| {

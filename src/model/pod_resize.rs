@@ -29,7 +29,8 @@ impl Pod {
         if self.status.resize.is_some() {
             return self.status.resize.clone();
         }
-        let is_behind = self.is_envelope_behind(spec) || spec.long_running().any(|own| self.is_container_behind(own));
+        let is_behind =
+            self.is_envelope_behind(spec) || spec.long_running().any(|container| self.is_container_behind(container));
         is_behind.then(|| Reason::ResizeInProgress.because("the pod's status does not show the new size yet"))
     }
 
@@ -66,7 +67,7 @@ impl Pod {
         Some(self.status.allocated[resource]? - spec.overhead[resource])
     }
 
-    /// The pod as it really runs. It is a valid spec for the pod, so a stuck resize can be taken back to it.
+    /// The pod as it really runs. It is a valid spec for the pod, so a stuck resize can be reverted to it.
     pub fn actual_resources(&self) -> Option<PodResources> {
         let spec = self.resources.as_deref().ok()?;
         let mut resources = spec.clone();
@@ -78,15 +79,15 @@ impl Pod {
             let Some(actual) = self.status.container(&container.name).and_then(|status| status.actual) else {
                 continue;
             };
-            let own = &mut container.resources;
+            let values = &mut container.resources;
             for key in KEYS {
-                own[key] = own[key].map(|wanted| actual[key].unwrap_or(wanted));
+                values[key] = values[key].map(|wanted| actual[key].unwrap_or(wanted));
             }
             // Where no CPU quota is set, the reported limit can be older than the request.
-            if own.limits.cpu.is_some_and(|limit| Some(limit) < own.requests.cpu)
-                || (is_guaranteed && spec.envelope.is_none())
-            {
-                own.limits.cpu = own.requests.cpu;
+            let is_limit_stale =
+                values.limits.cpu.zip(values.requests.cpu).is_some_and(|(limit, request)| limit < request);
+            if is_limit_stale || (is_guaranteed && spec.envelope.is_none()) {
+                values.limits.cpu = values.requests.cpu;
             }
         }
         resources.envelope = self.envelope_before_resize(spec);
@@ -118,7 +119,10 @@ impl Pod {
 
     /// What the pod holds on its node, if it holds anything. A resize shows here once the kubelet has confirmed it.
     pub fn reserved_resources(&self) -> Option<Cow<'_, PodResources>> {
-        let resources = self.resources.as_deref().ok().filter(|_| self.node.is_some() && !self.is_finished())?;
+        if self.node.is_none() || self.is_finished() {
+            return None;
+        }
+        let resources = self.resources.as_deref().ok()?;
         match self.unfinished_resize() {
             Some(_) => self.actual_resources().map(Cow::Owned),
             None => Some(Cow::Borrowed(resources)),
@@ -130,13 +134,13 @@ impl Pod {
     pub fn footprint(&self) -> Room {
         let (Ok(spec), Some(mut largest)) = (&self.resources, self.actual_resources()) else { return Room::default() };
         for resource in Resource::ALL {
-            for (container, own) in largest.containers.iter_mut().zip(&spec.containers) {
-                let allocated = self.status.container(&own.name).and_then(|status| status.allocated[resource]);
+            for (container, in_spec) in largest.containers.iter_mut().zip(&spec.containers) {
+                let allocated = self.status.container(&in_spec.name).and_then(|status| status.allocated[resource]);
                 let request = &mut container.resources.requests[resource];
-                *request = (*request).max(own.resources.requests[resource]).max(allocated);
+                *request = (*request).max(in_spec.resources.requests[resource]).max(allocated);
             }
-            if let (Some(envelope), Some(own)) = (&mut largest.envelope, spec.envelope) {
-                envelope.requests[resource] = envelope.requests[resource].max(own.requests[resource]);
+            if let (Some(envelope), Some(in_spec)) = (&mut largest.envelope, spec.envelope) {
+                envelope.requests[resource] = envelope.requests[resource].max(in_spec.requests[resource]);
             }
         }
         largest.requests()

@@ -1,4 +1,6 @@
-//! A pod reduced to its resources, with Kubernetes' own rules for adding them up.
+//! A pod reduced to its resources, with Kubernetes' own rules for adding them up. It gives a pod's effective requests
+//! and its QoS class, taking account of init containers, sidecars, overhead and the envelope, which is the pod-level
+//! resources.
 
 use smol_str::SmolStr;
 
@@ -61,7 +63,7 @@ impl PodResources {
     pub fn has_containers_of(&self, other: &Self) -> bool {
         other
             .long_running()
-            .all(|wanted| self.container(&wanted.name).is_some_and(|own| own.resources == wanted.resources))
+            .all(|wanted| self.container(&wanted.name).is_some_and(|found| found.resources == wanted.resources))
     }
 
     /// The most that the containers need at any one time: all long-running ones together, or a plain init
@@ -118,7 +120,8 @@ impl PodResources {
         for resource in Resource::ALL {
             let RequestLimit { request, limit } = envelope.request_limit(resource);
             let request = request.or(self.aggregate((resource, Side::Request))).or(limit);
-            let all_have_limits = self.containers.iter().all(|own| own.resources.limits[resource].is_some());
+            let all_have_limits =
+                self.containers.iter().all(|container| container.resources.limits[resource].is_some());
             let default_limit =
                 if all_have_limits { self.aggregate((resource, Side::Limit)).max(request) } else { None };
             envelope.set_request_limit(resource, RequestLimit { request, limit: limit.or(default_limit) });
@@ -155,10 +158,10 @@ impl PodResources {
 
     /// What a container can count on under that limit. The envelope's also has to hold the others' requests.
     pub fn memory_within(&self, container: &str, enforced_limit: Quantity) -> Quantity {
-        match self.container(container).map(|own| own.resources.request_limit(Resource::Memory)) {
-            Some(own @ RequestLimit { limit: None, .. }) => {
+        match self.container(container).map(|found| found.resources.request_limit(Resource::Memory)) {
+            Some(unlimited @ RequestLimit { limit: None, .. }) => {
                 let all = self.aggregate((Resource::Memory, Side::Request)).unwrap_or_default();
-                enforced_limit - (all - own.request_or_zero())
+                enforced_limit - (all - unlimited.request_or_zero())
             }
             _ => enforced_limit,
         }
@@ -171,8 +174,8 @@ impl PodResources {
 
     pub fn differs_at(&self, other: &Self, key: Key) -> bool {
         let mut containers = self.containers.iter().zip(&other.containers);
-        containers.any(|(own, other)| own.resources[key] != other.resources[key])
-            || self.envelope.map(|own| own[key]) != other.envelope.map(|other| other[key])
+        containers.any(|(this, other)| this.resources[key] != other.resources[key])
+            || self.envelope.map(|this| this[key]) != other.envelope.map(|other| other[key])
     }
 
     pub fn qos(&self) -> Qos {
@@ -193,16 +196,18 @@ impl PodResources {
         for container in &mut resources.containers {
             container.resources = size.containers.get(&container.name).copied().unwrap_or(container.resources);
         }
-        resources.envelope = resources.envelope.map(|own| size.envelope.unwrap_or(own));
+        resources.envelope = resources.envelope.map(|envelope| size.envelope.unwrap_or(envelope));
         resources
     }
 }
 
-fn qos_of<'a>(mut stanzas: impl Iterator<Item = &'a Resources> + Clone) -> Qos {
-    let is_set = |amount: Option<Quantity>| amount > Some(Quantity::ZERO);
-    if !stanzas.clone().any(|stanza| KEYS.iter().any(|key| is_set(stanza[*key]))) {
+fn qos_of<'a>(mut all: impl Iterator<Item = &'a Resources> + Clone) -> Qos {
+    let is_set = |amount: Option<Quantity>| amount.is_some_and(|amount| amount > Quantity::ZERO);
+    if !all.clone().any(|resources| KEYS.iter().any(|key| is_set(resources[*key]))) {
         Qos::BestEffort
-    } else if stanzas.all(|stanza| stanza.requests == stanza.limits && KEYS.iter().all(|key| is_set(stanza[*key]))) {
+    } else if all
+        .all(|resources| resources.requests == resources.limits && KEYS.iter().all(|key| is_set(resources[*key])))
+    {
         Qos::Guaranteed
     } else {
         Qos::Burstable

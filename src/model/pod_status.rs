@@ -1,4 +1,5 @@
-//! What the kubelet and the scheduler say about a pod.
+//! What the kubelet and the scheduler say about a pod. It reduces a pod's `status` to readiness, the state of a resize,
+//! restarts and OOM kills, and hides the differences between Kubernetes versions.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -181,7 +182,7 @@ impl RawStatus {
         let word = condition
             .map(|condition| condition.reason.as_str())
             .or(Some(self.resize.as_str()).filter(|word| !word.is_empty()))?;
-        // The kubelet's messages quote figures that move, and would turn every status update into a record write.
+        // The kubelet's messages quote figures that move, and would turn every update into a WorkloadSize write.
         Some(match word {
             "Deferred" => Reason::ResizeDeferred.because("the node has no room for the resize yet"),
             "Infeasible" => Reason::ResizeInfeasible.because("the node can never make the resize"),
@@ -224,7 +225,8 @@ mod tests {
             serde_json::from_str(include_str!("../../tests/recorded/pods-1.36.2-restart-all.json")).unwrap();
         let states = recorded["items"].as_array().unwrap().iter().map(|pod| {
             let status = PodStatus::digest(&pod["status"], 1).unwrap();
-            ["app", "trigger"].map(|name| status.container(name).map(|own| (own.deaths, own.kill)).unwrap())
+            ["app", "trigger"]
+                .map(|name| status.container(name).map(|container| (container.deaths, container.kill)).unwrap())
         });
         assert_eq!(states.collect::<Vec<_>>(), [[(0, None), (1, None)], [(1, None); 2], [(1, None); 2]]);
     }

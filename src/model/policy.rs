@@ -1,4 +1,6 @@
-//! A stored policy of either kind, and the workloads that it matches.
+//! A SizingPolicy or ClusterSizingPolicy as podfit holds it: the workloads that it matches, and how it ranks among
+//! other policies. One that cannot be read is kept with its error, so that it still blocks the workloads that it was
+//! meant for.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -36,12 +38,13 @@ impl Policy {
             (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => Err(error.to_string()),
             (Ok(tuning), ..) => Ok(tuning.clone().unwrap_or_default()),
         };
+        let is_cluster_wide = meta.namespace.is_empty();
         Self {
             name: meta.name.clone(),
-            is_cluster_wide: meta.namespace.is_empty(),
+            is_cluster_wide,
             generation: meta.generation,
             tuning: tuning.and_then(|tuning| contradiction(&tuning).map_or(Ok(tuning), Err)),
-            guardrails: guardrails.ok().flatten().filter(|_| meta.namespace.is_empty()),
+            guardrails: if is_cluster_wide { guardrails.ok().flatten() } else { None },
             status: PolicyStatus::deserialize(&object["status"]).unwrap_or_default(),
             target: Target::deserialize(&spec["target"]).unwrap_or_default(),
             namespaces: namespaces.ok().flatten().unwrap_or_default(),

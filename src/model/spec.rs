@@ -1,4 +1,5 @@
-//! A pod's spec as it is on the wire, unvalidated, and its reduction to what sizing needs.
+//! A pod's spec as it is on the wire, unvalidated, and its reduction to what sizing needs. The webhook reads one for
+//! every admission request, so only the fields that bear on size and placement are decoded.
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
@@ -16,7 +17,7 @@ use crate::base::resources::{Amounts, PerResource, Resource, Resources, Side, nu
 
 pub type RawAmounts = PerResource<Option<RawAmount>>;
 
-/// A quantity or its fault, so that one bad value spoils a shape and not the whole object.
+/// A quantity or its fault, so that one bad value spoils the pod's resources and not the whole object.
 #[derive(Debug)]
 pub struct RawAmount(Result<Quantity, Box<ParseError>>);
 
@@ -79,8 +80,9 @@ fn heap_in_variables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
         value: Option<Text<'a>>,
     }
     let variables: Vec<Variable<'de>> = null_as_default(deserializer)?;
-    let go_limit = variables.iter().find(|own| own.name.0 == "GOMEMLIMIT").and_then(|own| own.value.as_ref());
-    let values = variables.iter().filter_map(|own| own.value.as_ref());
+    let go_limit =
+        variables.iter().find(|variable| variable.name.0 == "GOMEMLIMIT").and_then(|variable| variable.value.as_ref());
+    let values = variables.iter().filter_map(|variable| variable.value.as_ref());
     Ok(heap::promised(values.map(|value| &*value.0), go_limit.map(|limit| &*limit.0)))
 }
 
@@ -180,7 +182,7 @@ impl ContainerSpec {
 }
 
 impl PodSpec {
-    /// The shape of a whole pod object, if podfit can read it.
+    /// The resources of a whole pod object, if podfit can read it.
     pub fn resources_in(pod: &serde_json::Value) -> Option<PodResources> {
         Self::deserialize(&pod["spec"]).ok()?.pod_resources().ok()
     }
@@ -189,13 +191,13 @@ impl PodSpec {
         if self.containers.is_empty() {
             return Err(Reason::InvalidPod.because("the pod has no containers"));
         }
-        self.parse_shape().map_err(|error| match error {
+        self.parse_resources().map_err(|error| match error {
             ParseError::TooLarge(_) => Reason::QuantityOutOfRange.because(error.to_string()),
             _ => Reason::InvalidPod.because(error.to_string()),
         })
     }
 
-    fn parse_shape(&self) -> Result<PodResources, ParseError> {
+    fn parse_resources(&self) -> Result<PodResources, ParseError> {
         let early = self.init_containers.iter().map(|container| {
             let is_sidecar = container.restart_policy.as_deref() == Some("Always");
             container.parse(if is_sidecar { Role::Sidecar } else { Role::Init })

@@ -1,4 +1,5 @@
-//! Policies or autoscalers, found by the name of what they point at. A namespace may have one for every workload.
+//! An index of policies or autoscalers by the name of the workload that they point at. A namespace may have one for
+//! every workload, so an admission request must not have to scan them all.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Targeting<T> {
     general: Peers<T>,
 }
 
-/// In order of name. There is mostly one, which a review then finds without following a pointer.
+/// In order of name. There is mostly one, which is then found without following a pointer.
 type Peers<T> = SmallVec<[Arc<T>; 2]>;
 
 impl<T> Default for Targeting<T> {
@@ -37,7 +38,9 @@ impl<T: HasTarget> Targeting<T> {
         if let Some(previous) = &previous {
             let peers = self.peers_of(previous);
             peers.retain(|peer| !Arc::ptr_eq(peer, previous));
-            if let (true, Some(target)) = (peers.is_empty(), previous.target_name()) {
+            if peers.is_empty()
+                && let Some(target) = previous.target_name()
+            {
                 self.by_target.remove(target);
             }
         }

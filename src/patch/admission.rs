@@ -10,10 +10,10 @@ use crate::model::meta::Meta;
 use crate::model::pod_resources::{PodResources, Role};
 use crate::model::spec::{PodSpec, RawResources};
 
-/// The operations so far, as JSON with no closing bracket. Writing them as they come is much of a review's speed.
+/// The operations so far, as JSON with no closing bracket. Writing them as they come keeps admission fast.
 struct Operations(Vec<u8>);
 
-/// `before` is the shape of `spec`. An annotation with no value is removed. `None` if nothing changes.
+/// `before` is what `spec` has. An annotation with no value is removed. `None` if nothing changes.
 pub fn patch(
     meta: &Meta,
     spec: &PodSpec,
@@ -28,33 +28,38 @@ pub fn patch(
             Role::Init | Role::Sidecar => (&spec.init_containers, position),
         };
         let path = ["/spec/", container.role.list(), "/", itoa::Buffer::new().format(index), "/resources"].concat();
-        operations.stanza(&path, raw[index].resources.as_ref(), container.resources, resources);
+        operations.set_resources(&path, raw[index].resources.as_ref(), container.resources, resources);
     }
     if let (Some(old), Some(new)) = (before.envelope, after.envelope) {
-        operations.stanza("/spec/resources", spec.resources.as_ref(), old, new);
+        operations.set_resources("/spec/resources", spec.resources.as_ref(), old, new);
     }
 
     let mut has_annotations = meta.annotations.is_some();
     for (key, value) in annotations.iter().filter(|(key, value)| meta.annotation(key) != value.as_deref()) {
-        if !std::mem::replace(&mut has_annotations, true) {
+        if !has_annotations {
+            has_annotations = true;
             operations.set("/metadata/annotations", &[], Some(Map::new()));
         }
         operations.set("/metadata/annotations", &[key], value.as_deref());
     }
-    let mut text = Some(operations.0).filter(|text| !text.is_empty())?;
+    let Operations(mut text) = operations;
+    if text.is_empty() {
+        return None;
+    }
     text.push(b']');
     Some(text)
 }
 
 impl Operations {
-    fn stanza(&mut self, path: &str, raw: Option<&RawResources>, before: Resources, after: Resources) {
+    fn set_resources(&mut self, path: &str, raw: Option<&RawResources>, before: Resources, after: Resources) {
         if raw.is_none() {
             self.set(path, &[], Some(Map::new()));
         }
         for side in Side::ALL {
             let mut has_parent = raw.is_some_and(|raw| raw.has(side));
             for ((resource, _), value) in changes(before, after).filter(|((_, changed), _)| *changed == side) {
-                if !std::mem::replace(&mut has_parent, true) {
+                if !has_parent {
+                    has_parent = true;
                     self.set(path, &[side.field()], Some(Map::new()));
                 }
                 self.set(path, &[side.field(), resource.name()], value);

@@ -1,5 +1,6 @@
-//! One sizing in its three wire forms: a JSON patch at CREATE, a strategic merge patch for a running pod, and an
-//! edit of a template.
+//! Writes a new size in the three forms that the API server takes: a JSON patch for a pod under admission, a strategic
+//! merge patch for a running pod, and an edit of a template. It also describes the change in words, for Events and
+//! logs.
 
 pub mod admission;
 pub mod resize;
@@ -34,5 +35,6 @@ pub fn describe(before: &PodResources, after: &PodResources) -> String {
         changes(old, new)
             .map(move |(key, value)| format!("{name} {} {} {} -> {}", key.0, key.1, show(old[key]), show(value)))
     });
-    Some(lines.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or_else(|| "no change".into())
+    let lines: Vec<String> = lines.collect();
+    if lines.is_empty() { "no change".into() } else { lines.join(", ") }
 }

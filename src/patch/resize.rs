@@ -1,4 +1,5 @@
-//! The strategic merge patch that resizes a running pod: only the changed keys, with containers in the pod's order.
+//! The strategic merge patch that resizes a running pod in place. It has only the requests and limits that change, with
+//! the containers in the pod's order.
 
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use crate::model::pod_resources::PodResources;
 pub fn patch(uid: &str, resource_version: &str, before: &PodResources, after: &PodResources) -> Value {
     let mut spec = json!({});
     for (_, container, resources) in changed_containers(before, after) {
-        let entry = json!({"name": container.name, "resources": stanza(container.resources, resources)});
+        let entry = json!({"name": container.name, "resources": changed_values(container.resources, resources)});
         match &mut spec[container.role.list()] {
             Value::Array(entries) => entries.push(entry),
             list => *list = json!([entry]),
@@ -19,17 +20,17 @@ pub fn patch(uid: &str, resource_version: &str, before: &PodResources, after: &P
     if let (Some(old), Some(new)) = (before.envelope, after.envelope)
         && old != new
     {
-        spec["resources"] = stanza(old, new);
+        spec["resources"] = changed_values(old, new);
     }
     json!({"metadata": {"uid": uid, "resourceVersion": resource_version}, "spec": spec})
 }
 
-fn stanza(before: Resources, after: Resources) -> Value {
-    let mut stanza = json!({});
+fn changed_values(before: Resources, after: Resources) -> Value {
+    let mut values = json!({});
     for ((resource, side), value) in changes(before, after) {
-        stanza[side.field()][resource.name()] = json!(value);
+        values[side.field()][resource.name()] = json!(value);
     }
-    stanza
+    values
 }
 
 #[cfg(test)]

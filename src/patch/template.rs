@@ -1,4 +1,5 @@
-//! Edits of a pod template, and comparisons that ignore its CPU and memory.
+//! Edits of a pod template, and comparisons that ignore its CPU and memory. Persist and `restore` use them to write a
+//! size into a workload, and to tell such a write from any other edit.
 
 use serde_json::{Map, Value, json};
 
@@ -12,10 +13,10 @@ pub fn set_size(template: &mut Value, size: &PodSize) {
     let Some(spec) = template.get_mut("spec").filter(|spec| spec.is_object()) else { return };
     for container in containers_of(spec) {
         if let Some(resources) = container["name"].as_str().and_then(|name| size.containers.get(name)) {
-            set_stanza(container, resources);
+            set_resources(container, resources);
         }
     }
-    set_stanza(spec, &size.envelope.unwrap_or_default());
+    set_resources(spec, &size.envelope.unwrap_or_default());
     if size.envelope.is_none() {
         drop_if_empty(spec, "resources");
     }
@@ -25,8 +26,8 @@ pub fn set_size(template: &mut Value, size: &PodSize) {
 pub fn fingerprint(template: &Value) -> String {
     let mut rest = template.clone();
     if let Some(spec) = rest.get_mut("spec").filter(|spec| spec.is_object()) {
-        containers_of(spec).for_each(clear_stanza);
-        clear_stanza(spec);
+        containers_of(spec).for_each(clear_resources);
+        clear_resources(spec);
     }
     if let Some(labels) = rest.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
         labels.remove("pod-template-hash");
@@ -49,15 +50,15 @@ fn containers_of(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|container| container.is_object())
 }
 
-fn clear_stanza(holder: &mut Value) {
-    set_stanza(holder, &Resources::default());
+fn clear_resources(holder: &mut Value) {
+    set_resources(holder, &Resources::default());
     drop_if_empty(holder, "resources");
 }
 
-fn set_stanza(holder: &mut Value, resources: &Resources) {
-    let stanza = object_at(holder, "resources");
+fn set_resources(holder: &mut Value, resources: &Resources) {
+    let field = object_at(holder, "resources");
     for key @ (resource, side) in KEYS {
-        let amounts = object_at(stanza, side.field());
+        let amounts = object_at(field, side.field());
         let present = amounts[resource.name()].as_str().and_then(|text| text.parse::<Quantity>().ok());
         match (resources[key], amounts.as_object_mut()) {
             (Some(value), Some(amounts)) if present != Some(value) => {
@@ -66,7 +67,7 @@ fn set_stanza(holder: &mut Value, resources: &Resources) {
             (None, Some(amounts)) => amounts.remove(resource.name()),
             _ => None,
         };
-        drop_if_empty(stanza, side.field());
+        drop_if_empty(field, side.field());
     }
 }
 

@@ -1,4 +1,5 @@
-//! How much usage an estimate rests on, and whether that is enough to act on.
+//! How much usage an estimate rests on, and whether that is enough to act on. An increase needs an hour of history, and
+//! a decrease needs the policy's `minHistory`. For a batch workload it also counts the runs.
 
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +59,7 @@ impl Coverage {
 
     /// Whether the source has given something that is no amount, and nothing good since.
     pub fn ends_invalid(&self) -> bool {
-        self.latest_invalid.map(Time) > self.newest()
+        self.latest_invalid.is_some_and(|invalid| self.newest().is_none_or(|newest| Time(invalid) > newest))
     }
 
     /// Whether the samples span `needed`, and fill half of it. A batch workload's history is mostly holes.

@@ -1,5 +1,6 @@
 //! The CPU that one container needs: a percentile of its decayed history or, for Adaptive, a forecast from the same
-//! hour of earlier days and weeks.
+//! hour of earlier days and weeks. Samples are gathered into five-minute slots, and each slot goes into a histogram
+//! whose older weight decays.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,9 +44,9 @@ impl CpuModel {
         if slots > 0 && !self.days.is_empty() {
             self.close_slot();
             if at.0 / HOUR > self.last / HOUR {
-                let (hour, high) = (self.hour_index(0), self.recent_high());
+                let hour = self.hour_index(0);
                 self.hours.resize(HOURS_KEPT, None.into());
-                self.hours[hour] = high.into();
+                self.hours[hour] = self.recent_high().into();
             }
             // Weeks at zero replicas age the history by one day.
             let factor = 0.5f64.powf(slots.saturating_mul(SLOT).min(DAY) as f64 / HALF_LIFE.0 as f64) as f32;
@@ -100,7 +101,10 @@ impl CpuModel {
         let hour = |hours_ago| self.high_of_hour(hours_ago);
         let days_ago = |days: i64| hour(24 * days).max(hour(24 * days - 1));
         let known: Vec<Level> = (1..=7).filter_map(days_ago).collect();
-        let daily = (known.len() >= LEAST_DAYS_FOR_FORECAST).then(|| median(known))??;
+        if known.len() < LEAST_DAYS_FOR_FORECAST {
+            return None;
+        }
+        let daily = median(known)?;
         match days_ago(7).zip(days_ago(14)) {
             Some((last_week, week_before)) => median(vec![daily, last_week, week_before]),
             None => Some(daily),
@@ -132,7 +136,8 @@ impl CpuModel {
         let usual = closed.usage.percentile(percentile)?;
         let mut steps = Steps::from(Cause::UsagePercentile(percentile), cores_at(usual));
         steps.raise(Cause::RecentMedian, cores_at(median(closed.recent.clone())?));
-        if let Some(adaptive) = follows_cycle.then(|| closed.need_at_this_hour(percentile, usual)).flatten()
+        if follows_cycle
+            && let Some(adaptive) = closed.need_at_this_hour(percentile, usual)
             && (now - Time(self.last) <= STALE || adaptive.amount() > steps.amount())
         {
             steps = adaptive;
@@ -143,7 +148,8 @@ impl CpuModel {
 
     fn need_at_this_hour(&self, percentile: f64, usual: Level) -> Option<Steps> {
         let forecast = self.forecast()?;
-        let (expected, error) = (self.expected(forecast), self.errors.percentile(percentile)?);
+        let expected = self.expected(forecast);
+        let error = self.errors.percentile(percentile)?;
         let mut steps = Steps::from(Cause::Forecast, cores_at(forecast));
         steps.raise(Cause::RecentHigh, cores_at(expected));
         steps.push(Cause::ErrorPercentile(percentile), cores_at(expected.saturating_add(error)));

@@ -1,4 +1,5 @@
-//! CPU on a logarithmic scale, and histograms over that scale.
+//! CPU on a logarithmic scale, and histograms over that scale. Each level is about 2% above the one before, so a small
+//! and a large container are measured with the same relative precision, in two bytes.
 
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +53,9 @@ impl Histogram {
             Ok(at) => self.0[at].1 += weight,
             Err(at) => {
                 // Doubling would leave a third of all this room empty.
-                self.0.reserve_exact(if self.0.len() == self.0.capacity() { 8 } else { 0 });
+                if self.0.len() == self.0.capacity() {
+                    self.0.reserve_exact(8);
+                }
                 self.0.insert(at, Entry(level, weight));
             }
         }

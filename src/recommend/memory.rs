@@ -1,4 +1,5 @@
-//! The memory that one container needs: the peak of its last days, or of its last start-up.
+//! The memory that one container needs: the peak of its last days, or of its last start-up. Too little memory gets a
+//! container killed, so this model keeps each day's peak where the CPU model keeps a histogram.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,6 @@
-//! From usage to a recommended request. What is learned is the same for every profile and policy, so a change of
-//! either needs no relearning. docs/recommender.md has the method and its scores.
+//! The recommender: it learns from usage samples, and estimates the request that each container needs. `cpu` and
+//! `memory` each keep a compact model, and this module adds the margins. What is learned is the same for every profile
+//! and policy, so a change of either needs no relearning. docs/recommender.md has the method and its scores.
 
 mod coverage;
 mod cpu;
@@ -157,9 +158,9 @@ impl LearnedUsage {
 
     /// Takes up what was learned from Prometheus, except for containers that are known for longer already.
     pub fn adopt(&mut self, history: Self) {
-        let observed = |model: &ContainerModel| model.coverage.map(|coverage| coverage.observed()).into_iter().max();
+        let observed = |model: &ContainerModel| model.coverage[0].observed().max(model.coverage[1].observed());
         for (name, model) in history.containers {
-            if self.containers.get(&name).is_none_or(|own| observed(own) <= observed(&model)) {
+            if self.containers.get(&name).is_none_or(|known| observed(known) <= observed(&model)) {
                 self.containers.insert(name, model);
             }
         }
@@ -171,7 +172,10 @@ impl LearnedUsage {
     }
 
     pub fn encode(&self) -> String {
-        let bytes = postcard::to_stdvec(self).ok().filter(|_| !self.containers.is_empty());
+        if self.containers.is_empty() {
+            return String::new();
+        }
+        let bytes = postcard::to_stdvec(self);
         bytes.map(|bytes| format!("{FORMAT_PREFIX}{}", STANDARD_NO_PAD.encode(bytes))).unwrap_or_default()
     }
 

@@ -1,4 +1,5 @@
-//! Replays one container's usage through the estimator, the deadbands and the cooldown that run in a cluster.
+//! Replays one container's usage through the estimator, the deadbands and the cooldown that run in a cluster. `podfit
+//! backtest` uses it to show the requests that podfit would have set.
 
 use super::decision::{Decision, SourceRecommendation, decide};
 use super::{LearnedUsage, Observation};
@@ -19,7 +20,9 @@ pub struct Row {
 
 /// The requests in force at each of `rows`, which are in order of time. Each is decided from earlier times only.
 pub fn replay(rows: &[Row], settings: &Settings<'_>) -> Vec<Amounts> {
-    let (mut learned, mut in_force, mut cools_until) = (LearnedUsage::default(), Amounts::default(), None);
+    let mut learned = LearnedUsage::default();
+    let mut in_force = Amounts::default();
+    let mut cools_until = None;
     let mut sizes = Vec::with_capacity(rows.len());
     for replicas in rows.chunk_by(|a, b| a.at == b.at) {
         let now = replicas[0].at;
@@ -50,9 +53,10 @@ fn decision(
     cooling: Option<Time>,
     now: Time,
 ) -> Option<Decision> {
-    let (rules, coverage) = (settings.rules(CONTAINER, resource), learned.coverage(CONTAINER, resource));
+    let rules = settings.rules(CONTAINER, resource);
+    let coverage = learned.coverage(CONTAINER, resource);
     let request = learned.estimate(CONTAINER, resource, settings.profile, &rules.tuning, now)?.request;
-    let wanted = SourceRecommendation {
+    let recommendation = SourceRecommendation {
         recommendation: Recommendation { request, steps: Default::default() },
         may_rise: coverage.allows_increase(settings.min_history, false),
         may_fall: coverage.covers(settings.min_history, false),
@@ -60,5 +64,5 @@ fn decision(
         follows_cycle: false,
         origin: Reason::MeasuredUsage.because(""),
     };
-    Some(decide(&wanted, &rules, resource, in_force[resource], cooling))
+    Some(decide(&recommendation, &rules, resource, in_force[resource], cooling))
 }

@@ -1,4 +1,5 @@
-//! How well a replay's sizes fitted the usage that followed them.
+//! How well a replay's sizes fitted the usage that followed them. It measures what was wasted, how often usage passed
+//! the request, and how often the size changed.
 
 use std::collections::BTreeMap;
 
@@ -49,15 +50,14 @@ impl Score {
             *overruns.entry((at - start).0 / DAY).or_default() |= usage > size;
         }
         let resizes = sizes.windows(2).filter(|pair| pair[0] != pair[1]).count() as f64;
+        let has_sizes = mean_request != PerResource::default();
         Self {
             slack: PerResource::from_fn(|resource| {
                 Some(100.0 * (1.0 - mean_used(resource)? / mean_request[resource]?))
             }),
             cpu_short: percent_true(pairs(Resource::Cpu).map(|(_, usage, size)| usage > size)),
             memory_overrun_days: percent_true(overruns.into_values()),
-            resizes_per_day: days_of(rows)
-                .filter(|_| mean_request != PerResource::default())
-                .map(|days| resizes / days),
+            resizes_per_day: if has_sizes { days_of(rows).map(|days| resizes / days) } else { None },
             mean_request,
         }
     }

@@ -1,4 +1,5 @@
-//! How an estimate was reached. The words are made only when someone asks for them.
+//! How an estimate was reached: a list of causes, each with the amount that it led to. `explain` and `report` show
+//! them. They are kept as numbers, and put into words only when someone asks.
 
 use std::fmt;
 

@@ -1,3 +1,5 @@
+//! The recommender on generated usage, and the format in which learned usage is stored.
+
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -132,9 +134,9 @@ fn runs_are_counted_by_their_starts_however_close() {
 fn a_backfill_replaces_only_a_shorter_history() {
     let of_days = |days, usage| learned(Resource::Memory, slots(days).map(|at| (at, usage)));
     for (own_days, expected) in [(1, "2M"), (3, "1M")] {
-        let mut own = of_days(own_days, 1e6);
-        own.adopt(of_days(2, 2e6));
-        assert_eq!(own.memory_peak("app"), Some(quantity(expected)));
+        let mut learned = of_days(own_days, 1e6);
+        learned.adopt(of_days(2, 2e6));
+        assert_eq!(learned.memory_peak("app"), Some(quantity(expected)));
     }
 }
 
@@ -170,7 +172,8 @@ fn usage_stored_in_format_1_opens_whole() {
 fn damaged_usage_is_refused_or_at_least_harmless() {
     assert!(LearnedUsage::decode("9:AAAA").is_err() && LearnedUsage::decode("1:////").is_err());
     let good = STANDARD_NO_PAD.decode(&include_str!("format-1.txt").trim_end()[2..]).unwrap();
-    let (mut random, mut opened) = (StdRng::seed_from_u64(2), 0);
+    let mut random = StdRng::seed_from_u64(2);
+    let mut opened = 0;
     for _ in 0..2000 {
         let mut bytes = good.clone();
         bytes[random.random_range(0..good.len())] = random.random();
@@ -222,7 +225,8 @@ fn changing_later_rows_never_changes_an_earlier_size() {
         for cut in [14, 15, 1000, 2017, 2400] {
             let changed: Vec<Row> =
                 rows[..cut].iter().copied().chain(times[cut..].iter().map(|at| noisy(*at, 9.0))).collect();
-            let (after, same) = (sizes(&changed, profile), times.partition_point(|at| *at <= times[cut]));
+            let after = sizes(&changed, profile);
+            let same = times.partition_point(|at| *at <= times[cut]);
             assert_eq!(after[..same], original[..same]);
             assert_ne!(after[same..], original[same..]);
         }

@@ -1,4 +1,6 @@
-//! Would the cluster take this pod? The API server's validation and admission, and the scheduler's need for room.
+//! Whether the cluster would take a pod of a given size. The checks mirror the API server's validation, its LimitRange
+//! and ResourceQuota admission, and the scheduler's need for room. The search only asks whether a candidate passes, so
+//! a new constraint needs nothing but a check here.
 
 use super::{Job, NodeBound, QuotaEntry, QuotaShare};
 use crate::base::quantity::Quantity;
@@ -41,14 +43,17 @@ pub fn check_validity(pod: &PodResources, resource: Resource, features: Features
     let Some(envelope) = pod.defaulted_envelope().map(|envelope| envelope.request_limit(resource)) else {
         return Ok(());
     };
-    let request = envelope.request.or(features.missing_envelope_request_is_zero().then_some(Quantity::ZERO));
+    let mut request = envelope.request;
+    if request.is_none() && features.missing_envelope_request_is_zero() {
+        request = Some(Quantity::ZERO);
+    }
     if let Some(request) = request.filter(|request| *request < aggregate) {
         return Err(
             Reason::EnvelopeFull.because(format!("the envelope's {resource} request cannot rise above {request}"))
         );
     }
-    let needed = pod.largest_container_limit(resource).max(request);
-    match envelope.limit.filter(|limit| needed > Some(*limit)) {
+    let needed = pod.largest_container_limit(resource).unwrap_or_default().max(request.unwrap_or_default());
+    match envelope.limit.filter(|limit| needed > *limit) {
         Some(limit) => {
             Err(Reason::EnvelopeFull.because(format!("the envelope's {resource} limit cannot rise above {limit}")))
         }
@@ -101,13 +106,14 @@ fn check_quota(share: &QuotaShare<'_>, pod: &PodResources, resource: Resource) -
     }
     for key in KEYS {
         let Some(ceiling) = share.ceiling[key] else { continue };
-        let (field, name) = (key.1.field(), key.0);
+        let (name, side) = key;
+        let field = side.field();
         if share.entry.is_some() && pod.containers.iter().any(|container| container.resources[key].is_none()) {
             return refusal(format!(
                 "would count the pod once it had requests, and demands {field}.{name} on every container"
             ));
         }
-        if (key.0 == resource || share.entry.is_some()) && pod.charge(key) > ceiling {
+        if (name == resource || share.entry.is_some()) && pod.charge(key) > ceiling {
             return refusal(format!("has no more {field}.{name} for this pod, once room is kept for every replica"));
         }
     }

@@ -1,4 +1,5 @@
-//! How the pod-level resources follow the containers. podfit never adds an envelope.
+//! How the envelope, which is Kubernetes' pod-level resources, follows the containers. It rises when they no longer fit
+//! in it, and with `envelope: Fit` it also falls by what they gave up. podfit never adds an envelope to a pod.
 
 use super::Job;
 use super::limit::LimitRule;
@@ -8,7 +9,7 @@ use crate::base::resources::{Resource, Side};
 use crate::model::pod_resources::{PodResources, Qos};
 
 /// The envelope's rules for one resource. `None` when there is no envelope, or it cannot change.
-pub fn stanza<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>> {
+pub fn limit_rule<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>> {
     let current = job.pod.envelope?;
     if job.constraints.live.as_ref().is_some_and(|live| live.is_envelope_fixed) {
         return None;
@@ -29,8 +30,8 @@ pub fn stanza<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>> {
 
 /// Refits `pod`'s envelope to its containers. `headroom` is what containers with no limit of their own need above
 /// their requests.
-pub fn follow(job: &Job<'_>, stanza: &LimitRule<'_>, pod: &mut PodResources, headroom: Quantity) {
-    let resource = stanza.resource;
+pub fn follow(job: &Job<'_>, rule: &LimitRule<'_>, pod: &mut PodResources, headroom: Quantity) {
+    let resource = rule.resource;
     let aggregate_of = |resources: &PodResources| resources.aggregate((resource, Side::Request)).unwrap_or_default();
     let aggregate = aggregate_of(pod);
     let given_up = match job.settings.envelope {
@@ -38,16 +39,19 @@ pub fn follow(job: &Job<'_>, stanza: &LimitRule<'_>, pod: &mut PodResources, hea
         EnvelopeMode::Fit => aggregate_of(job.declared) - aggregate,
     };
     let least = job.constraints.least_envelope.request_limit(resource);
-    let wanted = aggregate.max(stanza.declared.request_or_zero() - given_up).max(least.request_or_zero());
+    let wanted = aggregate.max(rule.declared.request_or_zero() - given_up).max(least.request_or_zero());
 
     let largest_limit = pod.largest_container_limit(resource);
-    let least_limit = largest_limit.max(least.limit).max((headroom > Quantity::ZERO).then_some(aggregate + headroom));
-    let (mut pair, _) = stanza.pair_for(wanted, least_limit);
+    let mut least_limit = largest_limit.unwrap_or_default().max(least.limit.unwrap_or_default());
+    if headroom > Quantity::ZERO {
+        least_limit = least_limit.max(aggregate + headroom);
+    }
+    let (mut pair, _) = rule.pair_for(wanted, Some(least_limit));
 
     let Some(envelope) = &mut pod.envelope else { return };
     // A missing request stays missing, unless the server is about to fill it in from the containers anyway.
     let will_be_defaulted = envelope.limits != Default::default() && aggregate != aggregate_of(job.pod);
-    if stanza.current.request.is_none() && !will_be_defaulted {
+    if rule.current.request.is_none() && !will_be_defaulted {
         pair.request = None;
     }
     envelope.set_request_limit(resource, pair);

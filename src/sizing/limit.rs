@@ -1,4 +1,6 @@
-//! How a limit follows its request, for one resource of a container or of the envelope.
+//! How a limit follows its request, for one resource of a container or of the envelope. The policy's `limits` mode
+//! decides whether the limit stays, only rises, or keeps its declared ratio. A limit that cannot rise far enough caps
+//! the request, and a note says why.
 
 use crate::api::policy::LimitMode;
 use crate::base::quantity::Quantity;
@@ -54,8 +56,8 @@ impl LimitRule<'_> {
 
     /// The highest that the limit may go. `None` when there is no limit.
     pub fn ceiling(&self) -> Option<Quantity> {
-        let (own, outer) = self.ceilings()?;
-        Some(outer.map_or(own, |(outer, _)| self.down(*outer)))
+        let (by_policy, outer) = self.ceilings()?;
+        Some(outer.map_or(by_policy, |(outer, _)| self.down(*outer)))
     }
 
     /// The policy's ceiling, and the outer one if that is lower.
@@ -65,19 +67,22 @@ impl LimitRule<'_> {
             return Some((current, None));
         }
         let max_limit = self.down(self.rules.max_limit.unwrap_or(base.times(2)).min(Quantity::LARGEST));
-        let own = if self.mode() == LimitMode::RaiseOnly { max_limit.max(base) } else { max_limit.max(self.unit) };
-        Some((own, self.outer_ceiling.as_ref().filter(|(outer, _)| *outer < own)))
+        let by_policy =
+            if self.mode() == LimitMode::RaiseOnly { max_limit.max(base) } else { max_limit.max(self.unit) };
+        Some((by_policy, self.outer_ceiling.as_ref().filter(|(outer, _)| *outer < by_policy)))
     }
 
     /// What sets the ceiling.
     pub fn why_capped(&self) -> Option<Note> {
-        let (subject, resource) = (self.subject, self.resource);
+        let Self { subject, resource, .. } = *self;
         Some(match self.ceilings()? {
             (_, Some((_, note))) => note.clone(),
-            (own, None) if self.mode() == LimitMode::Keep => Reason::LimitCap.because(format!(
-                "{subject} {resource} is capped by its limit of {own}, which {resource}.limits: Keep holds"
+            (by_policy, None) if self.mode() == LimitMode::Keep => Reason::LimitCap.because(format!(
+                "{subject} {resource} is capped by its limit of {by_policy}, which {resource}.limits: Keep holds"
             )),
-            (own, None) => Reason::MaxLimit.because(format!("{subject} {resource} has reached its maxLimit of {own}")),
+            (by_policy, None) => {
+                Reason::MaxLimit.because(format!("{subject} {resource} has reached its maxLimit of {by_policy}"))
+            }
         })
     }
 
@@ -99,13 +104,16 @@ impl LimitRule<'_> {
         let ceiling = ceiling.max(floor).max(least_limit.min(current));
         let request = if wanted <= ceiling { wanted } else { self.largest_request_under(ceiling) };
         let follows = if self.mode() == LimitMode::Proportional { self.in_proportion(request, base) } else { request };
-        let capped = (wanted.max(least_limit).max(follows) > ceiling).then(|| self.why_capped()).flatten();
+        let capped = if wanted.max(least_limit).max(follows) > ceiling { self.why_capped() } else { None };
         let limit = follows.max(least_limit).max(floor).min(ceiling);
         if self.is_guaranteed {
-            let note = (limit > wanted && limit == floor).then(|| self.why_guaranteed_stays(floor));
-            let whole =
-                || Reason::WholeCores.because(format!("{} keeps whole cores, which may be pinned", self.subject));
-            let note = note.or(capped).or_else(|| has_fraction.then(whole));
+            let note = if limit > wanted && limit == floor {
+                Some(self.why_guaranteed_stays(floor))
+            } else if capped.is_none() && has_fraction {
+                Some(Reason::WholeCores.because(format!("{} keeps whole cores, which may be pinned", self.subject)))
+            } else {
+                capped
+            };
             return (RequestLimit { request: Some(limit), limit: Some(limit) }, note);
         }
         (RequestLimit { request: Some(request), limit: Some(limit) }, capped)
@@ -138,7 +146,7 @@ impl LimitRule<'_> {
     }
 
     fn why_guaranteed_stays(&self, floor: Quantity) -> Note {
-        let (subject, resource) = (self.subject, self.resource);
+        let Self { subject, resource, .. } = *self;
         if self.mode() == LimitMode::Proportional {
             let detail =
                 format!("{subject} {resource} stays at {floor}: Kubernetes 1.33 cannot lower a running pod's limit");

@@ -1,8 +1,9 @@
-//! The one sizing function. CREATE, live resize and persist all get a pod's new resources from [`size`].
+//! Turns targets into requests and limits that the cluster will accept. Admission, in-place resize and persist get a
+//! pod's new resources from [`size`].
 //!
-//! Each container has an ideal request and limit, which depend only on what was declared and what is wanted. The pod
-//! moves from where it is towards those ideals for as long as it still passes every check. So a constraint trims a
-//! change without cancelling it, the result always passes the checks, and sizing the result again changes nothing.
+//! Each container has an ideal request and limit, which depend only on what was declared and its target. The pod moves
+//! from where it is towards those ideals for as long as it still passes every check. So a constraint trims a change
+//! without cancelling it, the result always passes the checks, and sizing the result again changes nothing.
 
 mod check;
 mod envelope;
@@ -83,7 +84,7 @@ pub enum NodeBound {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sized {
     pub resources: PodResources,
-    /// Why each container that fell short of its aim did so.
+    /// Why each container that fell short of its target did so.
     pub notes: Vec<Note>,
 }
 

@@ -1,4 +1,5 @@
-//! Moves a pod's containers towards their ideals, as far as the checks allow.
+//! Moves a pod's containers towards their ideals, as far as the checks allow. CPU and memory are searched one after the
+//! other. The whole move is tried first, and if a check refuses it, bisection finds the largest part that passes.
 
 use super::check::check;
 use super::limit::LimitRule;
@@ -17,7 +18,7 @@ const MOST_ROUNDS: usize = 12;
 /// One resource of one container that podfit may change.
 struct Slot<'a> {
     position: usize,
-    stanza: LimitRule<'a>,
+    rule: LimitRule<'a>,
     target: ResourceTarget,
     ideal: RequestLimit,
 }
@@ -59,9 +60,9 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
         // A quota may demand both requests at once, and then neither could be the first to appear.
         let mut seeded = job.pod.clone();
         for axis in axes {
-            axis.slots
-                .iter()
-                .for_each(|slot| axis.put(&mut seeded, slot, axis.resource.unit().min(slot.target.request), None));
+            for slot in &axis.slots {
+                axis.put(&mut seeded, slot, axis.resource.unit().min(slot.target.request), None);
+            }
         }
         let passes = Resource::ALL.into_iter().all(|resource| check(job, &seeded, resource).is_ok());
         return if passes { seeded } else { job.pod.clone() };
@@ -72,7 +73,7 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
             // A LimitRange may be newer than the pod's size. The declared size may still pass.
             let mut declared = resources.clone();
             for slot in &axis.slots {
-                let request = slot.stanza.declared.request.unwrap_or(axis.resource.unit());
+                let request = slot.rule.declared.request.unwrap_or(axis.resource.unit());
                 axis.put(&mut declared, slot, request, None);
             }
             axis.settle(&mut declared, &[], Quantity::ZERO);
@@ -86,7 +87,7 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
 
 impl<'a> Axis<'a> {
     fn new(job: &'a Job<'a>, resource: Resource, notes: &mut Vec<Note>) -> Self {
-        let mut envelope = envelope::stanza(job, resource);
+        let mut envelope = envelope::limit_rule(job, resource);
         let fixed_limits = job.constraints.live.as_ref().and_then(|live| live.fixed_limits[resource].as_ref());
         let mut slots = Vec::new();
         for (position, container) in job.pod.containers.iter().enumerate() {
@@ -94,31 +95,36 @@ impl<'a> Axis<'a> {
             if container.role == Role::Init || (target.held && job.constraints.live.is_some()) {
                 continue;
             }
-            let mut stanza = container_stanza(job, container, resource, envelope.as_ref());
-            if target.raise_only && stanza.rules.limits == LimitMode::Proportional {
-                stanza.rules.limits = LimitMode::RaiseOnly;
+            let mut rule = container_rule(job, container, resource, envelope.as_ref());
+            if target.raise_only && rule.rules.limits == LimitMode::Proportional {
+                rule.rules.limits = LimitMode::RaiseOnly;
             }
-            if let Some(heap) = container.heap.filter(|_| resource == Resource::Memory) {
+            if resource == Resource::Memory
+                && let Some(heap) = container.heap
+            {
                 // This only keeps a limit from falling. One that the user has set too low is theirs.
                 let declared =
-                    stanza.declared.limit.or(job.declared.envelope.and_then(|envelope| envelope.limits.memory));
+                    rule.declared.limit.or(job.declared.envelope.and_then(|envelope| envelope.limits.memory));
                 target.least_limit = target.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
             }
-            let (mut ideal, shortfall) = stanza.pair_for(target.request, target.least_limit);
+            let (mut ideal, shortfall) = rule.pair_for(target.request, target.least_limit);
             notes.extend(shortfall);
             if let Some(why) = fixed_limits {
-                if ideal.limit != stanza.current.limit || (ideal.limit.is_none() && envelope.is_some()) {
+                if ideal.limit != rule.current.limit || (ideal.limit.is_none() && envelope.is_some()) {
                     notes.push(why.clone());
                 }
-                stanza.rules.limits = LimitMode::Keep;
-                ideal = stanza.pair_for(target.request, target.least_limit).0;
+                rule.rules.limits = LimitMode::Keep;
+                ideal = rule.pair_for(target.request, target.least_limit).0;
             }
             match frozen(job, container, resource, ideal) {
-                Some(note) => notes.extend((ideal != stanza.current).then_some(note)),
-                None => slots.push(Slot { position, stanza, target, ideal }),
+                Some(_) if ideal == rule.current => {}
+                Some(note) => notes.push(note),
+                None => slots.push(Slot { position, rule, target, ideal }),
             }
         }
-        if let Some(envelope) = envelope.as_mut().filter(|_| fixed_limits.is_some()) {
+        if let Some(envelope) = &mut envelope
+            && fixed_limits.is_some()
+        {
             envelope.rules.limits = LimitMode::Keep;
         }
         Self { job, resource, slots, envelope }
@@ -128,17 +134,19 @@ impl<'a> Axis<'a> {
         self.slots.iter().all(|slot| self.pair_in(resources, slot) == slot.ideal)
     }
 
-    /// Moves `shape` as far as it can go. Returns what stopped it short, unless it went the whole way at once.
+    /// Moves `resources` as far as it can go. Returns what stopped it short, unless it went the whole way at once.
     fn advance(&self, resources: &mut PodResources) -> Option<Vec<Note>> {
         let all: Vec<&Slot<'_>> = self.slots.iter().collect();
-        if all.is_empty()
-            || self.attempt(resources, &all, Progress::WHOLE, Progress::WHOLE).map(|whole| *resources = whole).is_ok()
-        {
+        if all.is_empty() {
+            return None;
+        }
+        if let Ok(whole) = self.attempt(resources, &all, Progress::WHOLE, Progress::WHOLE) {
+            *resources = whole;
             return None;
         }
         // Decreases go first, since they make room. Increases then share it, and each container takes what is left.
         let (falling, rising): (Vec<_>, Vec<_>) =
-            all.iter().partition(|slot| slot.ideal.request < self.pair_in(resources, slot).request);
+            all.iter().partition(|slot| slot.ideal.request_or_zero() < self.pair_in(resources, slot).request_or_zero());
         for group in [falling, rising].iter().filter(|group| group.len() > 1) {
             self.bisect(resources, group);
         }
@@ -158,16 +166,24 @@ impl<'a> Axis<'a> {
             let now = self.pair_in(resources, slot);
             let limit_gap = slot.target.least_limit.unwrap_or_default() - now.limit.unwrap_or(now.request_or_zero());
             let gap = now.request_or_zero().distance(slot.ideal.request_or_zero()).max(limit_gap);
-            gap.round_up(slot.stanza.unit).millis() / slot.stanza.unit.millis()
+            gap.round_up(slot.rule.unit).millis() / slot.rule.unit.millis()
         };
         let steps = group.iter().map(steps_of).max().unwrap_or(0).max(1);
-        let (mut passing, mut failing) = (0, steps + 1);
-        let (mut best, mut obstacle) = (None, None);
+        let mut passing = 0;
+        let mut failing = steps + 1;
+        let mut best = None;
+        let mut obstacle = None;
         let mut step = steps;
         while failing - passing > 1 {
             match self.attempt(resources, group, Progress { step, steps }, Progress { step, steps }) {
-                Ok(candidate) => (passing, best) = (step, Some(candidate)),
-                Err(note) => (failing, obstacle) = (step, Some(note)),
+                Ok(candidate) => {
+                    passing = step;
+                    best = Some(candidate);
+                }
+                Err(note) => {
+                    failing = step;
+                    obstacle = Some(note);
+                }
             }
             step = passing.midpoint(failing);
         }
@@ -189,7 +205,7 @@ impl<'a> Axis<'a> {
         let mut headroom = Quantity::ZERO;
         for slot in group {
             let now = self.pair_in(from, slot);
-            let unit = slot.stanza.unit;
+            let unit = slot.rule.unit;
             let request = requests.between(now.request_or_zero(), slot.ideal.request_or_zero(), unit);
             let least_limit = slot
                 .target
@@ -209,28 +225,25 @@ impl<'a> Axis<'a> {
     }
 
     fn put(&self, resources: &mut PodResources, slot: &Slot<'_>, request: Quantity, least_limit: Option<Quantity>) {
-        let (pair, _) = slot.stanza.pair_for(request, least_limit);
+        let (pair, _) = slot.rule.pair_for(request, least_limit);
         resources.containers[slot.position].resources.set_request_limit(self.resource, pair);
     }
 
     /// Lets the envelope follow the containers, and keeps a Burstable pod from turning Guaranteed by accident.
     fn settle(&self, resources: &mut PodResources, moved: &[&Slot<'_>], headroom: Quantity) {
-        if let Some(stanza) = &self.envelope {
-            envelope::follow(self.job, stanza, resources, headroom);
+        if let Some(rule) = &self.envelope {
+            envelope::follow(self.job, rule, resources, headroom);
         }
         if resources.qos() != Qos::Guaranteed || self.job.pod.qos() == Qos::Guaranteed {
             return;
         }
-        let open_gap = |stanza: &LimitRule<'_>, resources: &mut Resources| {
-            stanza
-                .limit_above(resources.request_limit(self.resource))
+        let open_gap = |rule: &LimitRule<'_>, resources: &mut Resources| {
+            rule.limit_above(resources.request_limit(self.resource))
                 .map(|limit| resources.limits[self.resource] = Some(limit))
         };
         match (&self.envelope, &mut resources.envelope) {
-            (Some(stanza), Some(resources)) if *resources != Resources::default() => open_gap(stanza, resources),
-            _ => {
-                moved.iter().find_map(|slot| open_gap(&slot.stanza, &mut resources.containers[slot.position].resources))
-            }
+            (Some(rule), Some(resources)) if *resources != Resources::default() => open_gap(rule, resources),
+            _ => moved.iter().find_map(|slot| open_gap(&slot.rule, &mut resources.containers[slot.position].resources)),
         };
     }
 }
@@ -256,14 +269,15 @@ impl Progress {
     }
 }
 
-fn container_stanza<'a>(
+fn container_rule<'a>(
     job: &Job<'_>,
     container: &'a Container,
     resource: Resource,
     envelope: Option<&LimitRule<'_>>,
 ) -> LimitRule<'a> {
     let current = container.resources.request_limit(resource);
-    let declared = job.declared.container(&container.name).map_or(current, |own| own.resources.request_limit(resource));
+    let declared =
+        job.declared.container(&container.name).map_or(current, |declared| declared.resources.request_limit(resource));
     let has_envelope = job.pod.envelope.is_some_and(|envelope| envelope != Resources::default());
     let is_guaranteed = !has_envelope && job.pod.qos() == Qos::Guaranteed;
     // The kubelet may have pinned whole cores to such a container.
@@ -271,7 +285,10 @@ fn container_stanza<'a>(
         is_guaranteed && resource == Resource::Cpu && declared.request_or_zero().is_multiple_of(Quantity::ONE);
 
     let ranges = || {
-        job.constraints.limit_ranges.iter().flat_map(|range| range.per_container.iter().map(move |own| (range, own)))
+        job.constraints
+            .limit_ranges
+            .iter()
+            .flat_map(|range| range.per_container.iter().map(move |bounds| (range, bounds)))
     };
     let range_ceilings = ranges().filter_map(|(range, bounds)| {
         let max = bounds.max[resource]?;
@@ -279,7 +296,9 @@ fn container_stanza<'a>(
         Some((max, Reason::LimitRange.because(detail)))
     });
     let envelope_ceiling = match envelope {
-        Some(stanza) => stanza.ceiling().zip(stanza.why_capped()),
+        // The API server holds only regular containers to the envelope's limit.
+        _ if container.role != Role::Regular => None,
+        Some(rule) => rule.ceiling().zip(rule.why_capped()),
         None => job.pod.envelope.and_then(|fixed| fixed.limits[resource]).map(|limit| {
             (limit, Reason::EnvelopeFull.because(format!("the envelope's {resource} limit cannot rise above {limit}")))
         }),
@@ -293,7 +312,8 @@ fn container_stanza<'a>(
         rules: job.settings.rules(&container.name, resource),
         is_guaranteed,
         unit: if has_whole_cores { Quantity::ONE } else { resource.unit() },
-        outer_ceiling: range_ceilings.chain(envelope_ceiling.filter(|_| container.role == Role::Regular)).min(),
+        // Among equal ceilings, the order of their notes decides which one is reported.
+        outer_ceiling: range_ceilings.chain(envelope_ceiling).min(),
         max_ratio: ranges().filter_map(|(_, bounds)| bounds.max_ratio[resource]).min(),
         is_limit_one_way: is_live_memory
             && !job.constraints.features.lowers_memory_limits()

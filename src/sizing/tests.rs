@@ -1,3 +1,5 @@
+//! Sizing, case by case and on random pods. Pods are written in the notation of `fixtures::spec`.
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -65,7 +67,7 @@ impl Case {
         let wanted = pod_resources(wanted);
         let targets = wanted.containers.iter().flat_map(|container| {
             Resource::ALL.into_iter().filter_map(|resource| {
-                let least_limit = self.least_limit.filter(|_| resource == Resource::Memory);
+                let least_limit = if resource == Resource::Memory { self.least_limit } else { None };
                 Some((
                     container.name.as_str(),
                     resource,
@@ -275,15 +277,15 @@ fn older_servers_get_only_the_resizes_that_they_honour() {
 }
 
 fn random_pod(rng: &mut StdRng) -> String {
-    let stanza = |rng: &mut StdRng, sets: [&[&str]; 2]| sets.map(|set| *set.choose(rng).unwrap()).join(" ");
+    let resources = |rng: &mut StdRng, sets: [&[&str]; 2]| sets.map(|set| *set.choose(rng).unwrap()).join(" ");
     let cpu = ["-", "0", "100m", "1/1", "250m/250m", "333m/1", "1/3"];
     let memory = ["-", "64Mi", "100M/100M", "0.1Gi/1Gi", "256Mi/256Mi", "300Mi/700Mi"];
     let mut entries: Vec<String> =
         ["init:i", "sidecar:s", "b"].iter().filter(|_| rng.random_bool(0.4)).map(ToString::to_string).collect();
     entries.push("a".into());
-    entries.iter_mut().for_each(|entry| *entry = format!("{entry} {}", stanza(rng, [&cpu, &memory])));
+    entries.iter_mut().for_each(|entry| *entry = format!("{entry} {}", resources(rng, [&cpu, &memory])));
     if rng.random_bool(0.4) {
-        entries.push(format!("pod {}", stanza(rng, [&["3/3", "2/4", "3", "-"], &["1Gi/1Gi", "1Gi/2Gi", "1G"]])));
+        entries.push(format!("pod {}", resources(rng, [&["3/3", "2/4", "3", "-"], &["1Gi/1Gi", "1Gi/2Gi", "1G"]])));
     }
     entries.join(";")
 }
@@ -291,7 +293,8 @@ fn random_pod(rng: &mut StdRng) -> String {
 #[test]
 fn any_valid_pod_stays_valid_keeps_its_class_and_is_a_fixed_point() {
     let mut rng = StdRng::seed_from_u64(1);
-    let (mut tried, mut changed) = (0, 0);
+    let mut tried = 0;
+    let mut changed = 0;
     while tried < 3000 {
         let text = random_pod(&mut rng);
         let mut spec = limits(["Keep", "RaiseOnly", "Proportional"].choose(&mut rng).unwrap());
