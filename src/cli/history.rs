@@ -1,4 +1,4 @@
-//! `podfit history`: the changes that podfit's records remember, oldest first.
+//! `podfit history`: lists the latest changes, which each WorkloadSize keeps in its status, oldest first.
 
 use serde::Serialize;
 
@@ -54,13 +54,13 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             ("WHAT HAPPENED", true),
         ]);
         for Item { workload, entry } in &items {
-            let is_harm = matches!(entry.reason, Reason::Reverted | Reason::OOMRecovery);
+            let is_regression = matches!(entry.reason, Reason::Reverted | Reason::OOMRecovery);
             table.push([
                 workload.key.namespace.as_str().into(),
                 age(now - entry.at).into(),
                 entry.at.to_string().into(),
                 workload.to_string().into(),
-                if is_harm { Cell::styled(BAD, entry.reason) } else { entry.reason.to_string().into() },
+                if is_regression { Cell::styled(BAD, entry.reason) } else { entry.reason.to_string().into() },
                 entry.message.as_str().into(),
             ]);
         }

@@ -1,4 +1,6 @@
-//! The command line.
+//! The command line. This module parses the arguments and starts the command, and each command has a module of its own.
+//! A command reads the cluster with the user's credentials, calls the pure modules to decide what to show or change,
+//! and prints the result. None of them talks to the podfit server.
 
 mod backtest;
 mod connect;
@@ -156,7 +158,9 @@ mod tests {
         let mut missing = Vec::new();
         for command in Cli::command().get_subcommands() {
             let name = format!("`{}`", command.get_name());
-            missing.extend(Some(name).filter(|name| !include_str!("../../docs/cli.md").contains(name)));
+            if !include_str!("../../docs/cli.md").contains(&name) {
+                missing.push(name);
+            }
             let flags = command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?)));
             missing.extend(flags.filter(|flag| !manual.contains(flag)));
         }

@@ -1,4 +1,5 @@
-//! `podfit pause`, `resume` and `promote`. They only annotate workloads, so they need no server.
+//! `podfit pause`, `resume` and `promote`. They only set annotations on workloads, which the controller then acts on,
+//! so they need no connection to podfit itself.
 
 use std::collections::BTreeSet;
 
@@ -50,7 +51,11 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
             (_, Ok(annotations)) => {
                 annotate(&session, workload, &annotations, false).await?;
                 has_promoted = true;
-                ["paused", "resumed", "promoted"][verb as usize]
+                match verb {
+                    Verb::Pause => "paused",
+                    Verb::Resume => "resumed",
+                    Verb::Promote => "promoted",
+                }
             }
             (Verb::Promote, Err(_)) if !is_by_name => continue,
             (Verb::Promote, Err(why)) => {
@@ -69,8 +74,10 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
     let is_off = |name: &&str| {
         snapshot.cluster.ceiling(name) == Mode::Disabled && !snapshot.unreadable.contains(&WatchedKind::Namespaces)
     };
-    for name in namespaces.into_iter().filter(is_off).filter(|_| verb == Verb::Resume) {
-        notice(format!("podfit is off in {name} until you run: kubectl label namespace {name} {MODE_LABEL}=auto"));
+    if verb == Verb::Resume {
+        for name in namespaces.into_iter().filter(is_off) {
+            notice(format!("podfit is off in {name} until you run: kubectl label namespace {name} {MODE_LABEL}=auto"));
+        }
     }
     ensure!(has_promoted || verb != Verb::Promote, "no workload in {} has a canary to promote", snapshot.place());
     Ok(())
@@ -83,8 +90,11 @@ fn annotations(
     workload: &NamedWorkload,
     is_picked: bool,
 ) -> Result<Value, &'static str> {
-    let controller =
-        snapshot.cluster.namespaces.get(&workload.key.namespace).and_then(|own| own.controller(&workload.id.uid));
+    let controller = snapshot
+        .cluster
+        .namespaces
+        .get(&workload.key.namespace)
+        .and_then(|namespace| namespace.controller(&workload.id.uid));
     let detail = controller.and_then(|controller| controller.detail.as_deref());
     let is_on_trial = |status: &Status| status.moves.iter().any(|(_, _, moved)| moved.state == MoveState::Trial);
     match verb {

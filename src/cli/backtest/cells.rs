@@ -1,4 +1,5 @@
-//! The times and amounts in a usage file's cells. An error is the cause, to follow the cell's text.
+//! Reads the times and amounts in a usage file's cells. A cell that could mean two things is refused. Each error is the
+//! end of a sentence, which the caller starts with the cell's text.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -108,7 +109,7 @@ pub fn time(cell: &str, zone: Option<&TimeZone>, marks: Marks) -> Result<Time, &
         (_, Ok(_), None) => return Err("has no time zone; end it with Z or an offset, or pass --time-zone"),
         _ => return Err("is not a time; write Unix seconds, or RFC 3339 like 2026-01-31T12:00:00Z"),
     };
-    (0..LATEST as i64).contains(&timestamp.as_second()).then(|| timestamp.into()).ok_or("is out of range")
+    if (0..LATEST as i64).contains(&timestamp.as_second()) { Ok(timestamp.into()) } else { Err("is out of range") }
 }
 
 /// In seconds, or thousandths, millionths or billionths of one, which their size tells apart.

@@ -1,4 +1,4 @@
-//! A workload's usage from Prometheus, as rows to replay.
+//! Reads one workload's usage from Prometheus, and turns it into the same rows that a usage file gives.
 
 use anyhow::{anyhow, ensure};
 
@@ -17,9 +17,10 @@ pub struct Workload(BuiltIn, String);
 /// Reads `statefulset/db`, or `web` for a Deployment.
 pub fn workload(text: &str) -> Result<Workload, &'static str> {
     let (kind, name) = text.split_once('/').unwrap_or(("deployment", text));
-    let kind = built_in_kind(kind).filter(|_| !name.is_empty());
-    kind.map(|kind| Workload(kind, name.into()))
-        .ok_or("write KIND/NAME, with deployment, statefulset, daemonset, replicaset, cronjob or job")
+    match built_in_kind(kind) {
+        Some(kind) if !name.is_empty() => Ok(Workload(kind, name.into())),
+        _ => Err("write KIND/NAME, with deployment, statefulset, daemonset, replicaset, cronjob or job"),
+    }
 }
 
 /// Each container is a series of its own, with a row for each replica at each step.

@@ -1,4 +1,5 @@
-//! `podfit backtest`: replays recorded usage, and prints how well the sizes would have fitted.
+//! `podfit backtest`: replays recorded usage, and prints how well the sizes would have fitted. The usage comes from a
+//! CSV file or from Prometheus, and goes through the same recommender as in a cluster.
 
 mod cells;
 mod history;
@@ -108,13 +109,14 @@ fn replay_each<'a>(trace: &'a Trace, settings: &Settings<'_>) -> (Vec<Amounts>, 
     for (position, (workload, _)) in trace.iter().enumerate() {
         positions.entry(workload).or_default().push(position);
     }
-    let (mut sizes, mut scores) = (vec![Amounts::default(); trace.len()], Vec::new());
+    let mut sizes = vec![Amounts::default(); trace.len()];
+    let mut scores = Vec::new();
     for (workload, mut positions) in positions {
         positions.sort_by_key(|position| trace[*position].1.at);
         let rows: Vec<Row> = positions.iter().map(|position| trace[*position].1).collect();
-        let own = replay(&rows, settings);
-        scores.push((workload, Score::of(&rows, &own, settings.min_history)));
-        positions.into_iter().zip(own).for_each(|(position, size)| sizes[position] = size);
+        let replayed = replay(&rows, settings);
+        scores.push((workload, Score::of(&rows, &replayed, settings.min_history)));
+        positions.into_iter().zip(replayed).for_each(|(position, size)| sizes[position] = size);
     }
     (sizes, scores)
 }

@@ -1,4 +1,4 @@
-//! What a back-test gives: a table of scores, and a file of sizes.
+//! Renders what a backtest gives: the table of scores, and the CSV file of sizes that `--sizes` asks for.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! The text of `--selector`.
+//! Parses the text of `--selector`, in kubectl's syntax, into the same label selector that policies use.
 
 use crate::api::selector::{Operator, Requirement, Selector};
 

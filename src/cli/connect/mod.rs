@@ -1,4 +1,5 @@
-//! From kubectl's flags and names to a cluster, a copy of what is in it, and the workloads that were meant.
+//! How a command gets from kubectl's flags and names to the workloads that were meant. `session` connects, `snapshot`
+//! reads the cluster once, and `names` and `labels` select among its workloads.
 
 mod labels;
 mod names;

@@ -1,4 +1,5 @@
-//! Finds the workloads that names like `deploy/web` or `deployment web` stand for.
+//! Finds the workloads that names like `deploy/web` or `deployment web` stand for. It takes the spellings that kubectl
+//! takes, and suggests the nearest name after a typo.
 
 use anyhow::{anyhow, bail};
 
@@ -76,7 +77,8 @@ fn named(
     name: &str,
 ) -> anyhow::Result<Vec<WorkloadKey>> {
     let is_of_kind = |workload: &NamedWorkload| kind.is_none_or(|kind| is_kind_of(kind, &workload.id));
-    let found: Vec<&NamedWorkload> = all.iter().filter(|own| own.id.name == name && is_of_kind(own)).collect();
+    let found: Vec<&NamedWorkload> =
+        all.iter().filter(|workload| workload.id.name == name && is_of_kind(workload)).collect();
     if let Some([one, other]) = found.array_windows().find(|[one, other]| one.key.namespace == other.key.namespace) {
         bail!("{name} could be {one} or {other}; write one of those");
     }

@@ -1,4 +1,5 @@
-//! Connecting as kubectl would, and saying in one line what to do when a call fails.
+//! Connects to the cluster as kubectl would, from a kubeconfig or a pod's service account. It also turns a failed call
+//! into one line that gives the cause and the fix.
 
 use std::path::PathBuf;
 

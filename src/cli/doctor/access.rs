@@ -1,9 +1,11 @@
-//! Whether podfit's account has the permissions that it needs.
+//! Whether podfit's account has the permissions that it needs. It asks the API server about each with a
+//! SubjectAccessReview.
 
 use serde_json::json;
 
-use super::{Checked, PodVersion, fail, pass};
+use super::{Checked, Context, fail, pass};
 use crate::k8s::{Error, Write, path};
+use crate::model::meta::group_of;
 use crate::model::watched_kind::WatchedKind;
 
 /// A verb, an API group, and a resource or `resource/subresource`.
@@ -16,19 +18,22 @@ const TO_RESIZE: [Permission<'_>; 2] = [("patch", "", "pods"), ("patch", "", "po
 const OPTIONAL: [(&str, Permission<'_>); 2] =
     [("persist", ("patch", "apps", "deployments")), ("eviction", ("create", "", "pods/eviction"))];
 
-pub async fn check(pod_version: &PodVersion<'_>) -> Checked {
-    let account = pod_version.deployment.clone()?.and(pod_version.pod_spec()["serviceAccountName"].as_str());
+pub async fn check(context: &Context<'_>) -> Checked {
+    let account = context.deployment.clone()?.and(context.pod_spec()["serviceAccountName"].as_str());
     let watched_kinds: Vec<WatchedKind> = WatchedKind::standard().collect();
     let to_watch = watched_kinds.iter().flat_map(|watched_kind| {
-        let (group, plural) =
-            (crate::model::meta::group_of(watched_kind.kind().0), watched_kind.plural().unwrap_or_default());
+        let group = group_of(watched_kind.kind().0);
+        let plural = watched_kind.plural().unwrap_or_default();
         [("list", group, plural), ("watch", group, plural)]
     });
-    let resizes = !pod_version.has_flag("--no-webhook");
-    let needed: Vec<Permission<'_>> =
-        to_watch.chain(TO_RECOMMEND).chain(TO_RESIZE.into_iter().filter(|_| resizes)).collect();
+    let resizes = !context.has_flag("--no-webhook");
+    let mut needed: Vec<Permission<'_>> = to_watch.chain(TO_RECOMMEND).collect();
+    if resizes {
+        needed.extend(TO_RESIZE);
+    }
     let answers =
-        futures::future::try_join_all(needed.iter().map(|own| is_allowed(pod_version, account, *own))).await?;
+        futures::future::try_join_all(needed.iter().map(|permission| is_allowed(context, account, *permission)))
+            .await?;
 
     let who =
         account.map_or("you (podfit has no Deployment here)".into(), |name| format!("the service account {name}"));
@@ -40,9 +45,12 @@ pub async fn check(pod_version: &PodVersion<'_>) -> Checked {
             "apply podfit's ClusterRole and its binding again",
         );
     }
-    let mut abilities = vec![if resizes { "may recommend and resize".to_owned() } else { "may only recommend".into() }];
-    for (feature, permission) in OPTIONAL.into_iter().filter(|_| resizes) {
-        let state = if is_allowed(pod_version, account, permission).await? { "on" } else { "off" };
+    if !resizes {
+        return pass(format!("{who} may only recommend"));
+    }
+    let mut abilities = vec!["may recommend and resize".to_owned()];
+    for (feature, permission) in OPTIONAL {
+        let state = if is_allowed(context, account, permission).await? { "on" } else { "off" };
         abilities.push(format!("{feature} is {state}"));
     }
     pass(format!("{who} {}", abilities.join("; ")))
@@ -50,7 +58,7 @@ pub async fn check(pod_version: &PodVersion<'_>) -> Checked {
 
 /// In every namespace. With no `account`, it asks about whoever runs the command.
 async fn is_allowed(
-    pod_version: &PodVersion<'_>,
+    context: &Context<'_>,
     account: Option<&str>,
     (verb, group, resource): Permission<'_>,
 ) -> Result<bool, Error> {
@@ -58,12 +66,12 @@ async fn is_allowed(
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let mut review = json!({"spec": {"resourceAttributes": attributes}});
     if let Some(name) = account {
-        let namespace = pod_version.own_namespace;
+        let namespace = context.podfit_namespace;
         review["spec"]["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
         review["spec"]["groups"] =
             json!(["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")]);
     }
     let reviews = if account.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
     let reviews = path("authorization.k8s.io/v1", None, &[reviews]);
-    Ok(pod_version.session.api_server.write(Write::Create, &reviews, &review).await?["status"]["allowed"] == true)
+    Ok(context.session.api_server.write(Write::Create, &reviews, &review).await?["status"]["allowed"] == true)
 }

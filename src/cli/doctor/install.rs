@@ -1,11 +1,12 @@
-//! Whether podfit is there and alive: its CRDs and Deployment, its certificate, and its leader.
+//! The checks of whether podfit is installed and alive: its CRDs and Deployment, its webhook's certificate, and the
+//! Lease that its leader renews.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checked, PodVersion, fail, pass, warn};
+use super::{Checked, Context, fail, pass, warn};
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::k8s::path;
@@ -19,24 +20,24 @@ const SOON: Span = Span::days(7);
 /// Long enough for a leader to renew its Lease.
 const RENEWAL: Duration = Duration::from_secs(3);
 
-pub async fn installed(pod_version: &PodVersion<'_>, has_records: bool) -> Checked {
-    if !has_records {
+pub async fn installed(context: &Context<'_>, has_crds: bool) -> Checked {
+    if !has_crds {
         return fail("podfit is not installed: its CRDs are missing", "install the chart or manifests/install.yaml");
     }
     for watched_kind in [WatchedKind::Policies, WatchedKind::ClusterPolicies] {
-        if pod_version.session.api_server.discover(&watched_kind).await?.is_none() {
+        if context.session.api_server.discover(&watched_kind).await?.is_none() {
             let fix = "podfit crds | kubectl apply --server-side -f -";
             return fail(format!("the CRD of {} is missing", watched_kind.kind().1), fix);
         }
     }
-    let namespace = pod_version.own_namespace;
-    let Some(deployment) = pod_version.deployment.clone()? else {
+    let namespace = context.podfit_namespace;
+    let Some(deployment) = context.deployment.clone()? else {
         return pass(format!("the CRDs are there; {namespace} has no Deployment, so podfit must run elsewhere"));
     };
-    let [ready, wanted] =
-        [&deployment["status"]["readyReplicas"], &deployment["spec"]["replicas"]].map(|own| own.as_u64().unwrap_or(0));
-    let (message, fix) =
-        (format!("{ready} of {wanted} replicas are ready"), format!("see `kubectl describe pods -n {namespace}`"));
+    let [ready, wanted] = [&deployment["status"]["readyReplicas"], &deployment["spec"]["replicas"]]
+        .map(|count| count.as_u64().unwrap_or(0));
+    let message = format!("{ready} of {wanted} replicas are ready");
+    let fix = format!("see `kubectl describe pods -n {namespace}`");
     match ready {
         0 => fail(message, fix),
         _ if ready < wanted => warn(message, fix),
@@ -44,22 +45,22 @@ pub async fn installed(pod_version: &PodVersion<'_>, has_records: bool) -> Check
     }
 }
 
-pub async fn certificate(pod_version: &PodVersion<'_>) -> Checked {
-    if pod_version.has_flag("--no-webhook") {
+pub async fn certificate(context: &Context<'_>) -> Checked {
+    if context.has_flag("--no-webhook") {
         return pass("this install has no webhook, and needs none");
     }
-    let mounted = items(&pod_version.pod_spec()["volumes"]).find(|volume| volume["name"] == "tls");
+    let mounted = items(&context.pod_spec()["volumes"]).find(|volume| volume["name"] == "tls");
     let mounted = mounted.and_then(|volume| volume["secret"]["secretName"].as_str());
     let name = mounted.unwrap_or(tls::SECRET_NAME);
     let fix = match mounted {
         Some(_) => format!("renew the Secret {name}; podfit reloads it"),
-        None => format!("podfit should have renewed it; {}", pod_version.see_logs()),
+        None => format!("podfit should have renewed it; {}", context.see_logs()),
     };
-    let secret = pod_version.find(&path("v1", Some(pod_version.own_namespace), &["secrets", name])).await?;
+    let secret = context.find(&path("v1", Some(context.podfit_namespace), &["secrets", name])).await?;
     match secret.as_ref().and_then(tls::expiry) {
         Some(expiry) => judge_expiry(expiry, clock::now(), fix),
         // Outside the cluster it may serve from files.
-        None if matches!(pod_version.deployment, Ok(None)) => warn(
+        None if matches!(context.deployment, Ok(None)) => warn(
             format!("there is no Secret {name} to read it from"),
             "start podfit, or check the files in its --cert-dir",
         ),
@@ -75,18 +76,18 @@ fn judge_expiry(expiry: Time, now: Time, fix: String) -> Checked {
     }
 }
 
-pub async fn leader(pod_version: &PodVersion<'_>) -> Checked {
-    let lease_path = path("coordination.k8s.io/v1", Some(pod_version.own_namespace), &["leases", "podfit"]);
-    let lease = pod_version.find(&lease_path).await?.unwrap_or_default();
+pub async fn leader(context: &Context<'_>) -> Checked {
+    let lease_path = path("coordination.k8s.io/v1", Some(context.podfit_namespace), &["leases", "podfit"]);
+    let lease = context.find(&lease_path).await?.unwrap_or_default();
     let renewed = |lease: &Value| Time::deserialize(&lease["spec"]["renewTime"]).ok();
-    let fix = format!("start podfit, or {}; --podfit-namespace says where it is", pod_version.see_logs());
+    let fix = format!("start podfit, or {}; --podfit-namespace says where it is", context.see_logs());
     let Some(holder) = lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty()) else {
         return fail("no replica leads, so nothing is measured or resized", fix);
     };
     // This machine's clock may be wrong, so a Lease that looks old is given the time to be renewed.
     if renewed(&lease).is_none_or(|at| (clock::now() - at).0.unsigned_abs() > LEASE_DURATION.as_secs()) {
         tokio::time::sleep(RENEWAL).await;
-        if pod_version.find(&lease_path).await?.is_none_or(|later| renewed(&later) == renewed(&lease)) {
+        if context.find(&lease_path).await?.is_none_or(|later| renewed(&later) == renewed(&lease)) {
             return fail("the leader has stopped renewing its Lease, and no replica has taken over", fix);
         }
     }

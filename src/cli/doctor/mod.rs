@@ -1,4 +1,5 @@
-//! `podfit doctor`: checks that the cluster suits podfit, and that an installed podfit works. It changes nothing.
+//! `podfit doctor`: checks that the cluster suits podfit, and that an installed podfit works. It changes nothing. Each
+//! check passes, warns or fails, and one that does not pass comes with its fix.
 
 mod access;
 mod install;
@@ -65,15 +66,15 @@ fn fail(message: impl Into<String>, fix: impl Into<String>) -> Checked {
     Ok(Finding { result: Verdict::Fail, message: message.into(), fix: Some(fix.into()) })
 }
 
-/// What several checks look at.
-struct PodVersion<'a> {
+/// What several checks need.
+struct Context<'a> {
     session: &'a Session,
-    own_namespace: &'a str,
+    podfit_namespace: &'a str,
     /// podfit's Deployment, unless it runs outside the cluster.
     deployment: Result<Option<Value>, Error>,
 }
 
-impl PodVersion<'_> {
+impl Context<'_> {
     async fn find(&self, path: &str) -> Result<Option<Value>, Error> {
         match self.session.api_server.get(path).await {
             Err(error) if error.code() == Some(404) => Ok(None),
@@ -87,7 +88,11 @@ impl PodVersion<'_> {
     }
 
     fn pod_spec(&self) -> &Value {
-        self.deployment.iter().flatten().next().map_or(&Value::Null, |own| &own["spec"]["template"]["spec"])
+        self.deployment
+            .iter()
+            .flatten()
+            .next()
+            .map_or(&Value::Null, |deployment| &deployment["spec"]["template"]["spec"])
     }
 
     fn has_flag(&self, flag: &str) -> bool {
@@ -96,41 +101,41 @@ impl PodVersion<'_> {
     }
 
     fn see_logs(&self) -> String {
-        format!("see `kubectl logs deploy/podfit -n {}`", self.own_namespace)
+        format!("see `kubectl logs deploy/podfit -n {}`", self.podfit_namespace)
     }
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let session = options.connection.open().await?;
     let spinner = progress("Checking");
-    let own_namespace = &options.podfit_namespace;
-    let mut pod_version = PodVersion { session: &session, own_namespace, deployment: Ok(None) };
-    pod_version.deployment = pod_version.find(&path("apps/v1", Some(own_namespace), &["deployments", "podfit"])).await;
+    let podfit_namespace = &options.podfit_namespace;
+    let mut context = Context { session: &session, podfit_namespace, deployment: Ok(None) };
+    context.deployment = context.find(&path("apps/v1", Some(podfit_namespace), &["deployments", "podfit"])).await;
     let is_installed = !matches!(session.api_server.discover(&WatchedKind::WorkloadSizes).await, Ok(None));
 
-    let pods = platform::some_pods(&pod_version).await;
+    let pods = platform::some_pods(&context).await;
     let mut checked = vec![
         ("version", platform::version(session.features)),
-        ("resize", platform::resize(&pod_version, &pods).await),
-        ("pod-level-resize", platform::pod_level_resize(&pod_version, &pods).await),
-        ("cgroup", platform::cgroup(&pod_version).await),
-        ("usage", sizing::usage(&pod_version, is_installed).await),
-        ("installed", install::installed(&pod_version, is_installed).await),
+        ("resize", platform::resize(&context, &pods).await),
+        ("pod-level-resize", platform::pod_level_resize(&context, &pods).await),
+        ("cgroup", platform::cgroup(&context).await),
+        ("usage", sizing::usage(&context, is_installed).await),
+        ("installed", install::installed(&context, is_installed).await),
     ];
     if is_installed {
-        let namespaces = pod_version.list(&path("v1", None, &["namespaces"])).await;
+        let namespaces = context.list(&path("v1", None, &["namespaces"])).await;
         checked.extend([
-            ("rbac", access::check(&pod_version).await),
-            ("certificate", install::certificate(&pod_version).await),
-            ("leader", install::leader(&pod_version).await),
-            ("namespaces", sizing::labels(&pod_version, &namespaces)),
-            ("webhook", sizing::webhook(&pod_version, &namespaces).await),
+            ("rbac", access::check(&context).await),
+            ("certificate", install::certificate(&context).await),
+            ("leader", install::leader(&context).await),
+            ("namespaces", sizing::labels(&context, &namespaces)),
+            ("webhook", sizing::webhook(&context, &namespaces).await),
         ]);
     }
     drop(spinner);
 
     let items: Vec<Item> =
-        checked.into_iter().map(|(check, own)| Item { check, finding: own.unwrap_or_else(unknown) }).collect();
+        checked.into_iter().map(|(check, outcome)| Item { check, finding: outcome.unwrap_or_else(unknown) }).collect();
     options.output.print(&List { items: &items }, |_| text(&items))?;
     let failed = items.iter().filter(|item| item.finding.result == Verdict::Fail).count();
     ensure!(failed == 0, "{} failed; each has its fix above", count(failed, "check"));

@@ -1,11 +1,12 @@
-//! What the cluster can do, whether or not podfit is in it.
+//! The checks of what the cluster can do, whether or not podfit is in it: its version, in-place resize, and the nodes'
+//! cgroup version. A feature gate cannot be read, so it is tried with a dry run.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checked, PodVersion, fail, pass, warn};
+use super::{Checked, Context, fail, pass, warn};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
 use crate::base::resources::Resources;
@@ -27,8 +28,8 @@ const MOST_KUBELETS: usize = 10;
 /// Running pods with their namespaces, to try resizes on with a dry run.
 pub type Pods = Result<Vec<(String, Pod)>, Error>;
 
-pub async fn some_pods(pod_version: &PodVersion<'_>) -> Pods {
-    let session = pod_version.session;
+pub async fn some_pods(context: &Context<'_>) -> Pods {
+    let session = context.session;
     let page =
         |namespace| format!("{}?limit=250&fieldSelector=status.phase%3DRunning", path("v1", namespace, &["pods"]));
     let list = match session.api_server.get(&page(None)).await {
@@ -54,12 +55,12 @@ pub fn version(Features { minor, .. }: Features) -> Checked {
     }
 }
 
-pub async fn resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Checked {
-    let features = pod_version.session.features;
+pub async fn resize(context: &Context<'_>, pods: &Pods) -> Checked {
+    let features = context.session.features;
     if features.has_resize_subresource {
         return pass("pods/resize is served");
     }
-    let plain = if features.may_resize() { try_resize(pod_version, pods, false).await? } else { Some(false) };
+    let plain = if features.may_resize() { try_resize(context, pods, false).await? } else { Some(false) };
     match plain {
         Some(true) => pass("there is no pods/resize, but the plain patch of older versions works"),
         Some(false) => fail("running pods cannot be resized: there is no pods/resize", GATE_FIX),
@@ -67,10 +68,10 @@ pub async fn resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Checked {
     }
 }
 
-pub async fn pod_level_resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Checked {
-    let features = pod_version.session.features;
+pub async fn pod_level_resize(context: &Context<'_>, pods: &Pods) -> Checked {
+    let features = context.session.features;
     // Only on 1.35 does it hang on a gate that is off by default, but a vendor may have turned it off on any.
-    let tried = if features.minor >= 35 { try_resize(pod_version, pods, true).await.ok().flatten() } else { None };
+    let tried = if features.minor >= 35 { try_resize(context, pods, true).await.ok().flatten() } else { None };
     match tried.unwrap_or(features.resizes_envelopes()) {
         true => pass("pods with pod-level resources can be resized"),
         false => warn(
@@ -81,8 +82,8 @@ pub async fn pod_level_resize(pod_version: &PodVersion<'_>, pods: &Pods) -> Chec
 }
 
 /// Whether a dry run that adds a millicore gets past the feature gates. `None` if there is no pod to try.
-async fn try_resize(pod_version: &PodVersion<'_>, pods: &Pods, of_envelope: bool) -> Result<Option<bool>, Error> {
-    let session = pod_version.session;
+async fn try_resize(context: &Context<'_>, pods: &Pods, of_envelope: bool) -> Result<Option<bool>, Error> {
+    let session = context.session;
     let mut candidates = pods.as_ref().map_err(Clone::clone)?.iter().filter_map(|(namespace, pod)| {
         let before = pod.resources.as_deref().ok().filter(|resources| resources.envelope.is_some() == of_envelope)?;
         Some((namespace, pod, before, nudged(before)?))
@@ -104,27 +105,33 @@ async fn try_resize(pod_version: &PodVersion<'_>, pods: &Pods, of_envelope: bool
 
 fn nudged(before: &PodResources) -> Option<PodResources> {
     let mut after = before.clone();
-    let mut regular = after.containers.iter_mut().filter(|own| own.role == Role::Regular).map(|own| &mut own.resources);
-    let stanza: &mut Resources = after.envelope.as_mut().or_else(|| regular.next())?;
-    stanza.requests.cpu = Some(stanza.requests.cpu? + Quantity::MILLI);
-    stanza.limits.cpu = stanza.limits.cpu.map(|limit| limit + Quantity::MILLI);
+    let mut regular = after
+        .containers
+        .iter_mut()
+        .filter(|container| container.role == Role::Regular)
+        .map(|container| &mut container.resources);
+    let resources: &mut Resources = after.envelope.as_mut().or_else(|| regular.next())?;
+    resources.requests.cpu = Some(resources.requests.cpu? + Quantity::MILLI);
+    resources.limits.cpu = resources.limits.cpu.map(|limit| limit + Quantity::MILLI);
     Some(after)
 }
 
 /// Only a kubelet's metrics tell. Nodes with the same image, kernel and kubelet are taken to agree.
-pub async fn cgroup(pod_version: &PodVersion<'_>) -> Checked {
+pub async fn cgroup(context: &Context<'_>) -> Checked {
     let mut kinds = BTreeMap::new();
     let take = |node: &Value| {
         let info = &node["status"]["nodeInfo"];
         let kind = ["osImage", "kernelVersion", "kubeletVersion"].map(|field| info[field].to_string());
-        if let Some(name) = node["metadata"]["name"].as_str().filter(|_| info["operatingSystem"] == "linux") {
+        if info["operatingSystem"] == "linux"
+            && let Some(name) = node["metadata"]["name"].as_str()
+        {
             kinds.entry(kind).or_insert_with(|| name.to_owned());
         }
     };
-    pod_version.session.api_server.for_each(&path("v1", None, &["nodes"]), take).await?;
+    context.session.api_server.for_each(&path("v1", None, &["nodes"]), take).await?;
     let ask = async |node: &String| {
         let metrics =
-            pod_version.session.api_server.get_bytes(&path("v1", None, &["nodes", node, "proxy", "metrics"])).await;
+            context.session.api_server.get_bytes(&path("v1", None, &["nodes", node, "proxy", "metrics"])).await;
         let metrics = String::from_utf8(metrics.ok()?).ok()?;
         metrics.lines().find_map(|line| line.strip_prefix("kubelet_cgroup_version ")?.parse::<u8>().ok())
     };

@@ -1,9 +1,10 @@
-//! Whether sizes can come about: usage is read, namespaces have opted in, and the webhook is called.
+//! The checks of whether pods can get a size at all: usage is read, namespaces have opted in, and the API server calls
+//! the webhook.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Checked, PodVersion, fail, pass, warn};
+use super::{Checked, Context, fail, pass, warn};
 use crate::api::policy::Mode;
 use crate::api::{API_VERSION, MODE_LABEL, PROBE_ANNOTATION};
 use crate::base::reason::Reason;
@@ -19,18 +20,24 @@ const MOST_PROBES: usize = 3;
 
 type Namespaces = Result<Vec<Value>, Error>;
 
-/// The records say what the server really reads. Without any, this tells what it would read.
-pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked {
-    let (mut source, mut faults) = (None, Vec::new());
+/// The WorkloadSizes say what the server really reads. Without any, this tells what it would read.
+pub async fn usage(context: &Context<'_>, is_installed: bool) -> Checked {
+    let mut sources = Vec::new();
+    let mut faults = Vec::new();
     let take = |object: &Value| {
         let Ok(status) = StoredWorkloadSize::digest(&Meta::default(), object).status else { return };
-        let fault = status.condition("Recommended").filter(|own| own.reason == Reason::UsageUnavailable.to_string());
-        faults.extend(fault.map(|fault| fault.message.clone()));
+        if let Some(condition) = status.condition("Recommended")
+            && condition.reason == Reason::UsageUnavailable.to_string()
+        {
+            faults.push(condition.message.clone());
+        }
         let has_read = !status.recommendation.is_empty();
-        source = source.take().max(status.usage_source.map(|own| (has_read, status.saved_at, own.name)));
+        if let Some(source) = status.usage_source {
+            sources.push((has_read, status.saved_at, source.name));
+        }
     };
     if is_installed {
-        pod_version.session.api_server.for_each(&path(API_VERSION, None, &["workloadsizes"]), take).await?;
+        context.session.api_server.for_each(&path(API_VERSION, None, &["workloadsizes"]), take).await?;
     }
     if let Some(cause) = faults.first() {
         return fail(
@@ -38,7 +45,8 @@ pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked 
             "mend that source; self-signed kubelets need --kubelet-insecure-tls",
         );
     }
-    match source {
+    // A source that has given usage comes before one that has not, and then the newest counts.
+    match sources.into_iter().max() {
         Some((true, _, name)) => return pass(format!("podfit reads {name}")),
         Some((false, _, name)) => {
             let fix = "wait a minute; a Prometheus must have cAdvisor's series, under any --prometheus-matcher";
@@ -46,13 +54,13 @@ pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked 
         }
         None => {}
     }
-    if pod_version.has_flag("--prometheus-url") {
+    if context.has_flag("--prometheus-url") {
         return warn(
             "podfit is set to read Prometheus, and has read nothing yet",
             "opt a namespace in, and run this again",
         );
     }
-    match pod_version.session.api_server.get(&path("metrics.k8s.io/v1beta1", None, &[])).await {
+    match context.session.api_server.get(&path("metrics.k8s.io/v1beta1", None, &[])).await {
         Ok(_) => pass("metrics.k8s.io is served"),
         Err(_) => warn(
             "there is no metrics.k8s.io, so podfit would read the kubelets, and it has read nothing yet",
@@ -62,8 +70,8 @@ pub async fn usage(pod_version: &PodVersion<'_>, is_installed: bool) -> Checked 
 }
 
 /// Each namespace with the mode that podfit takes its labels for.
-fn modes(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Result<Vec<(Meta, Mode)>, Error> {
-    let mut cluster = ClusterState { own_namespace: pod_version.own_namespace.into(), ..ClusterState::default() };
+fn modes(context: &Context<'_>, namespaces: &Namespaces) -> Result<Vec<(Meta, Mode)>, Error> {
+    let mut cluster = ClusterState { own_namespace: context.podfit_namespace.into(), ..ClusterState::default() };
     let with_mode = |object: &Value| {
         let meta = Meta::deserialize(&object["metadata"]).ok().filter(|meta| meta.deletion_timestamp.is_none())?;
         cluster.apply(&meta, WatchedKind::Namespaces.digest(&meta, Some(object)));
@@ -73,9 +81,9 @@ fn modes(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Result<Vec<(M
     Ok(namespaces.as_ref().map_err(Clone::clone)?.iter().filter_map(with_mode).collect())
 }
 
-pub fn labels(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Checked {
+pub fn labels(context: &Context<'_>, namespaces: &Namespaces) -> Checked {
     let (opted_in, others): (Vec<_>, Vec<_>) =
-        modes(pod_version, namespaces)?.into_iter().partition(|(_, mode)| *mode != Mode::Disabled);
+        modes(context, namespaces)?.into_iter().partition(|(_, mode)| *mode != Mode::Disabled);
     let fix = format!("kubectl label namespace NAME {MODE_LABEL}=recommend --overwrite (or initial, or auto)");
     let typos: Vec<String> = others.iter().filter_map(|(meta, _)| typo(meta)).collect();
     match opted_in.len() {
@@ -96,13 +104,13 @@ fn typo(meta: &Meta) -> Option<String> {
     Some(format!("{} on namespace {}", label.or(annotation)?, meta.name))
 }
 
-pub async fn webhook(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> Checked {
-    if pod_version.has_flag("--no-webhook") {
+pub async fn webhook(context: &Context<'_>, namespaces: &Namespaces) -> Checked {
+    if context.has_flag("--no-webhook") {
         return pass("this install only recommends, and has none");
     }
-    let sizing = modes(pod_version, namespaces)?.into_iter().filter(|(_, mode)| *mode >= Mode::Initial);
+    let sizing = modes(context, namespaces)?.into_iter().filter(|(_, mode)| *mode >= Mode::Initial);
     let mut names: Vec<String> = sizing.map(|(meta, _)| meta.name).collect();
-    names.sort_by_key(|name| *name != pod_version.session.namespace);
+    names.sort_by_key(|name| *name != context.session.namespace);
     let mut outcome = warn(
         "no namespace is in mode initial or auto, so no pod is sent to it",
         format!("kubectl label namespace NAME {MODE_LABEL}=initial --overwrite"),
@@ -112,8 +120,8 @@ pub async fn webhook(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> C
     for namespace in names.iter().take(MOST_PROBES) {
         for resources in [json!({}), json!({"requests": small, "limits": small})] {
             let pods = path("v1", Some(namespace), &["pods"]);
-            match pod_version.session.api_server.dry_run(Write::Create, &pods, &probe(resources)).await {
-                Ok(pod) => return judge_probe(pod_version, namespace, &pod),
+            match context.session.api_server.dry_run(Write::Create, &pods, &probe(resources)).await {
+                Ok(pod) => return judge_probe(context, namespace, &pod),
                 Err(error) => outcome = Err(error),
             }
         }
@@ -121,13 +129,13 @@ pub async fn webhook(pod_version: &PodVersion<'_>, namespaces: &Namespaces) -> C
     outcome
 }
 
-fn judge_probe(pod_version: &PodVersion<'_>, namespace: &str, pod: &Value) -> Checked {
+fn judge_probe(context: &Context<'_>, namespace: &str, pod: &Value) -> Checked {
     match pod["metadata"]["annotations"][PROBE_ANNOTATION].as_str().unwrap_or_default() {
         "" => fail(
             format!("a dry-run pod in {namespace} did not pass through podfit, so new pods go unsized"),
             format!(
                 "check that podfit is ready, and that the API server may reach its port 8443; {}",
-                pod_version.see_logs()
+                context.see_logs()
             ),
         ),
         version => pass(format!("podfit {version} answered a dry-run pod in {namespace}")),

@@ -1,4 +1,4 @@
-//! A chart in one line of text.
+//! Draws a series of amounts as one line of bars, for the usage in `explain` and the days in `savings`.
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const WIDEST: usize = 42;

@@ -1,6 +1,6 @@
 //! `podfit restore`: stops podfit for some workloads, and puts back what was declared.
 //!
-//! It goes round until a fresh look at the cluster finds nothing left that it could do, so it can be interrupted and
+//! It goes round until a fresh reading of the cluster finds nothing left that it could do, so it can be interrupted and
 //! run again, and what it lists at the end is what the cluster really shows.
 
 mod pod;
@@ -28,7 +28,7 @@ use crate::plan::Save;
 use crate::plan::restore::{Restoration, restoration, strays};
 
 const DEPTH: Depth = Depth::EverythingEvenWithoutPodfit;
-const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Beyond this many tries on one object, something is putting its size back.
 const MOST_TRIES: u32 = 8;
 
@@ -100,8 +100,16 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     let mut pace = tokio::time::interval(Duration::from_secs(1) / options.rate);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (refusals, tries, persisted, stalled, round) = Default::default();
-    let mut run = Run { options, session: &session, pace, refusals, tries, persisted, stalled, round };
+    let mut run = Run {
+        options,
+        session: &session,
+        pace,
+        refusals: HashMap::new(),
+        tries: HashMap::new(),
+        persisted: HashMap::new(),
+        stalled: None,
+        round: Round::default(),
+    };
     tokio::spawn(template::exit_on_interrupt());
     run.stop_podfit(&snapshot, &workloads).await?;
 
@@ -124,10 +132,11 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             Round { is_waiting: true, .. } if Instant::now() < deadline => {}
             _ => break,
         }
-        tokio::time::sleep(PAUSE_BETWEEN_LOOKS).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 
-    let (left, would) = (&run.round.left, if options.dry_run { "would be" } else { "is" });
+    let left = &run.round.left;
+    let would = if options.dry_run { "would be" } else { "is" };
     if left.is_empty() {
         return print(&format!("Every request and limit {would} as it was declared.\n"));
     }
@@ -166,7 +175,9 @@ impl Run<'_> {
             self.leave(&workload.key.namespace, &object, &why.to_string());
         }
         // With its target gone, a podfit that is still running has nothing to bring the pods back to.
-        if let Some(save) = restoration.workload_size.as_ref().filter(|_| !self.options.dry_run) {
+        if let Some(save) = &restoration.workload_size
+            && !self.options.dry_run
+        {
             self.forget(workload, save).await;
         }
         let mut has_written = false;
@@ -191,7 +202,7 @@ impl Run<'_> {
     }
 
     async fn forget(&mut self, workload: &NamedWorkload, save: &Save) {
-        let key: Uid = format!("record of {}", workload.id.uid).into();
+        let key: Uid = format!("WorkloadSize of {}", workload.id.uid).into();
         if self.refusals.contains_key(&key) || !self.may_try(&key).await {
             return;
         }

@@ -1,4 +1,5 @@
-//! One round of `restore` for one template: finish a half-done persist, persist the declared size, and remove the notes.
+//! One round of `restore` for one template. It finishes a half-done persist, persists the declared size, and then
+//! removes podfit's annotations.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{PAUSE_BETWEEN_LOOKS, Run, is_race};
+use super::{POLL_INTERVAL, Run, is_race};
 use crate::api::annotation::{Annotation, Marker};
 use crate::api::workload_size::OpenPersist;
 use crate::api::{DECLARED_ANNOTATION, PERSISTING_ANNOTATION};
@@ -22,10 +23,10 @@ use crate::model::controller::{Rollout, template_of};
 use crate::model::meta::BuiltIn;
 use crate::plan::restore::TemplateRestoration;
 
-/// The id of every persist that `restore` makes. No record has it, so a running podfit keeps out of them.
-const OWN_ID: &str = "restore";
+/// The id of every persist that `restore` makes. No WorkloadSize has it, so a running podfit keeps out of them.
+const PERSIST_ID: &str = "restore";
 
-/// Longer than a persist and its undoing may take together.
+/// Longer than a persist and its revert may take together.
 const LONGEST_PERSIST: Duration = Duration::from_secs(300);
 
 /// Locked while a persist may have a workload paused or on `OnDelete`.
@@ -36,7 +37,7 @@ pub async fn exit_on_interrupt() -> std::io::Result<()> {
     let [interrupt, terminate, hangup] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
     let mut signals = [interrupt?, terminate?, hangup?];
-    let mut next = async || select_all(signals.iter_mut().map(|own| Box::pin(own.recv()))).await.0;
+    let mut next = async || select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await.0;
     next().await;
     notice("Stopping. Run the command again to go on.");
     tokio::select! {
@@ -57,7 +58,7 @@ struct Job<'a> {
 impl Job<'_> {
     fn to_declared(&self, object: &Value, rollout: bool) -> OpenPersist {
         OpenPersist {
-            id: OWN_ID.into(),
+            id: PERSIST_ID.into(),
             started_at: clock::now(),
             generation: Rollout::of(self.kind, object).generation,
             rollout,
@@ -74,7 +75,9 @@ impl Run<'_> {
         template: &TemplateRestoration,
     ) -> anyhow::Result<()> {
         let Some(kind) = workload.id.built_in() else { return Ok(()) };
-        let (uid, namespace, name) = (&workload.id.uid, &workload.key.namespace, workload.to_string());
+        let uid = &workload.id.uid;
+        let namespace = &workload.key.namespace;
+        let name = workload.to_string();
         let (api_version, _, plural) = kind.names();
         let job =
             Job { workload, kind, path: path(api_version, Some(namespace), &[plural, &workload.id.name]), template };
@@ -100,9 +103,10 @@ impl Run<'_> {
 
     async fn write_template(&mut self, job: &Job<'_>) -> Result<Result<(), String>, Error> {
         let Job { workload, template, .. } = job;
-        let (namespace, name) = (&workload.key.namespace, workload.to_string());
+        let namespace = &workload.key.namespace;
+        let name = workload.to_string();
         let object = self.await_observed(job).await?;
-        if !template_of(job.kind, &object).is_ok_and(|own| own.resources.size() == template.present) {
+        if !template_of(job.kind, &object).is_ok_and(|current| current.resources.size() == template.present) {
             // It has changed since the round began.
             return Ok(Ok(()));
         }
@@ -112,7 +116,9 @@ impl Run<'_> {
                 self.persist(job, &open, false).await?.ok();
             }
             self.tell(namespace, &name, "finished a persist that was half done");
-            if let Some(change) = template.change.as_ref().filter(|_| self.options.dry_run) {
+            if let Some(change) = &template.change
+                && self.options.dry_run
+            {
                 self.tell(namespace, &name, &format!("template: {change}, which cannot be tried until then"));
             }
             return Ok(Ok(()));
@@ -159,14 +165,22 @@ impl Run<'_> {
     /// Sees a persist through, past faults of the moment, since the workload must not stay held.
     async fn persist(&self, job: &Job<'_>, open: &OpenPersist, may_begin: bool) -> Result<Result<(), Note>, Error> {
         let Job { workload, template, .. } = job;
-        let (api_server, namespace, declared) = (&self.session.api_server, &workload.key.namespace, &template.declared);
-        let persist = Persist { api_server, index: None, namespace, workload: &workload.id, open, declared, may_begin };
+        let persist = Persist {
+            api_server: &self.session.api_server,
+            index: None,
+            namespace: &workload.key.namespace,
+            workload: &workload.id,
+            open,
+            declared: &template.declared,
+            may_begin,
+        };
         if self.options.dry_run {
             return persist.rehearse().await;
         }
-        let (_held, _progress) =
-            (HOLDING_A_WORKLOAD.lock().await, progress(format!("Writing the template of {workload}")));
-        let (deadline, mut refusals) = (Instant::now() + LONGEST_PERSIST, Vec::new());
+        let _held = HOLDING_A_WORKLOAD.lock().await;
+        let _progress = progress(format!("Writing the template of {workload}"));
+        let deadline = Instant::now() + LONGEST_PERSIST;
+        let mut refusals = Vec::new();
         loop {
             match persist.run(&mut refusals).await {
                 Ok(Standing::Ended(outcome)) => {
@@ -176,7 +190,7 @@ impl Run<'_> {
                     notice(format!("{workload} may be left paused, or on OnDelete. Run this again to finish it."));
                     return Err(error);
                 }
-                _ => sleep(PAUSE_BETWEEN_LOOKS).await,
+                _ => sleep(POLL_INTERVAL).await,
             }
         }
     }
@@ -194,14 +208,15 @@ impl Run<'_> {
             if is_done(&object) || self.options.dry_run || Instant::now() >= deadline {
                 return Ok(object);
             }
-            sleep(PAUSE_BETWEEN_LOOKS).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
 
 /// Whether its pods are all new and available, or its owner has chosen to replace none.
 fn has_rolled_out(kind: BuiltIn, object: &Value) -> bool {
-    let (rollout, status) = (Rollout::of(kind, object), &object["status"]);
+    let rollout = Rollout::of(kind, object);
+    let status = &object["status"];
     let (wanted, available) = match kind {
         BuiltIn::DaemonSet => (&status["desiredNumberScheduled"], &status["numberAvailable"]),
         _ => (&object["spec"]["replicas"], &status["availableReplicas"]),
