@@ -12,8 +12,8 @@ fn run(program: impl AsRef<Path>, argument: &str) -> Output {
     Command::new(program.as_ref()).env_clear().arg(argument).output().unwrap()
 }
 
-/// It is on the binaries' file system, so that they can be hard-linked into it. A fresh copy cannot be run while another
-/// test's child process still holds it open for writing.
+/// It is on the binaries' file system, so that they can be hard-linked into it. A fresh copy cannot be run while
+/// another test's child process still holds it open for writing.
 fn directory() -> tempfile::TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }

@@ -137,11 +137,13 @@ mod tests {
             "percentile": 5.5, "marginPercent": 6, "minChangePercent": 7,
         });
         let spec = json!({
-            "mode": "Initial", "paused": true, "source": {"vpa": {"name": "web"}}, "profile": "Steady", "minHistory": "1d",
-            "cpu": resource, "memory": resource, "containers": [{"name": "app"}], "envelope": "Fit", "disruption": "Evict",
-            "startupBoost": {"factor": 1.5}, "persist": {"when": "Never"}, "rescue": {"mode": "Disabled"}, "guardrails": [],
+            "mode": "Initial", "paused": true, "source": {"vpa": {"name": "web"}}, "profile": "Steady",
+            "minHistory": "1d", "cpu": resource, "memory": resource, "containers": [{"name": "app"}],
+            "envelope": "Fit", "disruption": "Evict", "startupBoost": {"factor": 1.5}, "persist": {"when": "Never"},
+            "rescue": {"mode": "Disabled"}, "guardrails": [],
             "pacing": {
-                "observe": "1m", "canaryPercent": 2, "promote": "Manual", "cooldown": "3m", "maxParallel": 4, "windows": [],
+                "observe": "1m", "canaryPercent": 2, "promote": "Manual", "cooldown": "3m", "maxParallel": 4,
+                "windows": [],
             },
         });
         let policies = [&policy("cluster-all", &spec)];

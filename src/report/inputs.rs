@@ -1,5 +1,5 @@
-//! What a report is made from: one reading of the cluster, each workload's usage, and what could not be read. The command
-//! gathers all of it first, so that building the report needs no I/O.
+//! What a report is made from: one reading of the cluster, each workload's usage, and what could not be read. The
+//! command gathers all of it first, so that building the report needs no I/O.
 
 use serde::Serialize;
 

@@ -1,5 +1,5 @@
-//! How much of the time a CronJob's pods exist, and so cost something. It is estimated from the start and the end of each
-//! completed Job that the CronJob has kept.
+//! How much of the time a CronJob's pods exist, and so cost something. It is estimated from the start and the end of
+//! each completed Job that the CronJob has kept.
 
 use crate::base::schedule::Time;
 

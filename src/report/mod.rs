@@ -1,6 +1,6 @@
-//! What the commands show, worked out and rendered with no I/O. `cli` reads the flags and the cluster, calls this module
-//! and prints what it returns. Sizes come from the planner's own functions, so a command cannot disagree with the
-//! controller.
+//! What the commands show, worked out and rendered with no I/O. `cli` reads the flags and the cluster, calls this
+//! module and prints what it returns. Sizes come from the planner's own functions, so a command cannot disagree with
+//! the controller.
 //!
 //! `podfit report` builds one [`Report`] from its [`Inputs`], and renders it with `table`, `csv` or `html`, or through
 //! serde. `podfit export` renders the same sizes with `export`.

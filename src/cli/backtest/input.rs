@@ -43,8 +43,8 @@ fn bounded(reader: impl Read) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads UTF-8, or the encoding that a byte order mark names. Invalid bytes become U+FFFD, which does no harm in a title
-/// or in a column that is not read.
+/// Reads UTF-8, or the encoding that a byte order mark names. Invalid bytes become U+FFFD, which does no harm in a
+/// title or in a column that is not read.
 pub fn decode(bytes: &[u8]) -> String {
     let (text, ..) = UTF_8.decode(bytes);
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }

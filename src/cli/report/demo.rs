@@ -1,5 +1,5 @@
-//! A made-up namespace with two weeks of generated usage, for `podfit report --demo`. Only the input is made up: it goes
-//! through the same recommender and the same sizing as a real cluster's.
+//! A made-up namespace with two weeks of generated usage, for `podfit report --demo`. Only the input is made up: it
+//! goes through the same recommender and the same sizing as a real cluster's.
 
 use std::f64::consts::TAU;
 

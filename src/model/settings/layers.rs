@@ -1,4 +1,5 @@
-//! How one field is picked from the policies that match a workload. As a rule, the best policy that sets the field wins.
+//! How one field is picked from the policies that match a workload. As a rule, the best policy that sets the field
+//! wins.
 //!
 //! Each pick is told to an [`Observer`], which is how `explain` learns where a setting came from. The webhook merges
 //! policies for every admission request, so nothing here allocates, and [`Unobserved`] compiles to nothing.

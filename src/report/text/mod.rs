@@ -1,5 +1,5 @@
-//! The pieces of text that commands share: colours, tables, counts and ages. Names and messages come from the cluster, so
-//! this module also makes them safe to put in a terminal or a spreadsheet.
+//! The pieces of text that commands share: colours, tables, counts and ages. Names and messages come from the cluster,
+//! so this module also makes them safe to put in a terminal or a spreadsheet.
 
 mod columns;
 
