@@ -1,43 +1,16 @@
-//! Finds the workloads that names like `deploy/web` or `deployment web` stand for.
-
-use std::fmt;
+//! Finds the workloads that names like `deploy/web` or `deployment web` stand for. It takes the spellings that kubectl
+//! takes, and suggests the nearest name after a typo.
 
 use anyhow::{anyhow, bail};
-use serde::Serialize;
 
 use super::Snapshot;
-use crate::api::selector::Labels;
-
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::{BuiltIn, ObjectId, group_of};
 use crate::plan;
+use crate::report::workload::NamedWorkload;
 
 /// A name further off than this is no typo.
 const MOST_TYPOS: usize = 2;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct NamedWorkload {
-    pub key: WorkloadKey,
-    pub id: ObjectId,
-    pub labels: Labels,
-}
-
-/// As kubectl takes it: `deployment/web`.
-impl fmt::Display for NamedWorkload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.id.kind.to_ascii_lowercase(), self.id.name)
-    }
-}
-
-/// The fields by which every document names a workload.
-impl Serialize for NamedWorkload {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (api_version, kind, name) = (&self.id.api_version, &self.id.kind, &self.id.name);
-        let fields =
-            [("namespace", self.key.namespace.as_str()), ("apiVersion", api_version), ("kind", kind), ("name", name)];
-        serializer.collect_map(fields)
-    }
-}
 
 /// Reads `deploy`, `Deployment`, `deployments.apps` and the like.
 pub fn built_in_kind(word: &str) -> Option<BuiltIn> {
@@ -104,7 +77,8 @@ fn named(
     name: &str,
 ) -> anyhow::Result<Vec<WorkloadKey>> {
     let is_of_kind = |workload: &NamedWorkload| kind.is_none_or(|kind| is_kind_of(kind, &workload.id));
-    let found: Vec<&NamedWorkload> = all.iter().filter(|own| own.id.name == name && is_of_kind(own)).collect();
+    let found: Vec<&NamedWorkload> =
+        all.iter().filter(|workload| workload.id.name == name && is_of_kind(workload)).collect();
     if let Some([one, other]) = found.array_windows().find(|[one, other]| one.key.namespace == other.key.namespace) {
         bail!("{name} could be {one} or {other}; write one of those");
     }
