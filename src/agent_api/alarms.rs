@@ -1,25 +1,28 @@
-//! Carries a rescue out. The resize is the first call that it makes: the annotation and the Event come after.
+//! Answers a node agent's alarm that a container is about to run out of memory. `plan::rescue` decides whether to raise
+//! its limit, and this carries the rescue out.
+//!
+//! Every millisecond counts, so there is no dry run, and the annotation and the Event come after the resize. Only a
+//! rescue that raises nothing but an envelope has to be marked first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::Scope;
 use crate::api::RESCUE_MANAGER;
 use crate::api::agent::{Alarm, Verdict};
 use crate::api::annotation::{Annotation, Declared, Resized};
 use crate::base::reason::{Note, Reason};
-use crate::index::{Index, Origin};
+use crate::clock;
+use crate::index::Index;
 use crate::k8s::events::Events;
-use crate::k8s::{ApiServer, Error, Write, path};
+use crate::k8s::pod_resize::PodApi;
+use crate::k8s::{ApiServer, Error};
 use crate::model::meta::{ObjectId, Uid};
-use crate::model::watched_kind::WatchedKind;
 use crate::plan::rescue::{Decision, Emergency, Raise, decide};
 use crate::telemetry::Metrics;
-use crate::{clock, patch};
 
 /// When the agent should ask again: while a raise is on its way, after a fault, and after a refusal.
 const SOON: Duration = Duration::from_millis(50);
@@ -38,8 +41,8 @@ pub struct Rescuer {
     index: Arc<Index>,
     events: Events,
     metrics: Arc<Metrics>,
-    /// The refusals that have been announced, by container ID.
-    announced: Mutex<HashMap<(String, Reason), Instant>>,
+    /// The refusals that have had an Event, by container ID.
+    reported: Mutex<HashMap<(String, Reason), Instant>>,
 }
 
 /// The pod as it was when the decision was made.
@@ -58,7 +61,7 @@ fn verdict(message: impl ToString, wait: Duration) -> Verdict {
 
 impl Rescuer {
     pub fn new(api_server: ApiServer, index: Arc<Index>, events: Events, metrics: Arc<Metrics>) -> Self {
-        Self { api_server, index, events, metrics, announced: Mutex::default() }
+        Self { api_server, index, events, metrics, reported: Mutex::default() }
     }
 
     pub async fn answer(self: &Arc<Self>, node: &str, alarm: &Alarm, node_available: Option<u64>) -> Verdict {
@@ -72,8 +75,8 @@ impl Rescuer {
             let carried_out = tokio::spawn(self.clone().carry_out(pod_version.clone(), raise.clone(), started)).await;
             match carried_out.unwrap_or_else(|error| Err(Error::Unreachable(error.to_string()))) {
                 Ok(()) => return verdict(raise.why, SOON),
-                Err(error) if error.code() == Some(409) => tokio::time::sleep(WATCH_LAG).await,
-                Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
+                Err(error) if error.is_conflict() => tokio::time::sleep(WATCH_LAG).await,
+                Err(error) if error.is_rejected() => {
                     let detail =
                         format!("the API server refused to raise a memory limit in {}: {error}", pod_version.name);
                     return self.refuse(&pod_version, &raise.workload, alarm, Reason::RescueRefused.because(detail));
@@ -110,11 +113,11 @@ impl Rescuer {
     }
 
     fn refuse(&self, pod_version: &PodVersion, workload: &ObjectId, alarm: &Alarm, why: Note) -> Verdict {
-        let mut announced = self.announced.lock();
-        announced.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+        let mut reported = self.reported.lock();
+        reported.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let key = (alarm.container.container_id.chars().take(16).collect(), why.reason);
-        if announced.len() < MOST_REMEMBERED && !announced.contains_key(&key) {
-            announced.insert(key, Instant::now());
+        if reported.len() < MOST_REMEMBERED && !reported.contains_key(&key) {
+            reported.insert(key, Instant::now());
             self.metrics.count_rescue(why.reason, None);
             self.events.publish(&pod_version.namespace, workload, why.clone());
         }
@@ -128,12 +131,12 @@ impl Rescuer {
         started: Instant,
     ) -> Result<(), Error> {
         if let Some(mark) = &raise.mark {
-            let mut metadata =
-                json!({"resourceVersion": pod_version.version, "annotations": {Resized::KEY: mark.text()}});
+            let mut annotations = vec![(Resized::KEY, Some(mark.text()))];
             if let Some(declared) = raise.declared.take() {
-                metadata["annotations"][Declared::KEY] = declared.text().into();
+                annotations.push((Declared::KEY, Some(declared.text())));
             }
-            pod_version.version = self.patch_metadata(&pod_version, metadata).await?;
+            let marked = self.pod_api(&pod_version).annotate(Some(&pod_version.version), &annotations).await?;
+            pod_version.version = marked;
         }
         self.resize(&pod_version, &raise).await?;
         self.metrics.count_rescue(Reason::Rescued, Some(started.elapsed()));
@@ -144,33 +147,29 @@ impl Rescuer {
         Ok(())
     }
 
-    /// The field manager marks a container's limit as rescued in the very same write, so the leader can never see one without
-    /// the other.
+    /// The field manager marks a container's limit as rescued in the very same write, so the leader can never see one
+    /// without the other.
     async fn resize(&self, pod_version: &PodVersion, raise: &Raise) -> Result<(), Error> {
-        let parts = ["pods", &pod_version.name, "resize"];
-        let parts = if self.index.cluster().features.has_resize_subresource { &parts[..] } else { &parts[..2] };
-        let (path, api_server) =
-            (path("v1", Some(&pod_version.namespace), parts), self.api_server.managed_as(RESCUE_MANAGER));
-        let patch = patch::resize::patch(&pod_version.uid, &pod_version.version, &raise.before, &raise.after);
-        let pod = api_server.write(Write::StrategicPatch, &path, &patch).await?;
-        self.index.apply(&WatchedKind::Pods, &pod, Origin::Reply);
-        Ok(())
+        let api_server = self.api_server.managed_as(RESCUE_MANAGER);
+        let pod = PodApi { api_server: &api_server, ..self.pod_api(pod_version) };
+        pod.resize(&pod_version.version, &raise.before, &raise.after).await
     }
 
     async fn annotate(self: Arc<Self>, pod_version: PodVersion, declared: Declared) {
-        let metadata = json!({"annotations": {Declared::KEY: declared.text()}});
-        // The template stands in for it until the pod's next resize.
-        if let Err(error) = self.patch_metadata(&pod_version, metadata).await {
+        // If this fails, the template stands in for the annotation until the pod's next resize.
+        if let Err(error) = self.pod_api(&pod_version).annotate(None, &[(Declared::KEY, Some(declared.text()))]).await {
             tracing::warn!(namespace = pod_version.namespace, pod = pod_version.name, %error, "cannot annotate");
         }
     }
 
-    /// Returns the pod's new version.
-    async fn patch_metadata(&self, pod_version: &PodVersion, mut metadata: Value) -> Result<String, Error> {
-        metadata["uid"] = json!(pod_version.uid);
-        let path = path("v1", Some(&pod_version.namespace), &["pods", &pod_version.name]);
-        let pod = self.api_server.write(Write::MergePatch, &path, &json!({"metadata": metadata})).await?;
-        self.index.apply(&WatchedKind::Pods, &pod, Origin::Reply);
-        Ok(pod["metadata"]["resourceVersion"].as_str().unwrap_or_default().into())
+    fn pod_api<'a>(&'a self, pod: &'a PodVersion) -> PodApi<'a> {
+        PodApi {
+            api_server: &self.api_server,
+            index: Some(&self.index),
+            features: self.index.cluster().features,
+            namespace: &pod.namespace,
+            name: &pod.name,
+            uid: &pod.uid,
+        }
     }
 }

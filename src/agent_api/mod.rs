@@ -1,5 +1,7 @@
-//! `POST /agent`: takes the node agents' reports. Any replica acts on an alarm. Only the leader takes usage, and an
-//! agent keeps its usage until it has reached the leader.
+//! Serves `POST /agent`, to which the node agents send their reports.
+//!
+//! `tokens` finds out which node is speaking, and a report counts only for the pods on that node. Any replica acts on
+//! an alarm, in `alarms`. Only the leader takes usage, and an agent keeps its usage until it has reached the leader.
 
 mod alarms;
 mod tokens;
@@ -26,11 +28,11 @@ use crate::model::pod::Pod;
 use crate::telemetry::Metrics;
 use crate::usage::{NodeUsage, Reading};
 use alarms::Rescuer;
-use tokens::{Refusal, Tokens};
+use tokens::Tokens;
 
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
 
-/// The resizer's readings, while this replica leads.
+/// The channel to the controller, while this replica leads.
 pub type Inlet = Option<mpsc::Sender<Reading>>;
 
 struct AgentApi {
@@ -54,18 +56,47 @@ pub fn router(
     (Router::new().route(PATH, post(take)).with_state(Arc::new(agent_api)), post_events)
 }
 
-/// Why a report changed nothing: the status, the metric's label, and the words.
-type FailedCreate = (StatusCode, &'static str, String);
+/// Why a report changed nothing.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{0}")]
+    Token(tokens::Error),
+    #[error("the report was cut short, or is above {} KiB", LARGEST_MESSAGE >> 10)]
+    TooLarge,
+    #[error("{0}")]
+    Unreadable(Unreadable),
+    #[error("this replica is still starting")]
+    Starting,
+}
+
+impl Error {
+    /// The HTTP status, and the `outcome` label of `podfit_agent_reports_total`.
+    fn status_and_outcome(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::Token(tokens::Error::Invalid(_)) => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Self::Token(tokens::Error::Unavailable(_)) | Self::Starting => {
+                (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
+            }
+            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "bad_request"),
+            Self::Unreadable(Unreadable::Version(_)) => (StatusCode::CONFLICT, "incompatible"),
+            Self::Unreadable(Unreadable::Malformed(_)) => (StatusCode::BAD_REQUEST, "bad_request"),
+        }
+    }
+}
 
 async fn take(State(agent_api): State<Arc<AgentApi>>, headers: HeaderMap, body: Body) -> Response {
-    let (status, outcome, reply) = match agent_api.take(&headers, body).await {
-        Ok((outcome, reply)) => (StatusCode::OK, outcome, reply),
-        Err((status, outcome, error)) => (status, outcome, Reply { error: Some(error), ..Reply::default() }),
+    let result = agent_api.take(&headers, body).await;
+    let (status, outcome) = match &result {
+        Ok(reply) if reply.usage_taken => (StatusCode::OK, "taken"),
+        Ok(_) => (StatusCode::OK, "not_leader"),
+        Err(error) => error.status_and_outcome(),
     };
     agent_api.metrics.count_agent_report(outcome);
+    let is_taken = result.as_ref().is_ok_and(|reply| reply.usage_taken);
+    let reply = result.unwrap_or_else(|error| Reply { error: Some(error.to_string()), ..Reply::default() });
     let body = serde_json::to_vec(&reply).unwrap_or_default();
     let mut response = (status, [(header::CONTENT_TYPE, "application/json")], body).into_response();
-    if outcome != "taken" {
+    if !is_taken {
         // The agent's next connection may reach the leader, or a replica of another version.
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
@@ -73,29 +104,22 @@ async fn take(State(agent_api): State<Arc<AgentApi>>, headers: HeaderMap, body: 
 }
 
 impl AgentApi {
-    async fn take(&self, headers: &HeaderMap, body: Body) -> Result<(&'static str, Reply), FailedCreate> {
+    async fn take(&self, headers: &HeaderMap, body: Body) -> Result<Reply, Error> {
         let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        let node = self.tokens.node_of(token).await.map_err(|refusal| match refusal {
-            Refusal::Invalid(why) => (StatusCode::UNAUTHORIZED, "unauthorized", why),
-            Refusal::Unavailable(why) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable", why),
-        })?;
+        let node = self.tokens.node_of(token).await.map_err(Error::Token)?;
         let Ok(Ok(body)) = tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_MESSAGE)).await
         else {
-            let why = format!("the report was cut short, or is above {} KiB", LARGEST_MESSAGE >> 10);
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, "bad_request", why));
+            return Err(Error::TooLarge);
         };
-        let report = Report::parse(&body).map_err(|why| match why {
-            Unreadable::Version(_) => (StatusCode::CONFLICT, "incompatible", why.to_string()),
-            Unreadable::Malformed(_) => (StatusCode::BAD_REQUEST, "bad_request", why.to_string()),
-        })?;
+        let report = Report::parse(&body).map_err(Error::Unreadable)?;
         if !self.index.cluster().has_synced() {
-            return Err((StatusCode::SERVICE_UNAVAILABLE, "unavailable", "this replica is still starting".into()));
+            return Err(Error::Starting);
         }
 
         let rescues = report.alarms.iter().map(|alarm| self.rescuer.answer(&node, alarm, report.node_available_bytes));
         let verdicts = join_all(rescues).await;
         let usage_taken = report.usage.is_empty() || self.hand_over(&node, report.usage);
-        Ok((if usage_taken { "taken" } else { "not_leader" }, Reply { verdicts, usage_taken, ..Reply::default() }))
+        Ok(Reply { verdicts, usage_taken, ..Reply::default() })
     }
 
     fn hand_over(&self, node: &str, usage: Vec<Usage>) -> bool {

@@ -1,4 +1,5 @@
-//! Which node a token speaks for. The API server is asked once, and again in the background, so no alarm waits for it.
+//! Finds out which node a bearer token speaks for, with a TokenReview. The answer is cached and renewed in the
+//! background, so that no alarm waits for the API server.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,13 +23,16 @@ const LONGEST_TOKEN: usize = 8 << 10;
 const FRESH: Duration = Duration::from_secs(45);
 /// So the token of an agent that has been deleted works for at most this long.
 const USABLE: Duration = Duration::from_secs(90);
-/// Anyone who can reach the port can ask for a review, so they must not add up to load on the API server.
+/// Anyone who can reach the port can cause a TokenReview, so they must not add up to load on the API server.
 const PARALLEL_REVIEWS: usize = 8;
 const REVIEW_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
     Invalid(String),
+    /// The token may be good, and could not be checked.
+    #[error("{0}")]
     Unavailable(String),
 }
 
@@ -51,9 +55,9 @@ impl Tokens {
         Self { api_server, known: Arc::default(), reviews: Arc::new(Semaphore::new(PARALLEL_REVIEWS)) }
     }
 
-    pub async fn node_of(&self, token: Option<&str>) -> Result<Arc<str>, Refusal> {
+    pub async fn node_of(&self, token: Option<&str>) -> Result<Arc<str>, Error> {
         let token = token.filter(|token| token.len() <= LONGEST_TOKEN && claims_to_be_an_agent(token));
-        let token = token.ok_or_else(|| Refusal::Invalid(format!("a report needs a bearer token of {ACCOUNT}")))?;
+        let token = token.ok_or_else(|| Error::Invalid(format!("a report needs a bearer token of {ACCOUNT}")))?;
         let hash = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
         if let Some(known) = self.known.lock().get_mut(&hash).filter(|known| known.reviewed.elapsed() < USABLE) {
             if known.reviewed.elapsed() > FRESH && !std::mem::replace(&mut known.is_being_renewed, true) {
@@ -65,22 +69,25 @@ impl Tokens {
         self.review(token, hash).await
     }
 
-    async fn review(&self, token: &str, hash: Vec<u8>) -> Result<Arc<str>, Refusal> {
+    async fn review(&self, token: &str, hash: Vec<u8>) -> Result<Arc<str>, Error> {
         let Ok(_turn) = tokio::time::timeout(REVIEW_WAIT, self.reviews.acquire()).await else {
-            return Err(Refusal::Unavailable("too many tokens are being reviewed".into()));
+            return Err(Error::Unavailable("too many tokens are being reviewed".into()));
         };
-        let (reviewed, review) = (Instant::now(), json!({"spec": {"token": token, "audiences": [AUDIENCE]}}));
+        let reviewed = Instant::now();
+        let review = json!({"spec": {"token": token, "audiences": [AUDIENCE]}});
         let reviews = path("authentication.k8s.io/v1", None, &["tokenreviews"]);
         let reply = self.api_server.write(Write::Create, &reviews, &review).await;
-        let reply = reply.map_err(|error| Refusal::Unavailable(format!("cannot review the token: {error}")))?;
-        let node = node_in(&reply["status"]).map_err(|why| Refusal::Invalid(why.into()));
+        let reply = reply.map_err(|error| Error::Unavailable(format!("cannot review the token: {error}")))?;
+        let node = node_in(&reply["status"]).map_err(|why| Error::Invalid(why.into()));
 
         let mut known = self.known.lock();
         known.remove(&hash);
         if known.len() == known.capacity() {
             known.retain(|_, known| known.reviewed.elapsed() < USABLE);
         }
-        known.extend(node.clone().map(|node| (hash, Known { node, reviewed, is_being_renewed: false })));
+        if let Ok(node) = &node {
+            known.insert(hash, Known { node: node.clone(), reviewed, is_being_renewed: false });
+        }
         node
     }
 }

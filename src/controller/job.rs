@@ -61,7 +61,7 @@ pub async fn run(context: &Context, key: &WorkloadKey, plan: Plan) -> Report {
             Some(404 | 409) => {
                 tracing::debug!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}")
             }
-            _ if error.to_string().contains("being terminated") => {}
+            _ if error.is_namespace_terminating() => {}
             _ => tracing::warn!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}"),
         }
     };

@@ -1,4 +1,5 @@
-//! Keeps each policy's status saying what it matches.
+//! Writes the status of each SizingPolicy and ClusterSizingPolicy: whether it is valid, and which workloads it matches.
+//! The leader runs this beside the controller, whenever policies, namespaces or the labels of workloads change.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::k8s::{ApiServer, Write, path};
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::policy_status::{Update, updates};
 
-/// Changes come in bursts, and each look covers every workload.
+/// Changes come in bursts, and each round covers every workload.
 const GAP: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -32,6 +33,7 @@ pub async fn run(api_server: ApiServer, index: Arc<Index>) {
     }
 }
 
+/// Returns false if the write should be tried again.
 async fn write(api_server: &ApiServer, index: &Index, update: Update) -> bool {
     let watched_kind = if update.namespace.is_some() { WatchedKind::Policies } else { WatchedKind::ClusterPolicies };
     let status_path = path(
@@ -41,7 +43,7 @@ async fn write(api_server: &ApiServer, index: &Index, update: Update) -> bool {
     );
     match api_server.write(Write::MergePatch, &status_path, &json!({"status": update.status})).await {
         Ok(policy) => index.apply(&watched_kind, &policy, Origin::Reply).is_some(),
-        Err(error) if error.code() == Some(404) => true,
+        Err(error) if error.is_not_found() => true,
         Err(error) => {
             tracing::warn!(namespace = update.namespace, policy = update.name, %error, "cannot write a policy's status");
             false

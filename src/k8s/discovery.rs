@@ -1,4 +1,5 @@
-//! What the API server offers: its version, the resize subresource, and the names of custom kinds.
+//! Asks the API server what it offers: its version, the resize subresource, and the plural names of custom kinds. It
+//! also reads single controllers, whose path only discovery knows if their kind is a custom one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,14 +27,14 @@ impl ApiServer {
         let from_tag = || version["gitVersion"].as_str()?.split('.').nth(1)?.parse().ok();
         let minor = minor
             .or_else(from_tag)
-            .ok_or_else(|| Error::Unreachable(format!("/version names no minor version: {version}")))?;
+            .ok_or_else(|| Error::BadReply(format!("/version names no minor version: {version}")))?;
         Ok(Features {
             minor,
             has_resize_subresource: items(&core["resources"]).any(|resource| resource["name"] == "pods/resize"),
         })
     }
 
-    /// The plural of a feed's kind, or `None` if the cluster has no such kind.
+    /// The plural of a kind, or `None` if the cluster has no such kind.
     pub async fn discover(&self, watched_kind: &WatchedKind) -> Result<Option<String>, Error> {
         let (api_version, kind) = watched_kind.kind();
         match self.get(&path(api_version, None, &[])).await {
@@ -43,7 +44,7 @@ impl ApiServer {
                     .filter_map(|resource| resource["name"].as_str());
                 Ok(names.into_iter().find(|name| !name.contains('/')).map(String::from))
             }
-            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -61,7 +62,7 @@ impl ApiServer {
         let Some(plural) = self.plural(&watched_kind).await? else { return Ok(None) };
         let (api_version, kind) = watched_kind.kind();
         let object = match self.get(&path(api_version, Some(namespace), &[&plural, &id.name])).await {
-            Err(error) if error.code() == Some(404) => return Ok(None),
+            Err(error) if error.is_not_found() => return Ok(None),
             reply => reply?,
         };
         let meta = Meta::deserialize(&object["metadata"]).ok().filter(|meta| meta.uid == id.uid);

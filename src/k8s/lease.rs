@@ -1,8 +1,13 @@
-//! Leader election on a Lease. Every write to it is a compare-and-swap, and no replica trusts another's clock.
+//! Leader election on a Lease.
+//!
+//! Every write to the Lease is a compare-and-swap on its `resourceVersion`. No replica trusts another's clock: it takes
+//! over only after it has seen the Lease unchanged for the Lease's duration, by a clock of its own.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -15,7 +20,7 @@ use crate::base::schedule::{Span, Time};
 const API_VERSION: &str = "coordination.k8s.io/v1";
 const NAME: &str = "podfit";
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// Short enough that a call that hangs leaves time for another before the renew deadline.
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
@@ -39,13 +44,14 @@ struct Rival {
 }
 
 impl Rival {
-    fn after_seeing(known: Option<Self>, lease: Option<&Value>, identity: &str, now: Instant) -> Option<Self> {
+    fn after_seeing(known: Option<Self>, lease: Option<&Lease>, identity: &str, now: Instant) -> Option<Self> {
         let (version, duration) = match lease {
             Some(lease) => {
-                lease["spec"]["holderIdentity"].as_str().filter(|holder| !["", identity].contains(holder))?;
-                let seconds = lease["spec"]["leaseDurationSeconds"].as_u64();
-                let version = lease["metadata"]["resourceVersion"].as_str().map(String::from);
-                (version, seconds.map_or(LEASE_DURATION, Duration::from_secs))
+                if holder(lease).is_empty() || holder(lease) == identity {
+                    return None;
+                }
+                let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
+                (lease.metadata.resource_version.clone(), seconds.map_or(LEASE_DURATION, Duration::from_secs))
             }
             // Deleting the Lease does not stop its holder.
             None => (None, known.as_ref()?.duration),
@@ -58,25 +64,31 @@ impl Rival {
     }
 }
 
+/// Empty for a Lease that has been released.
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
 /// The Lease as `identity` would write it. It keeps the `resourceVersion` that was read.
-fn claimed(stored: Option<Value>, identity: &str, now: Timestamp) -> Value {
-    let mut lease = stored.unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
-    let (spec, now) = (&mut lease["spec"], format!("{now:.6}"));
-    if spec["holderIdentity"] != identity {
-        spec["leaseTransitions"] = spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1).into();
-        spec["acquireTime"] = now.clone().into();
-        spec["holderIdentity"] = identity.into();
+fn claimed(stored: Option<Lease>, identity: &str, now: Timestamp) -> Lease {
+    let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
+    let mut lease = stored.unwrap_or(Lease { metadata, spec: None });
+    let spec = lease.spec.get_or_insert_default();
+    if spec.holder_identity.as_deref() != Some(identity) {
+        spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        spec.acquire_time = Some(MicroTime(now));
+        spec.holder_identity = Some(identity.into());
     }
-    spec["renewTime"] = now.into();
-    spec["leaseDurationSeconds"] = LEASE_DURATION.as_secs().into();
+    spec.renew_time = Some(MicroTime(now));
+    spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
     lease
 }
 
-/// When the tenure that `lease` shows was over at the latest, by its holder's clock.
-fn end_of(lease: &Value) -> Time {
-    let is_released = lease["spec"]["holderIdentity"] == "";
-    let renewed = Time::deserialize(&lease["spec"]["renewTime"]).unwrap_or_default();
-    renewed + Span::seconds(if is_released { 0 } else { LEASE_DURATION.as_secs().cast_signed() })
+/// When the holder of `lease` stopped leading at the latest, by that holder's clock.
+fn end_of(lease: &Lease) -> Time {
+    let renew_time = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
+    let renewed = renew_time.map_or(Time::default(), |time| Time(time.0.as_second()));
+    if holder(lease).is_empty() { renewed } else { renewed + Span::seconds(LEASE_DURATION.as_secs().cast_signed()) }
 }
 
 impl Elector {
@@ -111,7 +123,7 @@ impl Elector {
                 tracing::info!(identity = self.identity, "became the leader");
                 return WriteFence::begin(sent);
             }
-            sleep(LOOK_EVERY).await;
+            sleep(RETRY_EVERY).await;
         }
     }
 
@@ -129,20 +141,20 @@ impl Elector {
                     RENEW_EVERY
                 }
                 Ok(Ok(None)) => return "another replica holds the Lease",
-                Ok(Err(())) => LOOK_EVERY,
+                Ok(Err(())) => RETRY_EVERY,
                 Err(_) => return "the Lease could not be renewed in time",
             };
         }
     }
 
-    /// Lets another replica lead at once. Every write of the tenure must be over.
+    /// Lets another replica lead at once. Every write that the fence permitted must be over.
     pub async fn release(&self) {
         let release = async {
-            if let Some(mut lease) = self.read().await?.filter(|lease| lease["spec"]["holderIdentity"] == self.identity)
-            {
-                lease["spec"]["holderIdentity"] = "".into();
-                lease["spec"]["renewTime"] = format!("{:.6}", Timestamp::now().max(self.handover.into())).into();
-                self.api_server.write(Write::Replace, &self.path(), &lease).await?;
+            if let Some(mut lease) = self.read().await?.filter(|lease| holder(lease) == self.identity) {
+                let spec = lease.spec.get_or_insert_default();
+                spec.holder_identity = Some(String::new());
+                spec.renew_time = Some(MicroTime(Timestamp::now().max(self.handover.into())));
+                self.api_server.write(Write::Replace, &self.path(), &json!(lease)).await?;
                 tracing::info!("released the Lease");
             }
             Ok(())
@@ -156,10 +168,12 @@ impl Elector {
     async fn attempt(&mut self) -> Result<Option<Instant>, ()> {
         let outcome = bounded(self.claim()).await;
         // Losing a race is routine.
-        let fault = outcome.as_ref().err().filter(|error| error.code() != Some(409));
+        let fault = outcome.as_ref().err().filter(|error| !error.is_conflict());
         let fault = fault.map(|error| format!("cannot use the Lease {}/{NAME}: {error}", self.namespace));
-        if self.fault.send_replace(fault.clone()) != fault {
-            fault.inspect(|fault| tracing::warn!("{fault}"));
+        if self.fault.send_replace(fault.clone()) != fault
+            && let Some(fault) = fault
+        {
+            tracing::warn!("{fault}");
         }
         outcome.map_err(drop)
     }
@@ -168,17 +182,19 @@ impl Elector {
         let stored = self.read().await?;
         let now = Instant::now();
         // Renewals leave it as it was, so that a release can pass it on.
-        let foreign = stored.as_ref().filter(|lease| lease["spec"]["holderIdentity"] != self.identity);
+        let foreign = stored.as_ref().filter(|lease| holder(lease) != self.identity);
         self.handover = foreign.map_or(self.handover, end_of);
         self.rival = Rival::after_seeing(self.rival.take(), stored.as_ref(), &self.identity, now);
         if self.rival.as_ref().is_some_and(|rival| !rival.has_lapsed(now)) {
             return Ok(None);
         }
-        let (exists, lease) = (stored.is_some(), claimed(stored, &self.identity, Timestamp::now()));
-        match exists {
-            true => self.api_server.write(Write::Replace, &self.path(), &lease).await?,
-            false => self.create(&lease).await?,
-        };
+        let exists = stored.is_some();
+        let lease = json!(claimed(stored, &self.identity, Timestamp::now()));
+        if exists {
+            self.api_server.write(Write::Replace, &self.path(), &lease).await?;
+        } else {
+            self.create(&lease).await?;
+        }
         Ok(Some(now))
     }
 
@@ -186,7 +202,7 @@ impl Elector {
         let leases = path(API_VERSION, Some(&self.namespace), &["leases"]);
         match self.api_server.write(Write::Create, &leases, lease).await {
             // Run from a kubeconfig, podfit may be the first thing in its namespace.
-            Err(error) if error.code() == Some(404) => {
+            Err(error) if error.is_not_found() => {
                 let namespace = json!({"metadata": {"name": self.namespace}});
                 self.api_server.write(Write::Create, &path("v1", None, &["namespaces"]), &namespace).await?;
                 self.api_server.write(Write::Create, &leases, lease).await
@@ -195,10 +211,13 @@ impl Elector {
         }
     }
 
-    async fn read(&self) -> Result<Option<Value>, Error> {
+    /// A Lease that does not decode is an error and never `None`, since someone may hold it.
+    async fn read(&self) -> Result<Option<Lease>, Error> {
         match self.api_server.get(&self.path()).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            reply => reply.map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            reply => Lease::deserialize(reply?)
+                .map(Some)
+                .map_err(|error| Error::BadReply(format!("the reply is not a Lease: {error}"))),
         }
     }
 
@@ -208,21 +227,22 @@ impl Elector {
 }
 
 async fn bounded<T>(calls: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    timeout(ATTEMPT_DEADLINE, calls).await.map_err(|_| Error::late(ATTEMPT_DEADLINE))?
+    timeout(ATTEMPT_DEADLINE, calls).await.map_err(|_| Error::TimedOut(ATTEMPT_DEADLINE))?
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn held_by(holder: &str, version: u32) -> Option<Value> {
+    fn held_by(holder: &str, version: u32) -> Option<Lease> {
         let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": "1999-01-01T00:00:00Z"});
-        Some(json!({"metadata": {"resourceVersion": version.to_string()}, "spec": spec}))
+        Some(Lease::deserialize(json!({"metadata": {"resourceVersion": version.to_string()}, "spec": spec})).unwrap())
     }
 
     /// Whether "me" may take the Lease after these sightings, each at so many seconds.
-    fn may_take(sightings: &[(u64, Option<Value>)]) -> bool {
-        let (start, mut rival) = (Instant::now(), None);
+    fn may_take(sightings: &[(u64, Option<Lease>)]) -> bool {
+        let start = Instant::now();
+        let mut rival = None;
         let mut now = start;
         for (seconds, lease) in sightings {
             now = start + Duration::from_secs(*seconds);
@@ -252,7 +272,7 @@ mod tests {
     }
 
     #[test]
-    fn a_tenure_ends_at_its_release_or_else_when_its_lease_runs_out() {
+    fn leadership_ends_at_its_release_or_else_when_its_lease_runs_out() {
         let end = |holder| end_of(&held_by(holder, 1).unwrap()).to_string();
         assert_eq!([end(""), end("other")], ["1999-01-01T00:00:00Z", "1999-01-01T00:00:15Z"]);
     }
@@ -260,8 +280,9 @@ mod tests {
     #[test]
     fn a_claim_is_conditional_on_what_was_read_and_counts_only_a_change_of_holder() {
         let first = claimed(held_by("other", 7), "me", Timestamp::UNIX_EPOCH);
-        assert_eq!(first["metadata"]["resourceVersion"], "7");
+        assert_eq!(json!(first)["metadata"]["resourceVersion"], "7");
+        assert_eq!(json!(first)["spec"]["renewTime"], "1970-01-01T00:00:00.000000Z");
         assert_eq!(claimed(Some(first.clone()), "me", Timestamp::UNIX_EPOCH), first);
-        assert_eq!(claimed(Some(first), "next", Timestamp::UNIX_EPOCH)["spec"]["leaseTransitions"], 1);
+        assert_eq!(json!(claimed(Some(first), "next", Timestamp::UNIX_EPOCH))["spec"]["leaseTransitions"], 1);
     }
 }

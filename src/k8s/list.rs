@@ -1,4 +1,5 @@
-//! Reading a collection once. Only one object is held at a time.
+//! Lists a collection, a page at a time. Each object is decoded and handed over as its bytes arrive, so the memory that
+//! a list takes does not grow with the size of a page.
 
 use std::time::Duration;
 
@@ -59,7 +60,8 @@ impl ApiServer {
     }
 
     async fn list(&self, collection: &str, fields: &str, mut take: impl FnMut(&Value)) -> Result<String, Error> {
-        let (fields, mut next) = (escape(fields), String::new());
+        let fields = escape(fields);
+        let mut next = String::new();
         loop {
             let uri = format!("{collection}?limit={PAGE_SIZE}&fieldSelector={fields}&continue={next}");
             // An object that is nested too deeply to decode must not stop the list.
@@ -79,10 +81,11 @@ impl ApiServer {
         most_bytes: usize,
         mut take: impl FnMut(&[u8]),
     ) -> Result<Position, Error> {
-        let (request, mut items) = (Request::get(uri).body(Body::empty()), Items::default());
+        let request = Request::get(uri).body(Body::empty());
+        let mut items = Items::default();
         self.stream(request, deadline, most_bytes, |data| items.push(data, &mut take)).await?;
         // A reply that was cut short fails here.
         let page = serde_json::from_slice::<Page>(&items.rest);
-        page.map(|page| page.metadata).map_err(|error| Error::Unreachable(format!("the reply is not a list: {error}")))
+        page.map(|page| page.metadata).map_err(|error| Error::BadReply(format!("the reply is not a list: {error}")))
     }
 }

@@ -1,12 +1,18 @@
-//! Talking to the API server: calls with deadlines, discovery, watches, Events and leader election.
+//! Everything that talks to the Kubernetes API server.
+//!
+//! [`ApiServer`] makes single calls, each with a deadline and a bound on its reply. The other modules build on it:
+//! `watch` keeps the index current, `lease` elects the leader and `write_fence` stops the writes of one that has lost
+//! the Lease, `pod_resize` and `persist` change pods and templates, and `events` posts Events.
 
 mod connection;
 pub mod discovery;
+mod error;
 pub mod events;
 mod items;
 pub mod lease;
 mod list;
 pub mod persist;
+pub mod pod_resize;
 pub mod single;
 pub mod watch;
 pub mod write_fence;
@@ -22,9 +28,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::api::MANAGER;
-use crate::model::autoscaler::items;
-use crate::plan::refusal::Denial;
 use write_fence::WriteFence;
+
+pub use error::{Error, describe};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_REPLY: usize = 64 << 20;
@@ -36,27 +42,6 @@ pub struct ApiServer {
     /// Set for everything that the leader does, apart from keeping its Lease.
     write_fence: Option<WriteFence>,
     manager: &'static str,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{}", .0.message)]
-    Denied(Denial),
-    #[error("{0}")]
-    Unreachable(String),
-}
-
-impl Error {
-    fn late(deadline: Duration) -> Self {
-        Self::Unreachable(format!("no answer within {} s", deadline.as_secs()))
-    }
-
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Denied(denial) => Some(denial.code),
-            Self::Unreachable(_) => None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,22 +66,12 @@ pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-/// An error with its causes, which libraries keep out of the top message.
-pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-    causes.fold(String::new(), |text, cause| match text.as_str() {
-        "" => cause,
-        known if known.contains(&cause) => text,
-        _ => format!("{text}: {cause}"),
-    })
-}
-
 impl ApiServer {
     pub fn connect(config: Config) -> Result<Self, kube::Error> {
         connection::client(config).map(Self::from)
     }
 
-    /// The same cluster, to which writes are made only while `tenure` lasts.
+    /// The same cluster, to which writes are made only while `write_fence` permits them.
     pub fn during(&self, write_fence: WriteFence) -> Self {
         Self { write_fence: Some(write_fence), ..self.clone() }
     }
@@ -106,7 +81,7 @@ impl ApiServer {
         Self { manager, ..self.clone() }
     }
 
-    /// For a watch that feeds no index.
+    /// For calls that this type does not offer, such as those through a Service's proxy.
     pub fn client(&self) -> Client {
         self.client.clone()
     }
@@ -136,12 +111,10 @@ impl ApiServer {
             Write::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json", ""),
             Write::Apply => (Method::PATCH, "application/apply-patch+yaml", "&force=true"),
         };
-        let deposed = || Error::Unreachable("this replica is no longer the leader".into());
-        let permit = self
-            .write_fence
-            .as_ref()
-            .map(|write_fence| write_fence.permit(Instant::now()).ok_or_else(deposed))
-            .transpose()?;
+        let permit = match &self.write_fence {
+            Some(write_fence) => Some(write_fence.permit(Instant::now()).ok_or(Error::NotLeader)?),
+            None => None,
+        };
         let deadline = permit.as_ref().map_or(CALL_DEADLINE, |permit| permit.time_left.min(CALL_DEADLINE));
         // The server is given the deadline too, so that it does not finish a write that podfit has given up on.
         let uri = format!("{path}?fieldManager={}&timeout={}ms{force}{options}", self.manager, deadline.as_millis());
@@ -163,21 +136,23 @@ impl ApiServer {
         mut take: impl FnMut(&[u8]),
     ) -> Result<(), Error> {
         let exchange = async {
-            let request = request.map_err(|error| Error::Unreachable(describe(&error)))?;
-            let response = self.client.send(request).await.map_err(|error| Error::Unreachable(describe(&error)))?;
-            let (status, mut frames, mut length, mut refusal) =
-                (response.status(), response.into_body(), 0, Vec::new());
+            let request = request.map_err(|error| Error::transport(&error))?;
+            let response = self.client.send(request).await.map_err(|error| Error::transport(&error))?;
+            let status = response.status();
+            let mut frames = response.into_body();
+            let mut length = 0;
+            let mut refusal = Vec::new();
             while let Some(frame) = frames.frame().await {
-                let data = frame.map_err(|error| Error::Unreachable(describe(&error)))?.into_data().unwrap_or_default();
+                let data = frame.map_err(|error| Error::transport(&error))?.into_data().unwrap_or_default();
                 length += data.len();
                 if length > most_bytes {
-                    return Err(Error::Unreachable(format!("the reply is above {} MiB", most_bytes >> 20)));
+                    return Err(Error::BadReply(format!("the reply is above {} MiB", most_bytes >> 20)));
                 }
                 if status.is_success() { take(&data) } else { refusal.extend_from_slice(&data) }
             }
-            if status.is_success() { Ok(()) } else { Err(Error::Denied(denial(status.as_u16(), &refusal))) }
+            if status.is_success() { Ok(()) } else { Err(Error::denied(status.as_u16(), &refusal)) }
         };
-        tokio::time::timeout(deadline, exchange).await.map_err(|_| Error::late(deadline))?
+        tokio::time::timeout(deadline, exchange).await.map_err(|_| Error::TimedOut(deadline))?
     }
 }
 
@@ -188,20 +163,7 @@ impl From<Client> for ApiServer {
 }
 
 fn decode(body: &[u8]) -> Result<Value, Error> {
-    serde_json::from_slice(body).map_err(|error| Error::Unreachable(format!("the reply is not JSON: {error}")))
-}
-
-fn denial(code: u16, body: &[u8]) -> Denial {
-    let status: Value = serde_json::from_slice(body).unwrap_or_default();
-    let plain = || format!("{code} {}", String::from_utf8_lossy(body).trim().chars().take(300).collect::<String>());
-    Denial {
-        code,
-        message: status["message"].as_str().map_or_else(plain, String::from),
-        names_object: status["details"]["name"].is_string(),
-        causes: items(&status["details"]["causes"])
-            .filter_map(|cause| Some(cause["reason"].as_str()?.into()))
-            .collect(),
-    }
+    serde_json::from_slice(body).map_err(|error| Error::BadReply(format!("the reply is not JSON: {error}")))
 }
 
 #[cfg(test)]

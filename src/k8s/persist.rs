@@ -1,4 +1,5 @@
-//! Makes a persist's writes, reading the objects afresh before each.
+//! Writes a size into a workload's pod template. `plan::persist_steps` decides each step from the objects as they are,
+//! so this reads them afresh before every write, and a persist can be taken up again at any point.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -59,10 +60,8 @@ impl Persist<'_> {
             match written {
                 Ok(()) => is_refused = false,
                 // The object changed under the write. An index in the patch may then not even exist.
-                Err(error)
-                    if matches!(error.code(), Some(404 | 409))
-                        || error.to_string().contains("server rejected our request") => {}
-                Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
+                Err(error) if error.is_not_found() || error.is_conflict() || error.is_stale_json_patch() => {}
+                Err(error) if error.is_rejected() => {
                     let why = Reason::PersistRefused.because(error.to_string());
                     match (is_on_workload, is_half_done) {
                         (true, false) => return Ok(Standing::Ended(Err(why))),
@@ -75,7 +74,7 @@ impl Persist<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Err(Error::Unreachable("the workload keeps changing".into()))
+        Err(Error::KeepsChanging)
     }
 
     /// Whether the first write would be made and accepted. It writes nothing.
@@ -103,7 +102,7 @@ impl Persist<'_> {
         let is_gone = || Ok((Step::Done(Err(Reason::PersistInterrupted.because("the workload is gone"))), false));
         let Some(kind) = self.workload.built_in() else { return is_gone() };
         let workload = self.api_server.get(&self.path()).await?;
-        self.tell(&WatchedKind::Controllers(kind), &workload);
+        self.update_index(&WatchedKind::Controllers(kind), &workload);
         if workload["metadata"]["uid"] != *self.workload.uid {
             return is_gone();
         }
@@ -129,8 +128,10 @@ impl Persist<'_> {
         Ok((situation.next_step(), situation.is_half_done()))
     }
 
-    fn tell(&self, watched_kind: &WatchedKind, object: &Value) {
-        self.index.map(|index| index.apply(watched_kind, object, Origin::Reply));
+    fn update_index(&self, watched_kind: &WatchedKind, object: &Value) {
+        if let Some(index) = self.index {
+            index.apply(watched_kind, object, Origin::Reply);
+        }
     }
 
     /// The selector only narrows the list; the owner UID decides.
@@ -142,10 +143,10 @@ impl Persist<'_> {
             equalities.chain(sets.map(|set| format!("{} in ({})", set.key, set.values.join(",")))).collect();
         let collection = path(api_version, Some(self.namespace), &[plural]);
         let list = self.api_server.get(&format!("{collection}?labelSelector={}", escape(&terms.join(",")))).await?;
-        let is_own = |child: &&Value| {
+        let is_owned = |child: &&Value| {
             items(&child["metadata"]["ownerReferences"]).any(|owner| owner["uid"] == *self.workload.uid)
         };
-        Ok(items(&list["items"]).filter(is_own).cloned().collect())
+        Ok(items(&list["items"]).filter(is_owned).cloned().collect())
     }
 
     async fn pods(&self, workload: &Value) -> Result<Vec<(String, String, Option<String>)>, Error> {
@@ -171,9 +172,9 @@ impl Persist<'_> {
         for (name, patch) in patches {
             let pod = path("v1", Some(self.namespace), &["pods", name]);
             match self.api_server.write(Write::MergePatch, &pod, patch).await {
-                Ok(labelled) => self.tell(&WatchedKind::Pods, &labelled),
+                Ok(labelled) => self.update_index(&WatchedKind::Pods, &labelled),
                 // A pod that has been replaced was made from the new template.
-                Err(error) if error.code() == Some(404) || error.to_string().contains("metadata.uid") => {}
+                Err(error) if error.is_not_found() || error.is_uid_mismatch() => {}
                 Err(error) => return Err(error),
             }
         }

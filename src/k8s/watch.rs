@@ -1,4 +1,14 @@
-//! Keeps the index current: one list and watch for each feed, and an honest account of those that fail.
+//! Keeps the index current, with one list and watch for each kind, and records each kind's health.
+//!
+//! This does not use kube's `watcher`, which `single` does use, for three reasons:
+//!
+//! - Memory. `watcher` decodes a whole page of 500 objects before it hands over the first, where `list` holds one object
+//!   at a time. Its other strategy, the streaming list, is missing or off in many of the Kubernetes versions that podfit
+//!   supports, and `watcher` does not fall back from it.
+//! - One bad object. `watcher` decodes a page in one go, so an object that is nested too deeply fails every list of its
+//!   kind.
+//! - Health. After an error `watcher` resumes in silence, and it hides bookmarks, so a quiet kind that has recovered
+//!   looks like one that has not. The planner holds back while a kind is failing, so it must know which is the case.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -72,25 +82,25 @@ impl kube::Resource for Raw {
     }
 }
 
-/// Runs every feed, and one more for each custom kind of owner that turns up. It returns only if one of them dies.
+/// Watches every standard kind, and each custom kind of owner that turns up. It returns only if one of them dies.
 pub async fn run(api_server: ApiServer, index: Arc<Index>) {
-    let mut watched_kinds = JoinSet::new();
+    let mut watches = JoinSet::new();
     for watched_kind in WatchedKind::standard() {
-        watched_kinds.spawn(follow(api_server.clone(), index.clone(), watched_kind));
+        watches.spawn(follow(api_server.clone(), index.clone(), watched_kind));
     }
-    watched_kinds.spawn(fill_outlines(api_server.clone(), index.clone()));
+    watches.spawn(fill_outlines(api_server.clone(), index.clone()));
     let mut custom = BTreeMap::new();
     let mut structure = index.structure();
     loop {
         tokio::select! {
-            _ = watched_kinds.join_next() => return,
+            _ = watches.join_next() => return,
             _ = structure.changed() => {}
         }
         let needed = index.cluster().custom_kinds();
         for watched_kind in needed {
             custom
                 .entry(watched_kind.clone())
-                .or_insert_with(|| watched_kinds.spawn(follow(api_server.clone(), index.clone(), watched_kind)));
+                .or_insert_with(|| watches.spawn(follow(api_server.clone(), index.clone(), watched_kind)));
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
@@ -161,9 +171,11 @@ async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedK
     }
 }
 
-/// Returns why it stopped. Only a new list can then show that the feed works again.
+/// Returns why it stopped. Only a new list can then show that the watch works again.
 async fn list_and_watch(api_server: &ApiServer, index: &Index, watched_kind: &WatchedKind, plural: &str) -> String {
-    let (mut version, mut has_synced) = (None, false);
+    let mut version = None;
+    let mut has_synced = false;
+    // When the present run of errors began, and when its latest came.
     let mut failing: Option<(Instant, Instant)> = None;
     loop {
         let outcome = match &mut version {
@@ -172,17 +184,21 @@ async fn list_and_watch(api_server: &ApiServer, index: &Index, watched_kind: &Wa
             }
             None => {
                 index.begin_list(watched_kind);
-                List { watched_kind, plural, namespace: None, origin: Origin::List }.apply(api_server, index).await.map(
-                    |listed| {
-                        index.end_list(watched_kind);
-                        index.set_health(watched_kind, WatchHealth::Synced);
-                        (version, has_synced, failing) = (Some(listed), true, None);
-                    },
-                )
+                let list = List { watched_kind, plural, namespace: None, origin: Origin::List };
+                list.apply(api_server, index).await.map(|listed| {
+                    index.end_list(watched_kind);
+                    index.set_health(watched_kind, WatchHealth::Synced);
+                    version = Some(listed);
+                    has_synced = true;
+                    failing = None;
+                })
             }
         };
         let Err(error) = outcome else { continue };
-        version.take_if(|_| error.code() == Some(410));
+        // 410 Gone: the server no longer has the history from this version, so the next round lists again.
+        if error.code() == Some(410) {
+            version = None;
+        }
         // A quiet watch gives no sign of recovery, so a lull in the errors stands for one.
         let since = failing.filter(|(_, last)| last.elapsed() < PATIENCE).map_or_else(Instant::now, |(since, _)| since);
         failing = Some((since, Instant::now()));
@@ -235,7 +251,7 @@ fn failure(error: kube::Error) -> Error {
             names_object: false,
             causes: Vec::new(),
         }),
-        other => Error::Unreachable(describe(&other)),
+        other => Error::transport(&other),
     }
 }
 
@@ -244,9 +260,10 @@ pub(super) fn resource((api_version, kind, plural): (&str, &str, &str)) -> ApiRe
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group_of(api_version), version, kind), plural)
 }
 
-/// Reads every record afresh. A watch may not yet have brought what the last leader saved as it stopped.
+/// Reads every WorkloadSize afresh. A watch may not yet have brought what the last leader saved as it stopped.
 pub async fn refresh_workload_sizes(api_server: &ApiServer, index: &Index) -> Result<(), Error> {
-    let (watched_kind, plural) = (&WatchedKind::WorkloadSizes, WatchedKind::WorkloadSizes.plural().unwrap_or_default());
+    let watched_kind = &WatchedKind::WorkloadSizes;
+    let plural = watched_kind.plural().unwrap_or_default();
     List { watched_kind, plural, namespace: None, origin: Origin::Reply }.apply(api_server, index).await.map(drop)
 }
 

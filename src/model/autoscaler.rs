@@ -1,8 +1,13 @@
-//! The other autoscalers that may have a say in a workload.
+//! The digests of the other autoscalers that may have a say in a workload. A HorizontalPodAutoscaler (HPA) that scales
+//! on utilization depends on the request, so podfit must leave that request alone. A VerticalPodAutoscaler (VPA) either
+//! competes with podfit, or supplies its recommendations.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::controller_object::Conditions;
+use super::lenient::{self, or_default};
 use super::meta::{Meta, ObjectId};
 use super::targeting::HasTarget;
 use crate::api::size::ByContainer;
@@ -35,6 +40,50 @@ pub struct Vpa {
     pub recommendation: ByContainer<Result<Quantity, String>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HpaSpec {
+    #[serde(deserialize_with = "or_default")]
+    scale_target_ref: ObjectId,
+    #[serde(deserialize_with = "or_default")]
+    metrics: Vec<Metric>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metric {
+    #[serde(deserialize_with = "or_default")]
+    resource: Option<ResourceMetric>,
+    #[serde(deserialize_with = "or_default")]
+    container_resource: Option<ResourceMetric>,
+}
+
+#[derive(Deserialize)]
+struct ResourceMetric {
+    name: String,
+    container: Option<String>,
+    target: MetricTarget,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MetricTarget {
+    average_utilization: Option<u32>,
+    average_value: Option<IgnoredAny>,
+}
+
+impl Metric {
+    fn utilization(self) -> Option<Utilization> {
+        let ResourceMetric { name, container, target } = self.resource.or(self.container_resource)?;
+        // The HPA controller goes by the field that is set, whatever `type` says, and an average value comes first.
+        if target.average_value.is_some() {
+            return None;
+        }
+        Some(Utilization { resource: Resource::named(&name)?, container, percent: target.average_utilization? })
+    }
+}
+
+/// The elements of a JSON array, and none for anything else.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
@@ -51,22 +100,13 @@ impl HasTarget for Hpa {
 
 impl Hpa {
     pub fn digest(meta: &Meta, object: &Value) -> Self {
-        let spec = &object["spec"];
-        let utilization = items(&spec["metrics"]).filter_map(|metric| {
-            let source = metric.get("resource").or_else(|| metric.get("containerResource"))?;
-            // The HPA controller goes by the field that is set, whatever `type` says.
-            let target = &source["target"];
-            let resource = Resource::named(source["name"].as_str()?)?;
-            let percent =
-                u32::deserialize(&target["averageUtilization"]).ok().filter(|_| target["averageValue"].is_null())?;
-            Some(Utilization { resource, container: source["container"].as_str().map(String::from), percent })
-        });
+        let spec: HpaSpec = lenient::decode(&object["spec"]);
+        let conditions: Conditions = lenient::decode(&object["status"]["conditions"]);
         Self {
             name: meta.name.clone(),
-            target: ObjectId::deserialize(&spec["scaleTargetRef"]).unwrap_or_default(),
-            is_scaled_to_zero: items(&object["status"]["conditions"])
-                .any(|condition| condition["type"] == "ScaledToZero" && condition["status"] == "True"),
-            utilization: utilization.collect(),
+            target: spec.scale_target_ref,
+            is_scaled_to_zero: conditions.is_true("ScaledToZero"),
+            utilization: spec.metrics.into_iter().filter_map(Metric::utilization).collect(),
         }
     }
 
@@ -109,5 +149,29 @@ impl Vpa {
             is_active: object["spec"]["updatePolicy"]["updateMode"] != "Off",
             recommendation,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_hpa_keeps_its_target_and_its_utilization_metrics_beside_those_that_cannot_be_read() {
+        let metrics = json!([
+            {"resource": {"name": "cpu", "target": {"averageUtilization": "high"}}},
+            {"resource": {"name": "cpu", "target": {"averageUtilization": 50, "averageValue": "1"}}},
+            {"external": {"metric": {"name": "queue"}}},
+            {"containerResource": {"name": "memory", "container": "app", "target": {"averageUtilization": 70}}},
+        ]);
+        let object = json!({"spec": {"scaleTargetRef": {"name": "web"}, "metrics": metrics}, "status": 1});
+        let hpa = Hpa::digest(&Meta::default(), &object);
+        assert_eq!(hpa.target_name(), Some("web"));
+        assert_eq!(
+            hpa.utilization,
+            [Utilization { resource: Resource::Memory, container: Some("app".into()), percent: 70 }]
+        );
     }
 }

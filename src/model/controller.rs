@@ -1,9 +1,12 @@
-//! Anything that owns pods, directly or through another controller.
+//! The digest of a controller: a Deployment, a Job, a custom kind, or anything else that owns pods, directly or through
+//! another controller. It keeps the pod template's resources, the number of replicas and how far a rollout has got.
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::autoscaler::items;
+use super::controller_object::{ControllerObject, Spec};
+use super::lenient;
 use super::meta::{BuiltIn, Meta, ObjectId};
 use super::spec::{PodSpec, PodTemplate};
 use crate::api::annotation::Declared;
@@ -53,15 +56,22 @@ pub struct Rollout {
 
 impl Rollout {
     pub fn of(kind: BuiltIn, object: &Value) -> Self {
-        let count = |field: &str| object["status"][field].as_i64().unwrap_or(0);
-        let generation = object["metadata"]["generation"].as_i64().unwrap_or(0);
+        Self::of_decoded(Some(kind), &lenient::decode(object))
+    }
+
+    /// A kind that has no rollouts is always complete.
+    fn of_decoded(kind: Option<BuiltIn>, ControllerObject { metadata, spec, status }: &ControllerObject) -> Self {
         let outdated_pods = match kind {
-            BuiltIn::Deployment | BuiltIn::StatefulSet => count("replicas").saturating_sub(count("updatedReplicas")),
-            BuiltIn::DaemonSet => count("currentNumberScheduled").saturating_sub(count("updatedNumberScheduled")),
+            Some(BuiltIn::Deployment | BuiltIn::StatefulSet) => status.replicas.saturating_sub(status.updated_replicas),
+            Some(BuiltIn::DaemonSet) => status.current_number_scheduled.saturating_sub(status.updated_number_scheduled),
             _ => return Self { is_observed: true, ..Self::default() },
         };
-        let is_observed = count("observedGeneration") >= generation;
-        Self { generation, is_observed, outdated_pods, is_paused: object["spec"]["paused"] == true }
+        Self {
+            generation: metadata.generation,
+            is_observed: status.observed_generation >= metadata.generation,
+            outdated_pods,
+            is_paused: spec.paused,
+        }
     }
 
     pub fn is_complete(self) -> bool {
@@ -95,7 +105,8 @@ impl Detail {
     fn digest(kind: Option<BuiltIn>, meta: &Meta, object: &Value) -> Self {
         let template = kind.map(|kind| template_of(kind, object)).transpose();
         let declared = meta.stored::<Declared>();
-        let replicas = kind.map(|kind| replicas_of(kind, object));
+        let object: ControllerObject = lenient::decode(object);
+        let replicas = kind.map(|kind| replicas_of(kind, &object));
         Self {
             labels: meta.labels.clone(),
             created: meta.creation_timestamp.unwrap_or_default(),
@@ -103,13 +114,13 @@ impl Detail {
             is_paused: meta.is_annotated_true(PAUSED_ANNOTATION),
             is_terminating: meta.deletion_timestamp.is_some(),
             promote: meta.annotation(PROMOTE_ANNOTATION).map(String::from),
-            git_ops: git_ops_tool(meta, object),
+            git_ops: git_ops_tool(meta, &object),
             fault: template.as_ref().err().or(declared.as_ref().err()).cloned(),
             declared: declared.ok().flatten().map(Box::new),
             template: template.ok().flatten(),
             replicas,
-            surge: surge_of(object, replicas.unwrap_or(0)),
-            rollout: kind.map_or(Rollout { is_observed: true, ..Rollout::default() }, |kind| Rollout::of(kind, object)),
+            surge: surge_of(&object.spec, replicas.unwrap_or(0)),
+            rollout: Rollout::of_decoded(kind, &object),
         }
     }
 }
@@ -121,35 +132,30 @@ pub fn template_of(kind: BuiltIn, object: &Value) -> Result<PodTemplate, Note> {
         .pod_template()
 }
 
-fn replicas_of(kind: BuiltIn, object: &Value) -> u32 {
-    let spec = &object["spec"];
-    let count = match kind {
-        BuiltIn::DaemonSet => return u32::deserialize(&object["status"]["desiredNumberScheduled"]).unwrap_or(0),
-        BuiltIn::Job if has_finished(object) => return 0,
-        BuiltIn::Job => &spec["parallelism"],
-        BuiltIn::CronJob => &spec["jobTemplate"]["spec"]["parallelism"],
-        _ => &spec["replicas"],
-    };
-    u32::deserialize(count).unwrap_or(1)
+fn replicas_of(kind: BuiltIn, ControllerObject { spec, status, .. }: &ControllerObject) -> u32 {
+    match kind {
+        BuiltIn::DaemonSet => status.desired_number_scheduled,
+        BuiltIn::Job if status.conditions.is_true("Complete") || status.conditions.is_true("Failed") => 0,
+        BuiltIn::Job => spec.parallelism.unwrap_or(1),
+        BuiltIn::CronJob => spec.job_template.spec.parallelism.unwrap_or(1),
+        BuiltIn::Deployment | BuiltIn::ReplicaSet | BuiltIn::StatefulSet => spec.replicas.unwrap_or(1),
+    }
 }
 
-fn has_finished(job: &Value) -> bool {
-    items(&job["status"]["conditions"]).any(|condition| {
-        condition["status"] == "True" && (condition["type"] == "Complete" || condition["type"] == "Failed")
-    })
+fn surge_of(spec: &Spec, replicas: u32) -> u32 {
+    let strategy = spec.strategy.as_ref().or(spec.update_strategy.as_ref());
+    match strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.max_surge.as_ref()) {
+        Some(IntOrString::Int(pods)) => u32::try_from(*pods).unwrap_or(0),
+        Some(IntOrString::String(text)) => {
+            let percent = text.strip_suffix('%').and_then(|digits| digits.parse().ok()).unwrap_or(0);
+            replicas.saturating_mul(percent).div_ceil(100)
+        }
+        None => 0,
+    }
 }
 
-fn surge_of(object: &Value, replicas: u32) -> u32 {
-    let spec = &object["spec"];
-    let strategy = spec.get("strategy").unwrap_or(&spec["updateStrategy"]);
-    let surge = &strategy["rollingUpdate"]["maxSurge"];
-    let percent = surge.as_str().and_then(|text| text.strip_suffix('%')?.parse::<u32>().ok());
-    percent
-        .map_or_else(|| u32::deserialize(surge).unwrap_or(0), |percent| replicas.saturating_mul(percent).div_ceil(100))
-}
-
-fn git_ops_tool(meta: &Meta, object: &Value) -> Option<&'static str> {
-    let managers = items(&object["metadata"]["managedFields"]).filter_map(|entry| entry["manager"].as_str());
+fn git_ops_tool(meta: &Meta, object: &ControllerObject) -> Option<&'static str> {
+    let managers = object.metadata.managed_fields.iter().map(|entry| entry.manager.as_str());
     let annotations = meta.annotations.iter().flat_map(|annotations| annotations.keys()).map(String::as_str);
     let keys = meta.labels.keys().map(|key| key.as_str()).chain(annotations);
     keys.chain(managers).find_map(|sign| match sign {
@@ -163,4 +169,52 @@ fn git_ops_tool(meta: &Meta, object: &Value) -> Option<&'static str> {
         | "helm-controller" => Some("Flux"),
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn detail(api_version: &str, kind: &str, object: &Value) -> Box<Detail> {
+        Controller::digest(api_version, kind, &Meta::default(), object).detail.unwrap()
+    }
+
+    #[test]
+    fn each_kind_says_in_its_own_way_how_many_pods_it_wants() {
+        let finished = json!({"conditions": [{"type": "Failed", "status": "True"}]});
+        for (kind, object, expected) in [
+            (BuiltIn::Deployment, json!({"spec": {}}), 1),
+            (BuiltIn::StatefulSet, json!({"spec": {"replicas": 3}}), 3),
+            (BuiltIn::DaemonSet, json!({"status": {"desiredNumberScheduled": 4}}), 4),
+            (BuiltIn::Job, json!({"spec": {"parallelism": 5}}), 5),
+            (BuiltIn::Job, json!({"spec": {"parallelism": 5}, "status": finished}), 0),
+            (BuiltIn::CronJob, json!({"spec": {"jobTemplate": {"spec": {"parallelism": 6}}}}), 6),
+        ] {
+            let (api_version, kind, _) = kind.names();
+            assert_eq!(detail(api_version, kind, &object).replicas, Some(expected), "{object}");
+        }
+    }
+
+    #[test]
+    fn a_surge_is_a_count_or_a_percentage_rounded_up() {
+        let surge = |field: &str, max_surge: Value| {
+            let object = json!({"spec": {"replicas": 10, field: {"rollingUpdate": {"maxSurge": max_surge}}}});
+            detail("apps/v1", "Deployment", &object).surge
+        };
+        assert_eq!([surge("strategy", json!("25%")), surge("updateStrategy", json!(2))], [3, 2]);
+    }
+
+    #[test]
+    fn a_field_of_another_type_costs_only_that_field() {
+        let object = json!({
+            "metadata": {"generation": 2, "managedFields": [{"manager": "helm-controller"}]},
+            "spec": {"replicas": 3, "strategy": "canary", "paused": true},
+            "status": {"observedGeneration": "abc", "replicas": 3, "updatedReplicas": 1, "conditions": {}},
+        });
+        let detail = detail("apps/v1", "Deployment", &object);
+        assert_eq!((detail.replicas, detail.surge, detail.git_ops), (Some(3), 0, Some("Flux")));
+        assert_eq!(detail.rollout, Rollout { generation: 2, is_observed: false, outdated_pods: 2, is_paused: true });
+    }
 }

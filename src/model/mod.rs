@@ -3,10 +3,13 @@
 pub mod autoscaler;
 pub mod cluster_state;
 pub mod controller;
+mod controller_object;
+pub mod disruption_budget;
 pub mod failed_create;
 pub mod features;
 pub mod heap;
 pub mod json;
+mod lenient;
 pub mod limit_range;
 pub mod meta;
 pub mod namespace_state;

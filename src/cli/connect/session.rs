@@ -92,7 +92,7 @@ impl Session {
         match error.code() {
             None => anyhow!("cannot reach the cluster at {server}: {error}; check that it is up, or pass --context"),
             Some(401) => anyhow!("the cluster at {server} refuses your credentials; log in again, or pass --context"),
-            Some(403) if error.to_string().contains(" cannot ") => {
+            _ if error.lacks_permission() => {
                 let message = error.to_string();
                 let cause = message.split_once("forbidden: ").map_or(message.as_str(), |(_, cause)| cause);
                 anyhow!("no permission: {cause}; ask for that permission, or pass --context")

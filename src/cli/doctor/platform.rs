@@ -9,13 +9,13 @@ use super::{Checked, PodVersion, fail, pass, warn};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
 use crate::base::resources::Resources;
-use crate::k8s::{Error, Write, path};
+use crate::k8s::pod_resize::PodApi;
+use crate::k8s::{Error, path};
 use crate::model::autoscaler::items;
 use crate::model::features::Features;
 use crate::model::meta::Meta;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Role};
-use crate::patch;
 use crate::plan::refusal::Refusal;
 
 const OLDEST: u32 = 27;
@@ -88,10 +88,9 @@ async fn try_resize(pod_version: &PodVersion<'_>, pods: &Pods, of_envelope: bool
         Some((namespace, pod, before, nudged(before)?))
     });
     let Some((namespace, pod, before, after)) = candidates.next() else { return Ok(None) };
-    let ending = if session.features.has_resize_subresource { "/resize" } else { "" };
-    let target = path("v1", Some(namespace), &["pods", &pod.name]) + ending;
-    let patch = patch::resize::patch(&pod.uid, "", before, &after);
-    match session.api_server.dry_run(Write::StrategicPatch, &target, &patch).await {
+    let (api_server, features) = (&session.api_server, session.features);
+    let pod_api = PodApi { api_server, index: None, features, namespace, name: &pod.name, uid: &pod.uid };
+    match pod_api.dry_run_resize("", before, &after).await {
         Ok(_) => Ok(Some(true)),
         Err(Error::Denied(denial)) => match Refusal::of(&denial) {
             Some(Refusal::AllPods(note, _)) if note.reason == Reason::ResizeUnsupported => Ok(Some(false)),
