@@ -22,8 +22,7 @@ use crate::index::Name;
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::ObjectId;
 use crate::telemetry::Delivery;
-use crate::usage::Reading;
-use crate::usage::prometheus::Point;
+use crate::usage::{Point, Reading};
 
 const TIMING: Timing = Timing { window: Span(60), lag: Span(30), longest_gap: Span(45) };
 

@@ -17,6 +17,7 @@ use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::plan::memory::WorkloadState;
 use crate::plan::preview::{Evidence, Preview, preview};
 use crate::recommend::LearnedUsage;
+use crate::usage::history;
 use crate::usage::prometheus::{Connection, Prometheus, Service};
 
 const MOST_CANDIDATES: usize = 8;
@@ -172,7 +173,7 @@ impl UsageByWorkload {
         let bar = progress(format!("Reading two weeks of usage from {name}"));
         let reads = namespaces
             .iter()
-            .map(|(namespace, ids)| prometheus.learn(&self.snapshot.cluster, namespace, ids, self.now));
+            .map(|(namespace, ids)| history::learn(prometheus, &self.snapshot.cluster, namespace, ids, self.now));
         let (mut reads, mut all) = (stream::iter(reads).buffer_unordered(PARALLEL_NAMESPACES), Vec::new());
         while let Some(learned) = reads.next().await {
             let fix = "name another with --prometheus-url or --prometheus-service, or pass --no-prometheus";

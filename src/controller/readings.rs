@@ -8,8 +8,7 @@ use crate::clock;
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::workload_size::workload_size_name;
 use crate::plan::memory::WorkloadState;
-use crate::usage::prometheus::Point;
-use crate::usage::{Measure, NodeUsage, Reading, Sample};
+use crate::usage::{Measure, NodeUsage, Point, Reading, Sample};
 
 /// A timestamp further ahead than this is from a broken clock.
 const CLOCK_SKEW: Span = Span::minutes(5);

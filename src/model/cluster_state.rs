@@ -31,8 +31,8 @@ pub struct ClusterState {
     pub health: BTreeMap<WatchedKind, WatchHealth>,
     /// The pods whose resize by podfit the kubelet has not confirmed, and when each was made.
     pub resizes_in_flight: HashMap<Uid, Time>,
-    /// Why usage cannot be read at present.
-    pub usage_fault: Option<String>,
+    /// By namespace, why the live source cannot read its usage at present.
+    pub usage_faults: BTreeMap<String, String>,
     pub usage_source: Option<UsageSource>,
 }
 
@@ -80,6 +80,10 @@ impl ClusterState {
         // Every review asks, and counting is quicker than looking each feed up.
         self.health.keys().filter(|watched_kind| !matches!(watched_kind, WatchedKind::Custom { .. })).count()
             == WatchedKind::standard().count()
+    }
+
+    pub fn usage_fault(&self, namespace: &str) -> Option<&str> {
+        self.usage_faults.get(namespace).map(String::as_str)
     }
 
     pub fn sees_pods(&self) -> bool {

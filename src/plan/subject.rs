@@ -23,6 +23,7 @@ use crate::model::workload_size::{StoredWorkloadSize, workload_size_name};
 
 pub struct Workload<'a> {
     pub cluster: &'a ClusterState,
+    pub namespace: &'a str,
     pub namespace_state: &'a NamespaceState,
     pub id: &'a ObjectId,
     pub controller: &'a Controller,
@@ -77,7 +78,7 @@ impl<'a> Workload<'a> {
         controller: &'a Controller,
         arriving: Option<(&'a PodTemplate, bool)>,
     ) -> Option<Self> {
-        let namespace_state = cluster.namespaces.get(namespace)?;
+        let (namespace, namespace_state) = cluster.namespaces.get_key_value(namespace)?;
         let detail = controller.detail.as_deref().filter(|_| !controller.stands_for_owner())?;
         let id = &controller.id;
         let mut policies: Vec<&Policy> = cluster.policies_of(namespace_state, id, &detail.labels).collect();
@@ -87,6 +88,7 @@ impl<'a> Workload<'a> {
         let workload_size = namespace_state.workload_sizes.get(&workload_size_name(id)).map(Box::as_ref);
         let mut subject = Self {
             cluster,
+            namespace,
             namespace_state,
             id,
             controller,

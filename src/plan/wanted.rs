@@ -73,7 +73,7 @@ fn measured(pass: &Pass<'_>, container: &str, resource: Resource) -> Result<Sour
     let (subject, learned) = (pass.subject, &pass.memory.learned);
     let (settings, is_batch) = (&subject.settings, subject.is_batch());
     let coverage = learned.coverage(container, resource);
-    let failure = pass.memory.usage_fault.as_ref().or(subject.cluster.usage_fault.as_ref());
+    let failure = pass.memory.usage_fault.as_deref().or(subject.cluster.usage_fault(subject.namespace));
     let fault = failure.map(|cause| Reason::UsageUnavailable.because(cause)).or_else(|| {
         let detail = || format!("the {resource} usage of {container} comes back as NaN or out of range");
         coverage.ends_invalid().then(|| Reason::UsageInvalid.because(detail()))

@@ -1,18 +1,19 @@
-//! Runs the guardrails of the workloads that have a decrease on trial.
+//! Evaluates guardrails: the PromQL queries in a policy that say whether a workload is still healthy. They run only for
+//! the workloads that have a decrease on trial, and the planner compares the values with their thresholds.
 
 use futures::{StreamExt, stream};
 
-use super::{PARALLEL_READS, Prometheus, Reading, Watchlist};
+use super::prometheus::Prometheus;
+use super::{PARALLEL_READS, Reading, Watchlist};
 use crate::clock;
 use crate::plan::memory::GuardrailReading;
 
 pub async fn read(prometheus: Option<&Prometheus>, watchlist: &Watchlist) -> Vec<Reading> {
     let mut queries = Vec::new();
     for (key, (workload, watch)) in watchlist.lock().iter() {
-        let own = watch.guardrails.iter().map(|guardrail| {
-            (key.clone(), guardrail.name.clone(), substitute(&guardrail.query, &key.namespace, workload))
-        });
-        queries.extend(own);
+        for guardrail in &watch.guardrails {
+            queries.push((key.clone(), guardrail.name.clone(), substitute(&guardrail.query, &key.namespace, workload)));
+        }
     }
     let readings = queries.into_iter().map(|(key, name, query)| async move {
         let at = clock::now();

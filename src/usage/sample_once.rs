@@ -1,14 +1,16 @@
-//! What pods use at this moment, for a command that has no history to go by.
+//! Samples what pods use at this moment, for a command that has no history to go by. It reads the same live sources as
+//! the server, in the same order, and waits for a second reading where a source needs one.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use kube::Config;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::kubelet::Kubelets;
-use super::{Measure, Sample, metrics_api};
+use super::live::{self, KubeletClient, LiveSource, Scope};
+use super::{Measure, Sample};
 use crate::base::resources::Resource;
+use crate::index::Name;
 use crate::k8s::ApiServer;
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::meta::Uid;
@@ -20,36 +22,62 @@ use crate::recommend::{LearnedUsage, Observation};
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const BETWEEN_READINGS: Duration = Duration::from_secs(2);
 
+/// The pods to sample, each with its workload.
+type Pods<'a> = HashMap<Name, (&'a Uid, &'a Pod)>;
+
 /// The pods of a workload that have usage to measure.
 pub fn running_pods<'a>(cluster: &'a ClusterState, key: &WorkloadKey) -> impl Iterator<Item = &'a Pod> + use<'a> {
     let pods = cluster.namespaces.get(&key.namespace).map(|namespace_state| namespace_state.pods_of(&key.uid));
     pods.into_iter().flatten().filter(|pod| pod.is_active() && pod.status.phase == Phase::Running)
 }
 
-/// From metrics.k8s.io, or else from the kubelets if `kubelets` has credentials for them, and whether to trust any.
+/// The kubelets are read only if `kubelets` has credentials for them, and says whether to skip their verification.
 pub async fn learn(
     api_server: &ApiServer,
     kubelets: Option<(Config, bool)>,
     cluster: &ClusterState,
     workloads: &[&WorkloadKey],
 ) -> Result<HashMap<Uid, LearnedUsage>, String> {
-    let pods: HashMap<(String, String), (&Uid, &Pod)> = workloads
-        .iter()
-        .flat_map(|key| {
-            running_pods(cluster, key).map(|pod| ((key.namespace.to_string(), pod.name.clone()), (&key.uid, pod)))
-        })
-        .collect();
-    let namespaces: BTreeSet<String> = pods.keys().map(|(namespace, _)| namespace.clone()).collect();
-    let mut samples = match metrics_api::read(api_server, &namespaces, &|_| {}).await {
-        Ok(samples) => samples,
-        Err(first) => {
-            let kubelets =
-                kubelets.ok_or_else(|| format!("{first}; --read-kubelets asks the nodes, with your credentials"))?;
-            let nodes = pods.values().filter_map(|(_, pod)| cluster.nodes.kubelet(pod.node.as_deref()?));
-            let read = from_kubelets(kubelets, nodes.map(String::from).collect(), &namespaces, &pods).await;
-            read.map_err(|second| format!("{first}, and {second}"))?
+    let mut pods = Pods::new();
+    let mut scope = Scope::default();
+    for key in workloads {
+        for pod in running_pods(cluster, key) {
+            pods.insert((key.namespace.to_string(), pod.name.clone()), (&key.uid, pod));
+            scope.add(&key.namespace, pod.node.as_deref().and_then(|node| cluster.nodes.kubelet(node)));
         }
-    };
+    }
+    let kubelets = kubelet_client(kubelets, &scope);
+    let mut causes = Vec::new();
+    for mut source in live::sources(api_server.clone(), kubelets.clone().ok()) {
+        match sample(&mut *source, &scope, &pods).await {
+            Ok(samples) => return Ok(learn_from(samples, &pods)),
+            Err(cause) => causes.push(cause),
+        }
+    }
+    let causes = causes.join(", and ");
+    Err(match kubelets {
+        Ok(_) => causes,
+        Err(NoKubelets::NotAsked) => format!("{causes}; --read-kubelets asks the nodes, with your credentials"),
+        Err(NoKubelets::Unusable(cause)) => format!("{causes}, and {cause}"),
+    })
+}
+
+#[derive(Clone)]
+enum NoKubelets {
+    NotAsked,
+    Unusable(String),
+}
+
+fn kubelet_client(access: Option<(Config, bool)>, scope: &Scope) -> Result<KubeletClient, NoKubelets> {
+    let (config, is_insecure) = access.ok_or(NoKubelets::NotAsked)?;
+    if scope.kubelets().is_empty() {
+        return Err(NoKubelets::Unusable("no kubelet's address is known without permission to list nodes".into()));
+    }
+    KubeletClient::new(config, is_insecure)
+        .map_err(|error| NoKubelets::Unusable(format!("no kubelet can be read ({error})")))
+}
+
+fn learn_from(mut samples: Vec<Sample>, pods: &Pods<'_>) -> HashMap<Uid, LearnedUsage> {
     samples.sort_by_key(|sample| sample.at);
     let mut all = HashMap::<Uid, LearnedUsage>::new();
     for Sample { pod, container, at, measure } in samples {
@@ -63,33 +91,42 @@ pub async fn learn(
             }
         }
     }
-    Ok(all)
+    all
 }
 
-async fn from_kubelets<T>(
-    (config, is_insecure): (Config, bool),
-    addresses: BTreeSet<String>,
-    namespaces: &BTreeSet<String>,
-    pods: &HashMap<(String, String), T>,
-) -> Result<Vec<Sample>, String> {
-    if addresses.is_empty() {
-        return Err("no kubelet's address is known without permission to list nodes".into());
+/// It is an error only if no namespace can be read. The workloads of one that cannot are shown as having no usage.
+async fn read(source: &mut dyn LiveSource, scope: &Scope) -> Result<Vec<Sample>, String> {
+    let round = source.read(scope, &|_| {}).await;
+    match round.outage(scope) {
+        Some(cause) => Err(cause.into()),
+        None => Ok(round.samples),
     }
-    let mut kubelets =
-        Kubelets::new(config, is_insecure).map_err(|error| format!("no kubelet can be read ({error})"))?;
-    let (deadline, mut samples) = (Instant::now() + LONGEST_WAIT, Vec::<Sample>::new());
-    while let Ok(reading) = timeout_at(deadline, kubelets.usage(&addresses, namespaces)).await {
+}
+
+async fn sample(source: &mut dyn LiveSource, scope: &Scope, pods: &Pods<'_>) -> Result<Vec<Sample>, String> {
+    if !source.needs_two_readings() {
+        return read(source, scope).await;
+    }
+    let deadline = Instant::now() + LONGEST_WAIT;
+    let mut samples = Vec::new();
+    while let Ok(reading) = timeout_at(deadline, read(source, scope)).await {
         samples.extend(reading?.into_iter().filter(|sample| pods.contains_key(&sample.pod)));
-        let seen = |resource| -> HashSet<_> {
-            let own = samples.iter().filter(|sample| matches!(sample.measure, Measure::Usage(of, _) if of == resource));
-            own.map(|sample| (&sample.pod, &sample.container)).collect()
-        };
-        let with_cpu = seen(Resource::Cpu);
-        let pods_seen: HashSet<_> = with_cpu.iter().map(|(pod, _)| *pod).collect();
-        if pods_seen.len() == pods.len() && seen(Resource::Memory) == with_cpu {
+        if is_complete(&samples, pods) {
             break;
         }
         sleep(BETWEEN_READINGS).await;
     }
-    if samples.is_empty() { Err("the kubelets gave no usage in time".into()) } else { Ok(samples) }
+    if samples.is_empty() { Err(format!("{} gave no usage in time", source.name())) } else { Ok(samples) }
+}
+
+/// Whether every pod has been seen, and each of its containers has both CPU and memory.
+fn is_complete(samples: &[Sample], pods: &Pods<'_>) -> bool {
+    let containers_with = |resource| -> HashSet<_> {
+        let measured =
+            samples.iter().filter(|sample| matches!(sample.measure, Measure::Usage(of, _) if of == resource));
+        measured.map(|sample| (&sample.pod, &sample.container)).collect()
+    };
+    let with_cpu = containers_with(Resource::Cpu);
+    let pods_seen: HashSet<_> = with_cpu.iter().map(|(pod, _)| *pod).collect();
+    pods_seen.len() == pods.len() && containers_with(Resource::Memory) == with_cpu
 }

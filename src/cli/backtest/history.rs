@@ -9,7 +9,8 @@ use crate::cli::connect::built_in_kind;
 use crate::clock;
 use crate::model::meta::BuiltIn;
 use crate::recommend::replay::Row;
-use crate::usage::prometheus::{Prometheus, history_of};
+use crate::usage::history::points_of_workload;
+use crate::usage::prometheus::Prometheus;
 
 #[derive(Clone)]
 pub struct Workload(BuiltIn, String);
@@ -30,7 +31,7 @@ pub fn read(
     since: Span,
 ) -> anyhow::Result<Trace> {
     let now = clock::now();
-    let reading = history_of(prometheus, namespace, (*kind, name), (now - since.min(Span(now.0)), now));
+    let reading = points_of_workload(prometheus, namespace, (*kind, name), (now - since.min(Span(now.0)), now));
     let points = tokio::runtime::Runtime::new()?.block_on(reading).map_err(|cause| anyhow!(cause))?;
     ensure!(
         !points.is_empty(),

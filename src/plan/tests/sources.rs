@@ -53,7 +53,7 @@ fn steady_usage_costs_two_record_writes_an_hour_and_missing_usage_holds_the_size
     let (size, writes) = (requests(&web), web.driver.writes);
     web.run_using(0.2, 100.0, Span::hours(2));
     assert!((1..=4).contains(&(web.driver.writes - writes)), "{} writes", web.driver.writes - writes);
-    web.state.usage_fault = Some("no answer".into());
+    web.state.usage_faults.insert("shop".into(), "no answer".into());
     web.wait(Span::days(30));
     web.settle();
     assert_eq!((requests(&web), web.condition("Recommended").as_str()), (size, "False UsageUnavailable"));

@@ -1,4 +1,5 @@
-//! A client for the Prometheus HTTP API. Its queries are spaced out in time, with a bound on each reply.
+//! A client for the Prometheus HTTP API, reached directly or through the API server's Service proxy. Its queries are
+//! spaced out in time, and each reply is bounded in time and size.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -21,6 +22,7 @@ use crate::base::schedule::{Span, Time};
 use crate::k8s::{ApiServer, describe, escape};
 use crate::model::autoscaler::items;
 use crate::tls;
+use crate::usage::history::Error;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -38,15 +40,6 @@ enum Route {
     Direct(reqwest::Client, Url),
     /// With GETs, which the API server lets through for an account that may only read.
     Proxied(ApiServer, Service),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A shorter range of time may work.
-    #[error("{0}")]
-    TooMuch(String),
-    #[error("{0}")]
-    Failed(String),
 }
 
 #[derive(Debug, Deserialize)]
@@ -231,9 +224,12 @@ pub(super) fn data_of<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> R
         let kind = if status == 422 || cause.contains("timed out") { Error::TooMuch } else { Error::Failed };
         return Err(kind(format!("Prometheus answered {status}: {}", quote(cause))));
     }
-    let mut warnings = reply.warnings.iter().flatten().map(String::as_str).filter(|text| !text.starts_with("PromQL "));
-    if let Some(warning) = warnings.next().or(reply.is_partial.then_some("some of its storage did not answer")) {
-        return Err(Error::Failed(format!("Prometheus gave a partial result: {}", quote(warning))));
+    let partial = |cause: &str| Error::Failed(format!("Prometheus gave a partial result: {}", quote(cause)));
+    if let Some(warning) = reply.warnings.iter().flatten().find(|text| !text.starts_with("PromQL ")) {
+        return Err(partial(warning));
+    }
+    if reply.is_partial {
+        return Err(partial("some of its storage did not answer"));
     }
     serde_json::from_str(reply.data.map_or("", RawValue::get)).map_err(|error| {
         Error::Failed(format!("the result from Prometheus cannot be read: {}", quote(&error.to_string())))

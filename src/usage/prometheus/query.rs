@@ -86,7 +86,7 @@ pub fn usage(selector: &str, step: Span, window: Span) -> String {
     .join(" or ")
 }
 
-/// The query that a record says was run for its namespace.
+/// The query that a WorkloadSize says was run for its namespace.
 pub fn text(UsageQuery { matchers, step, window }: &UsageQuery, namespace: &str) -> String {
     let selector = format!("{matchers},{}", Matcher::namespace(namespace));
     usage(selector.trim_start_matches(','), *step, *window)

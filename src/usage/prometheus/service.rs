@@ -36,20 +36,23 @@ impl Service {
         format!("{services}/{}:{}/proxy{}", escape(&self.name), escape(&self.port), prefix.join("/"))
     }
 
-    /// The Services that look like a Prometheus, likeliest first. `own` is the namespace that the caller is asked about.
-    pub async fn candidates(api_server: &ApiServer, own: &str) -> Result<Vec<Self>, Error> {
+    /// The Services that look like a Prometheus, likeliest first. Without permission to list them all, it looks in the
+    /// usual namespaces and in `current_namespace`.
+    pub async fn candidates(api_server: &ApiServer, current_namespace: &str) -> Result<Vec<Self>, Error> {
         let mut found = Vec::new();
         let mut take = |service: &Value| found.extend(Self::recognise(service));
         match api_server.for_each(&path("v1", None, &["services"]), &mut take).await {
             Err(error) if error.code() == Some(403) => {
-                for namespace in USUAL_NAMESPACES.into_iter().chain([own]) {
+                for namespace in USUAL_NAMESPACES.into_iter().chain([current_namespace]) {
                     api_server.for_each(&path("v1", Some(namespace), &["services"]), &mut take).await.ok();
                 }
             }
             outcome => outcome?,
         }
         // Any tenant can give a Service such a name, so the usual places come first.
-        found.sort_by_key(|(rank, own)| (!USUAL_NAMESPACES.contains(&own.namespace.as_str()), *rank, own.clone()));
+        found.sort_by_key(|(rank, service)| {
+            (!USUAL_NAMESPACES.contains(&service.namespace.as_str()), *rank, service.clone())
+        });
         found.dedup();
         Ok(found.into_iter().map(|(_, service)| service).collect())
     }
@@ -57,15 +60,19 @@ impl Service {
     /// With its rank.
     fn recognise(service: &Value) -> Option<(usize, Self)> {
         let (metadata, spec) = (&service["metadata"], &service["spec"]);
-        let (name, labels) = (metadata["name"].as_str()?, &metadata["labels"]);
+        if spec["type"] == "ExternalName" {
+            return None;
+        }
+        let name = metadata["name"].as_str()?;
+        let labels = &metadata["labels"];
         let signs = [&labels["app.kubernetes.io/name"], &labels["app"]].into_iter().filter_map(Value::as_str);
         let signs: Vec<&str> = signs.chain([name]).collect();
         PRODUCTS.into_iter().enumerate().find_map(|(rank, (endings, ports, prefix))| {
             endings.iter().find(|ending| signs.iter().any(|sign| sign.ends_with(**ending)))?;
-            let port = ports.iter().find(|port| items(&spec["ports"]).any(|own| own["port"] == **port))?;
+            let port = ports.iter().find(|port| items(&spec["ports"]).any(|offered| offered["port"] == **port))?;
             let namespace = metadata["namespace"].as_str()?.into();
             let service = Self { namespace, name: name.into(), port: port.to_string(), prefix: prefix.into() };
-            (spec["type"] != "ExternalName").then_some((rank, service))
+            Some((rank, service))
         })
     }
 }
@@ -83,7 +90,9 @@ impl FromStr for Service {
         });
         let is_word = |word: &&String| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         service
-            .filter(|own| [&own.namespace, &own.name, &own.port].iter().all(is_word) && !own.prefix.contains(".."))
+            .filter(|service| {
+                [&service.namespace, &service.name, &service.port].iter().all(is_word) && !service.prefix.contains("..")
+            })
             .ok_or("write it like monitoring/prometheus-k8s:9090, with any path prefix after the port")
     }
 }

@@ -1,20 +1,17 @@
-//! Which workload a pod in Prometheus belonged to. A pod that exists says so itself. For a past one the word of
-//! kube-state-metrics counts, or else a name that only one workload could have given.
+//! Finds the workload that a pod in the history belonged to.
+//!
+//! A pod that exists names its owner itself. For a past one, the owners that the source reports decide. Failing that,
+//! its name must be one that only a single workload could have given.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::client::Series;
-use super::names::{common_start, could_name};
-use super::query::OWNED;
+use super::pod_names::{common_start, could_name};
+use super::{KindAndName, Ownership};
 use crate::base::schedule::{Span, Time};
 use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{BuiltIn, Uid};
-use crate::model::namespace_state::NamespaceState;
 use crate::model::pod::Pod;
 use crate::plan::DEFAULT_BOOST_DURATION;
-
-/// A kind and a name.
-type Named = (String, String);
 
 #[derive(Debug, Default)]
 pub struct PodOwners {
@@ -23,10 +20,10 @@ pub struct PodOwners {
     /// For each of those, the longest startup boost that its policies ask for.
     boosts: HashMap<Uid, Option<Span>>,
     /// The workload of each controller that exists.
-    controllers: HashMap<Named, Uid>,
+    controllers: HashMap<KindAndName, Uid>,
     pods: HashMap<String, Present>,
-    /// By kube-state-metrics. Over time one name can have had several.
-    owners: HashMap<Named, BTreeSet<Named>>,
+    /// As the source reports them. Over time one name can have had several.
+    owners: HashMap<KindAndName, BTreeSet<KindAndName>>,
 }
 
 #[derive(Debug)]
@@ -56,14 +53,18 @@ pub struct Identity {
 }
 
 impl PodOwners {
-    pub fn of(cluster: &ClusterState, namespace_state: &NamespaceState) -> Self {
+    pub fn of(cluster: &ClusterState, namespace: &str) -> Self {
         let mut pod_owners = Self::default();
+        let Some(namespace_state) = cluster.namespaces.get(namespace) else { return pod_owners };
         for controller in namespace_state.controllers() {
             let id = &controller.id;
             pod_owners
                 .controllers
                 .insert((id.kind.clone(), id.name.to_string()), namespace_state.workload_of(&id.uid).clone());
-            let Some(detail) = controller.detail.as_ref().filter(|_| !controller.stands_for_owner()) else { continue };
+            if controller.stands_for_owner() {
+                continue;
+            }
+            let Some(detail) = &controller.detail else { continue };
             let policies = cluster.policies_of(namespace_state, id, &detail.labels);
             let boosts = policies.filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
             let claimant = Claimant {
@@ -101,14 +102,9 @@ impl PodOwners {
         self.pods.contains_key(pod)
     }
 
-    /// Takes the result of [`super::query::owners`].
-    pub fn add_owners(&mut self, series: Vec<Series>) {
-        for Series { mut metric, .. } in series {
-            let owned = OWNED.iter().find_map(|(kind, _, label)| Some(((*kind).to_owned(), metric.remove(*label)?)));
-            let owner = ["owner_kind", "owner_name"].map(|label| metric.remove(label).unwrap_or_default());
-            if let Some(owned) = owned {
-                self.owners.entry(owned).or_default().insert(owner.into());
-            }
+    pub fn add_owners(&mut self, ownerships: Vec<Ownership>) {
+        for Ownership { object, owner } in ownerships {
+            self.owners.entry(object).or_default().insert(owner);
         }
     }
 
@@ -126,7 +122,7 @@ impl PodOwners {
         })
     }
 
-    /// `None` if the owner series do not tell, and `Some(None)` if they tell of no one workload that exists.
+    /// `None` if the reported owners do not tell, and `Some(None)` if they tell of no one workload that exists.
     fn by_owner(&self, pod: &str) -> Option<Option<&Uid>> {
         let Some(owner) = only(self.owners.get(&("Pod".into(), pod.into()))?) else { return Some(None) };
         match (self.controllers.get(owner), owner.0.as_str()) {
@@ -147,7 +143,8 @@ impl PodOwners {
 
 fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
-    items.next().filter(|_| items.next().is_none())
+    let first = items.next();
+    if items.next().is_none() { first } else { None }
 }
 
 fn boosted_until(pod: &Pod) -> Option<Time> {
@@ -162,11 +159,11 @@ mod tests {
     fn pod_owners(owners: &[(&str, &str, &str, &str)]) -> PodOwners {
         let mut pod_owners =
             PodOwners::default().with(BuiltIn::Deployment, "api").with(BuiltIn::DaemonSet, "api-bcdfgh");
-        let series = owners.iter().map(|(label, name, kind, owner)| {
-            let labels = [(*label, *name), ("owner_kind", *kind), ("owner_name", *owner)];
-            Series { metric: labels.map(|(key, value)| (key.into(), value.into())).into(), values: Vec::new() }
+        let ownerships = owners.iter().map(|&(kind, name, owner_kind, owner)| Ownership {
+            object: (kind.into(), name.into()),
+            owner: (owner_kind.into(), owner.into()),
         });
-        pod_owners.add_owners(series.collect());
+        pod_owners.add_owners(ownerships.collect());
         pod_owners
     }
 
@@ -181,13 +178,13 @@ mod tests {
     }
 
     #[test]
-    fn owner_series_come_before_names() {
+    fn reported_owners_come_before_names() {
         let pod_owners = pod_owners(&[
-            ("pod", "api-bcdfgh-x2k4p", "DaemonSet", "api-bcdfgh"),
-            ("pod", "adopted", "ReplicaSet", "old"),
-            ("replicaset", "old", "Deployment", "api"),
-            ("pod", "api-7d9f8c6b5d-bbbbb", "<none>", "<none>"),
-            ("pod", "api-7d9f8c6b5d-ccccc", "ReplicaSet", "unreported"),
+            ("Pod", "api-bcdfgh-x2k4p", "DaemonSet", "api-bcdfgh"),
+            ("Pod", "adopted", "ReplicaSet", "old"),
+            ("ReplicaSet", "old", "Deployment", "api"),
+            ("Pod", "api-7d9f8c6b5d-bbbbb", "<none>", "<none>"),
+            ("Pod", "api-7d9f8c6b5d-ccccc", "ReplicaSet", "unreported"),
         ]);
         let found = ["api-bcdfgh-x2k4p", "adopted", "api-7d9f8c6b5d-bbbbb", "api-7d9f8c6b5d-ccccc"];
         let expected = [Some("api-bcdfgh"), Some("api"), None, Some("api")];

@@ -1,4 +1,5 @@
-//! The names that each kind of controller gives its pods.
+//! The names that each kind of controller gives its pods. When a history source does not know the owner of a pod that
+//! has gone, the name is all there is to go by.
 
 use crate::model::meta::BuiltIn;
 

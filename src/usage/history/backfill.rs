@@ -1,0 +1,189 @@
+//! Learns the past of each workload that is new to this process, up to 14 days of it.
+//!
+//! The controller gets the result whole, so it never sizes from a history that stops days ago. A workload that was
+//! backfilled before a restart is read only from where its stored usage ends.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::reader::HISTORY_STEP;
+use super::{Error, Follower};
+use crate::base::schedule::{Span, Time};
+use crate::clock;
+use crate::model::cluster_state::WorkloadKey;
+use crate::model::controller::Controller;
+use crate::model::meta::{BuiltIn, ObjectId};
+use crate::model::namespace_state::NamespaceState;
+use crate::model::workload_size::workload_size_name;
+use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
+use crate::usage::{Reading, ticker};
+
+const PARALLEL_NAMESPACES: usize = 4;
+/// How often the index is checked for workloads that are new.
+const CHECK_EVERY: Span = Span::seconds(5);
+const LONGEST_RETRY: Span = Span::minutes(5);
+/// Workloads that lack less than this are read apart from the others, and first.
+const SHORT_GAP: Span = Span::days(1);
+
+struct NewWorkload {
+    key: WorkloadKey,
+    id: ObjectId,
+    /// What an earlier backfill has learned, if anything.
+    learned: LearnedUsage,
+    /// Where the history that it lacks begins.
+    since: Time,
+}
+
+impl NewWorkload {
+    fn new(key: WorkloadKey, controller: &Controller, oldest: Time) -> Self {
+        let since = match &controller.detail {
+            // A Job has no past, and there may be a new one every minute.
+            Some(job) if controller.id.built_in() == Some(BuiltIn::Job) => job.created.max(oldest),
+            _ => oldest,
+        };
+        Self { key, id: controller.id.clone(), learned: LearnedUsage::default(), since }
+    }
+
+    /// Usage that came from a live source alone is no place to resume from, since the history may reach further back.
+    fn resume_from(&mut self, stored: LearnedUsage, oldest: Time) {
+        if stored.is_backfilled {
+            self.since = stored.newest().map_or(self.since, |newest| newest.max(oldest));
+            self.learned = stored;
+        }
+    }
+}
+
+struct Backoff {
+    failures: u32,
+    retry_at: Time,
+}
+
+/// The workloads with a WorkloadSize that can be read, which shows that the controller looks after them.
+fn managed_workloads<'a>(
+    namespace: &'a str,
+    namespace_state: &'a NamespaceState,
+) -> impl Iterator<Item = (WorkloadKey, &'a Controller)> {
+    let readable = namespace_state.workload_sizes.values().filter(|workload_size| workload_size.status.is_ok());
+    readable.filter_map(|workload_size| {
+        let key = WorkloadKey { namespace: namespace.into(), uid: workload_size.workload.clone() };
+        Some((key, namespace_state.controller(&workload_size.workload)?))
+    })
+}
+
+impl Follower {
+    /// Never returns.
+    pub(super) async fn backfill_new_workloads(&self) {
+        let mut ticks = ticker(self.interval.min(CHECK_EVERY));
+        let mut running = FuturesUnordered::new();
+        let mut busy = HashSet::new();
+        let mut backoffs = HashMap::<String, Backoff>::new();
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => {}
+                Some(ended) = running.next() => {
+                    let (namespace, outcome): (String, Result<(), Error>) = ended;
+                    busy.remove(&namespace);
+                    let failures = backoffs.remove(&namespace).map_or(1, |backoff| backoff.failures + 1);
+                    if let Err(error) = outcome {
+                        tracing::warn!(namespace, cause = error.to_string(), "cannot read history");
+                        let retry_at = clock::now() + CHECK_EVERY.backoff(failures, LONGEST_RETRY);
+                        backoffs.insert(namespace, Backoff { failures, retry_at });
+                    }
+                }
+            }
+            let waiting = self.namespaces_with_new_workloads();
+            backoffs.retain(|namespace, _| waiting.contains(namespace));
+            for namespace in waiting {
+                let may_try = backoffs.get(&namespace).is_none_or(|backoff| backoff.retry_at <= clock::now());
+                if may_try && busy.len() < PARALLEL_NAMESPACES && busy.insert(namespace.clone()) {
+                    running.push(async move {
+                        let outcome = self.backfill(&namespace).await;
+                        (namespace, outcome)
+                    });
+                }
+            }
+        }
+    }
+
+    /// Also forgets the workloads that are gone.
+    fn namespaces_with_new_workloads(&self) -> HashSet<String> {
+        let cluster = self.index.cluster();
+        let workloads = cluster.opted_in().flat_map(|(name, namespace_state)| managed_workloads(name, namespace_state));
+        let keys: HashSet<WorkloadKey> = workloads.map(|(key, _)| key).collect();
+        let mut positions = self.positions.lock();
+        positions.retain(|key, _| keys.contains(key));
+        keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
+    }
+
+    fn new_workloads_in(&self, namespace: &str, oldest: Time) -> Vec<NewWorkload> {
+        let cluster = self.index.cluster();
+        let Some(namespace_state) = cluster.namespaces.get(namespace) else { return Vec::new() };
+        let positions = self.positions.lock();
+        managed_workloads(namespace, namespace_state)
+            .filter(|(key, _)| !positions.contains_key(key))
+            .map(|(key, controller)| NewWorkload::new(key, controller, oldest))
+            .collect()
+    }
+
+    /// What has been learned about each workload so far, in the order of `keys`. It is empty where nothing readable is
+    /// stored.
+    async fn stored_usage(&self, keys: &[WorkloadKey]) -> Vec<LearnedUsage> {
+        let cluster = self.index.cluster();
+        let stored = |key: &WorkloadKey| {
+            let namespace_state = cluster.namespaces.get(&key.namespace)?;
+            let name = workload_size_name(&namespace_state.controller(&key.uid)?.id);
+            let workload_size = namespace_state.workload_sizes.get(&name).filter(|found| found.workload == key.uid)?;
+            LearnedUsage::decode(&workload_size.status.as_ref().ok()?.usage).ok()
+        };
+        keys.iter().map(|key| stored(key).unwrap_or_default()).collect()
+    }
+
+    /// Returns the first error, after it has tried every new workload of the namespace.
+    async fn backfill(&self, namespace: &str) -> Result<(), Error> {
+        let oldest = self.horizon() - LONGEST_HISTORY;
+        let mut workloads = self.new_workloads_in(namespace, oldest);
+        let keys: Vec<WorkloadKey> = workloads.iter().map(|workload| workload.key.clone()).collect();
+        for (workload, stored) in workloads.iter_mut().zip(self.stored_usage(&keys).await) {
+            workload.resume_from(stored, oldest);
+        }
+        let (short, long) = workloads.into_iter().partition(|workload| self.horizon() - workload.since < SHORT_GAP);
+        let short_outcome = self.backfill_together(namespace, short).await;
+        let long_outcome = self.backfill_together(namespace, long).await;
+        short_outcome.and(long_outcome)
+    }
+
+    /// Sends the controller each workload's history, or why it cannot be read.
+    async fn backfill_together(&self, namespace: &str, mut workloads: Vec<NewWorkload>) -> Result<(), Error> {
+        let outcome = self.learn(namespace, &mut workloads).await;
+        for NewWorkload { key, learned, since, .. } in workloads {
+            match &outcome {
+                Ok(position) => {
+                    self.send(Reading::History(key.clone(), Ok(learned))).await;
+                    // Only now, so that no `Recent` can come before the `History`.
+                    self.positions.lock().insert(key, since.max(*position));
+                }
+                Err(error) => self.send(Reading::History(key, Err(error.to_string()))).await,
+            }
+        }
+        outcome.map(drop)
+    }
+
+    /// Returns how far it has read.
+    async fn learn(&self, namespace: &str, workloads: &mut [NewWorkload]) -> Result<Time, Error> {
+        let Some(since) = workloads.iter().map(|workload| workload.since).min() else { return Ok(self.horizon()) };
+        let mut reader = self.reader(namespace, since, HISTORY_STEP);
+        reader.narrow_if_few(&workloads.iter().map(|workload| &workload.id).collect::<Vec<_>>());
+        while let Some(mut piece) = reader.next_piece().await? {
+            tokio::task::block_in_place(|| {
+                for NewWorkload { id, learned, since, .. } in &mut *workloads {
+                    for point in piece.remove(&id.uid).iter().flatten().filter(|point| point.at > *since) {
+                        point.teach(learned);
+                    }
+                }
+            });
+        }
+        Ok(reader.position())
+    }
+}

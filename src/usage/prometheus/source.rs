@@ -1,0 +1,156 @@
+//! Prometheus as a [`HistorySource`]. Usage comes from cAdvisor's series, and the owners of past pods from those of
+//! kube-state-metrics.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::client::{Prometheus, Series};
+use super::query::{self, Matcher};
+use crate::api::workload_size::{UsageQuery, UsageSource};
+use crate::base::resources::PerResource;
+use crate::base::schedule::{Span, Time};
+use crate::usage::Point;
+use crate::usage::history::{Error, HistorySource, Ownership, RangeQuery, RangeUsage};
+
+/// CPU needs two scrapes within its window. This holds them when they are five minutes apart.
+const WIDE_CPU_WINDOW: Span = Span::minutes(11);
+
+impl HistorySource for Prometheus {
+    fn describe(&self, step: Span, cpu_window: Span) -> UsageSource {
+        let query = UsageQuery { matchers: query::selector(self.matchers()), step, window: cpu_window };
+        UsageSource { name: "Prometheus".into(), query: Some(query) }
+    }
+
+    fn usage<'a>(&'a self, range: &'a RangeQuery<'a>) -> BoxFuture<'a, Result<RangeUsage, Error>> {
+        async move {
+            let mut cpu_window = range.cpu_window;
+            let mut series = self.usage_series(range, cpu_window).await?;
+            if cpu_window < WIDE_CPU_WINDOW && are_scrapes_far_apart(&series) {
+                cpu_window = WIDE_CPU_WINDOW;
+                series = self.usage_series(range, cpu_window).await?;
+            }
+            let points = tokio::task::block_in_place(|| points_by_pod(series, range.first, range.last));
+            Ok(RangeUsage { points, cpu_window })
+        }
+        .boxed()
+    }
+
+    fn owners<'a>(
+        &'a self,
+        namespace: &'a str,
+        span: Span,
+        until: Time,
+    ) -> BoxFuture<'a, Result<Vec<Ownership>, Error>> {
+        async move {
+            let series = self.series_at(&query::owners(&self.selector_for(namespace), span), until).await?;
+            Ok(series.into_iter().filter_map(ownership).collect())
+        }
+        .boxed()
+    }
+}
+
+impl Prometheus {
+    /// Whether it has scraped cAdvisor lately. `None` stands for any namespace.
+    pub async fn has_usage(&self, namespace: Option<&str>) -> Result<bool, String> {
+        // One namespace may have only a nightly job. A day of a whole cluster would be a heavy query.
+        let span = if namespace.is_some() { Span::days(1) } else { Span::minutes(15) };
+        let namespace = namespace.map(Matcher::namespace);
+        Ok(!self.instant(&query::count_containers(self.matchers().iter().chain(&namespace), span)).await?.is_empty())
+    }
+
+    fn selector_for(&self, namespace: &str) -> String {
+        query::selector(self.matchers().iter().chain([&Matcher::namespace(namespace)]))
+    }
+
+    async fn usage_series(&self, range: &RangeQuery<'_>, cpu_window: Span) -> Result<Vec<Series>, Error> {
+        let mut selector = self.selector_for(range.namespace);
+        if let Some(prefixes) = range.pod_prefixes {
+            selector = format!("{selector},{}", Matcher::pods_starting(prefixes.iter().map(String::as_str)));
+        }
+        self.range(&query::usage(&selector, range.step, cpu_window), range.first, range.last, range.step).await
+    }
+}
+
+/// Memory needs only one scrape and CPU needs two, so then there is much memory and little CPU.
+fn are_scrapes_far_apart(all: &[Series]) -> bool {
+    let count = |measure| -> usize {
+        all.iter().filter(|series| label(series, query::MEASURE) == measure).map(|series| series.values.len()).sum()
+    };
+    count(query::CPU) * 2 < count(query::MEMORY)
+}
+
+fn label<'a>(series: &'a Series, name: &str) -> &'a str {
+    series.metric.get(name).map_or("", String::as_str)
+}
+
+fn ownership(Series { mut metric, .. }: Series) -> Option<Ownership> {
+    let object = query::OWNED.iter().find_map(|(kind, _, label)| Some(((*kind).to_owned(), metric.remove(*label)?)))?;
+    let owner = ["owner_kind", "owner_name"].map(|label| metric.remove(label).unwrap_or_default());
+    Some(Ownership { object, owner: owner.into() })
+}
+
+fn points_by_pod(all: Vec<Series>, first: Time, last: Time) -> BTreeMap<String, Vec<Point>> {
+    let mut series_by_pod = BTreeMap::<String, Vec<Series>>::new();
+    for series in all {
+        series_by_pod.entry(label(&series, "pod").into()).or_default().push(series);
+    }
+    let mut by_pod = BTreeMap::new();
+    for (pod, series) in series_by_pod {
+        let points = points_of(&pod, &series, first, last);
+        by_pod.insert(pod, points);
+    }
+    by_pod
+}
+
+/// Joins the series of one pod. A time that was not asked for is dropped: one in the future would shut out the rest.
+fn points_of(pod: &str, all: &[Series], first: Time, last: Time) -> Vec<Point> {
+    let pod = Arc::<str>::from(pod);
+    let mut points = BTreeMap::new();
+    for series in all {
+        let name = label(series, "container");
+        let measure = label(series, query::MEASURE);
+        let container = Arc::<str>::from(name);
+        let values = series.values.iter().map(|(at, value)| (Time(*at as i64), value.0));
+        for (at, value) in values.filter(|(at, _)| (first..=last).contains(at)) {
+            let point = points.entry((name, at)).or_insert_with(|| Point {
+                pod: pod.clone(),
+                container: container.clone(),
+                at,
+                started: None,
+                usage: PerResource::default(),
+                throttled: None,
+            });
+            match measure {
+                // A counter that was reset slopes down, and memory that has not been measured yet is zero.
+                query::CPU if value >= 0.0 || value.is_nan() => point.usage.cpu = Some(value),
+                query::MEMORY if value != 0.0 => point.usage.memory = Some(value),
+                query::THROTTLED if value.is_finite() => point.throttled = Some(value),
+                _ => {}
+            }
+        }
+    }
+    points.into_values().collect()
+}
+
+/// Reads the reply to a range query, and learns from it.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz_reply(body: &[u8]) -> bool {
+    use super::client::{Data, data_of};
+    use crate::base::resources::Resource;
+    use crate::recommend::LearnedUsage;
+
+    let Ok(Data { result }) = data_of(http::StatusCode::OK, body) else { return false };
+    let now = Time(Span::days(30).0);
+    let mut learned = LearnedUsage::default();
+    for point in points_of("pod", &result, Time(0), now) {
+        for observation in Resource::ALL.into_iter().filter_map(|resource| point.observation(resource)) {
+            learned.observe("app", observation);
+        }
+    }
+    assert_eq!(LearnedUsage::decode(&learned.encode()).as_ref(), Ok(&learned));
+    let estimate = |resource| learned.estimate("app", resource, Default::default(), &Default::default(), now);
+    Resource::ALL.map(estimate).iter().any(Option::is_some)
+}

@@ -1,0 +1,84 @@
+//! What the controller is told about usage. These types are the same whichever source measured it.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use crate::api::agent::Usage;
+use crate::base::resources::{PerResource, Resource};
+use crate::base::schedule::Time;
+use crate::index::Name;
+use crate::model::cluster_state::WorkloadKey;
+use crate::model::meta::Uid;
+use crate::plan::memory::GuardrailReading;
+use crate::recommend::{LearnedUsage, Observation, demand};
+
+#[derive(Debug)]
+pub enum Reading {
+    /// From a live source.
+    Samples(Vec<Sample>),
+    /// All that a history source had about a workload, or why it cannot be read. It comes before any `Recent`.
+    History(WorkloadKey, Result<LearnedUsage, String>),
+    /// What a history source has gained since.
+    Recent(WorkloadKey, Result<Vec<Point>, String>),
+    /// The value of the guardrail with this name.
+    Guardrail(WorkloadKey, String, GuardrailReading),
+    /// From a node agent.
+    Node(Vec<NodeUsage>),
+}
+
+/// One measure of one container, from a live source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub pod: Arc<Name>,
+    pub container: SmolStr,
+    /// The source's own timestamp.
+    pub at: Time,
+    pub measure: Measure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    /// In cores or bytes.
+    Usage(Resource, f64),
+    /// The share of scheduler periods in which the container was throttled.
+    Throttling(f64),
+}
+
+/// One container's usage in the step that ends at `at`, from a history source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub pod: Arc<str>,
+    pub container: Arc<str>,
+    pub at: Time,
+    /// When the pod started, if that is known. A source leaves it out.
+    pub started: Option<Time>,
+    /// In cores and bytes.
+    pub usage: PerResource<Option<f64>>,
+    /// The share of scheduler periods in which it was throttled.
+    pub throttled: Option<f64>,
+}
+
+impl Point {
+    /// What there is to learn from it. A throttled container wanted more CPU than it used.
+    pub fn observation(&self, resource: Resource) -> Option<Observation> {
+        let throttled = if resource == Resource::Cpu { self.throttled.unwrap_or(0.0) } else { 0.0 };
+        let usage = demand(self.usage[resource]?, throttled);
+        Some(Observation { resource, at: self.at, usage, started: self.started })
+    }
+
+    pub fn teach(&self, learned: &mut LearnedUsage) {
+        for observation in Resource::ALL.into_iter().filter_map(|resource| self.observation(resource)) {
+            learned.observe(&self.container, observation);
+        }
+    }
+}
+
+/// What a node agent saw of one container.
+#[derive(Debug)]
+pub struct NodeUsage {
+    pub workload: WorkloadKey,
+    pub pod: Uid,
+    pub container: SmolStr,
+    pub usage: Usage,
+}
