@@ -130,6 +130,7 @@ pub async fn run(
     loop {
         pulse.beat();
         reconciler.plan_some();
+        reconciler.context.metrics.workqueue_depth.set((reconciler.queue.depth() + reconciler.jobs.len()) as i64);
         let now = clock::instant();
         let has_work = reconciler.queue.has_ready(now) && reconciler.jobs.len() < PARALLEL_JOBS;
         tokio::select! {

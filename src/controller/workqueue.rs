@@ -91,6 +91,11 @@ impl WorkQueue {
         Some((self.ready.pop()?, lane))
     }
 
+    /// The workloads that are due in either lane. Those that wait for a timer or a cap are not.
+    pub fn depth(&self) -> usize {
+        self.ready.order.len() + self.routine.order.len()
+    }
+
     pub fn has_ready(&self, now: Instant) -> bool {
         !self.ready.order.is_empty() || self.next_turn(now) == Some(now)
     }

@@ -102,6 +102,7 @@ impl Candidate {
         metering.inspect(|metering| metering.end());
         write_fence.end().await;
         duties.shutdown().await;
+        self.metrics.workqueue_depth.set(0);
         self.pulse.rest();
         match ended.transpose()? {
             Some(duty) if !self.stop.is_cancelled() => bail!("{duty} stopped unexpectedly"),

@@ -44,6 +44,7 @@ pub struct Metrics {
     /// The pods in that count, which a replica that leads again would otherwise add again.
     counted: Mutex<HashMap<Uid, Time>>,
     pub leader: Gauge,
+    pub workqueue_depth: Gauge,
     pub usage_timestamp: Gauge,
     pub usage_events: Delivery,
     pub certificate_expiry: Gauge,
@@ -94,6 +95,7 @@ impl Metrics {
             rescue_duration,
             bypassed_pods: registered(into, "bypassed_pods", "Pods that the webhook should have sized and did not"),
             leader: registered(into, "leader", "1 while this replica holds the Lease"),
+            workqueue_depth: registered(into, "workqueue_depth", "Workloads that are due a reconcile, or are in one"),
             usage_timestamp: registered(into, "usage_timestamp_seconds", "The time of the leader's newest sample"),
             usage_events: Delivery::register(into),
             certificate_expiry: registered(

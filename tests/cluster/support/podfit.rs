@@ -200,7 +200,7 @@ impl Podfit {
         api::exchange(&client, Request::get(path).body(Vec::new()).unwrap())
     }
 
-    /// How many reviews had that outcome, or any outcome if it is empty.
+    /// How many admission requests had that outcome, or any outcome if it is empty.
     pub fn admissions(&self, outcome: &str) -> u64 {
         let label = format!("outcome=\"{outcome}");
         let metrics = self.get("/metrics").body;
@@ -211,8 +211,10 @@ impl Podfit {
             .sum()
     }
 
-    /// Evidence that podfit has seen what came before and had time to act on it: a workload made
-    /// afterwards has gone all the way from its policy to a sized pod.
+    /// Evidence that podfit has seen what came before, and has done all that it will do about it at once.
+    ///
+    /// A workload made afterwards goes all the way from its policy to a sized pod, so the watches have brought the
+    /// earlier changes. That witness is urgent work and overtakes routine work, so the work queue must then drain too.
     #[track_caller]
     pub fn catch_up(&self) {
         let witness = workload("ReplicaSet", &lab::unique("witness"), 0, pending("10m -"));
@@ -221,8 +223,15 @@ impl Podfit {
         let policy = witness.policy(fixed("20m -"));
         witness.await_true("Recommended");
         witness.await_next_pod("20m -");
+        until_it("the work queue is empty", || self.workqueue_depth(), |depth| *depth == 0);
         policy.delete();
         witness.delete();
+    }
+
+    fn workqueue_depth(&self) -> u64 {
+        let metrics = self.get("/metrics").body;
+        let depth = metrics.lines().find_map(|line| line.strip_prefix("podfit_workqueue_depth "));
+        depth.expect("podfit reports the depth of its work queue").parse().unwrap()
     }
 
     pub fn log(&self) -> String {
@@ -259,7 +268,7 @@ impl Process {
     fn spawn(Inner { binary, flags, log, .. }: &Inner, kubeconfig: &Path, addresses: [String; 2]) -> Self {
         let [webhook, metrics] = &addresses;
         let log = File::options().create(true).append(true).open(log).unwrap();
-        // `catch_up` proves nothing if its witness can overtake a workload that waits for its turn.
+        // `catch_up` waits for the routine work of every test that shares this process, so that must not be paced.
         let unpaced = (!flags.iter().any(|flag| flag == PACE)).then_some([PACE, "100000"]);
         let child = Command::new(binary)
             .current_dir(lab::dir())
