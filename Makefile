@@ -176,7 +176,8 @@ test-monitoring:
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cluster -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test cluster -- -D warnings
 	cargo check --locked
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 

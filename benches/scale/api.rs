@@ -23,7 +23,7 @@ pub fn names(kind: &str) -> (&'static str, String) {
     let api_version = match kind {
         "Deployment" | "ReplicaSet" => "apps/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
-        "WorkloadSize" | "SizingPolicy" | "ClusterSizingPolicy" => "podfit.dev/v1alpha1",
+        "WorkloadSize" | "UsageCheckpoint" | "SizingPolicy" | "ClusterSizingPolicy" => "podfit.dev/v1alpha1",
         "Lease" => "coordination.k8s.io/v1",
         "APIService" => "apiregistration.k8s.io/v1",
         "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",

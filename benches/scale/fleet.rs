@@ -14,7 +14,7 @@ use crate::seed::{REPLICAS, token};
 pub const NAMESPACE: &str = "bench";
 /// Each has its own usage, and so its own size. Workload `n` is a copy of workload `n % MOULDS`.
 pub const MOULDS: usize = 5;
-pub const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "Pod", "WorkloadSize"];
+pub const KINDS: [&str; 5] = ["Deployment", "ReplicaSet", "Pod", "WorkloadSize", "UsageCheckpoint"];
 const WORKLOADS_PER_NODE: usize = 100 / REPLICAS;
 /// The copies were last saved at moments spread over this many seconds, as on a cluster that has run for a while.
 const SAVE_SPREAD: usize = 1830;
@@ -26,7 +26,7 @@ pub struct Fleet {
     objects: HashMap<&'static str, Vec<(usize, String, String)>>,
     /// For each mould, what new pods are to get, by container.
     sizes: Vec<Value>,
-    /// For each workload, the Unix time at which its record says that it was saved.
+    /// For each workload, the Unix time at which its WorkloadSize and its checkpoint say that they were saved.
     pub saved_at: Vec<i64>,
 }
 
@@ -37,8 +37,10 @@ pub async fn add_node(api: &Api, number: usize) -> Result<()> {
     api.create("Node", "", &format!("node-{number}"), node).await.map(drop)
 }
 
-pub fn saved_at(record: &Value) -> Result<i64> {
-    Ok(text(&record["status"]["savedAt"]).parse::<Timestamp>()?.as_second())
+/// Of a WorkloadSize or a UsageCheckpoint.
+pub fn saved_at(object: &Value) -> Result<i64> {
+    let fields = object.get("status").unwrap_or(&object["spec"]);
+    Ok(text(&fields["savedAt"]).parse::<Timestamp>()?.as_second())
 }
 
 impl Fleet {
@@ -54,6 +56,10 @@ impl Fleet {
                     fleet.saved_at.push(saved_at(&object)?);
                     object["status"]["savedAt"] = SAVED_AT.into();
                     object["metadata"]["uid"] = format!("{}-d313-4b87-ad54-2d265f23dee0", token(mould)).into();
+                }
+                if kind == "UsageCheckpoint" {
+                    object["spec"]["savedAt"] = SAVED_AT.into();
+                    object["metadata"]["uid"] = format!("{}-d314-4b87-ad54-2d265f23dee0", token(mould)).into();
                 }
                 let (name, object) = stored_form(object)?;
                 fleet.objects.entry(kind).or_default().push((mould, name, object));

@@ -62,7 +62,10 @@ async fn run(most: usize, wants: &dyn Fn(&str) -> bool, table: &mut Table) -> Re
     rig.make_moulds().await?;
 
     rig.grow_to(50).await?;
-    let few = if wants("reviews") { Some(review_rows::against_fixed(rig, table, "50 workloads").await?) } else { None };
+    if wants("reviews") {
+        let cpu = review_rows::against_fixed(rig, table, "50 workloads").await?;
+        table.note("CPU for each over the fixed reply's, 50 workloads", format!("{cpu:.2}"));
+    }
     if wants("flood") {
         review_rows::flood(rig, table).await?;
     }
@@ -82,9 +85,9 @@ async fn run(most: usize, wants: &dyn Fn(&str) -> bool, table: &mut Table) -> Re
     if let Some(tenth) = tenth {
         scale_rows::idle(rig, table, tenth).await?;
     }
-    if let Some(few) = few {
-        let many = review_rows::against_fixed(rig, table, &format!("{most} workloads")).await?;
-        table.at_least(&format!("Reviews a second, {most} workloads over 50"), many / few, 0.9);
+    if wants("reviews") {
+        let cpu = review_rows::against_fixed(rig, table, &format!("{most} workloads")).await?;
+        table.at_most(&format!("CPU for each over the fixed reply's, {most} workloads"), cpu, 2.0);
     }
     if wants("create") {
         review_rows::create(rig, table).await?;

@@ -93,7 +93,7 @@ impl Contest {
         Ok(pod)
     }
 
-    /// The pod must have the size in its own workload's record.
+    /// The pod must have the size in its own workload's WorkloadSize.
     fn check(&self, rig: &Rig, workload: usize, pod: &Value) -> Result<()> {
         for (position, name) in ["app", "proxy"].into_iter().enumerate() {
             for resource in ["cpu", "memory"] {
@@ -117,7 +117,7 @@ fn typical(turns: &[[Run; 2]], figure: fn(Run) -> f64) -> [f64; 2] {
     [0, 1].map(|server| median(turns.iter().map(|turn| figure(turn[server]))))
 }
 
-/// Returns podfit's rate as a share of the fixed server's.
+/// Returns podfit's CPU for each request, as a multiple of the fixed server's.
 pub async fn against_fixed(rig: &mut Rig, table: &mut Table, stage: &str) -> Result<f64> {
     let turns = Contest::new(rig).await?.turns(rig, SHORT_TURNS, SHORT_TURN)?;
     let (rate, p99) = (typical(&turns, |run| run.per_second), typical(&turns, |run| run.p99_ms));
@@ -125,12 +125,12 @@ pub async fn against_fixed(rig: &mut Rig, table: &mut Table, stage: &str) -> Res
     for (server, name) in ["podfit", "fixed reply"].into_iter().enumerate() {
         let figures =
             format!("{:.0} a second, p99 {:.2} ms, {:.1} µs of CPU each", rate[server], p99[server], cpu[server]);
-        table.note(&format!("Reviews, {stage}: {name}"), figures);
+        table.note(&format!("Admission requests, {stage}: {name}"), figures);
     }
     let share = ratio(&turns, |run| run.per_second);
-    table.at_least(&format!("Reviews a second over the fixed reply's, {stage}"), share, 0.6);
+    table.at_least(&format!("Admission requests a second over the fixed reply's, {stage}"), share, 0.6);
     table.at_most(&format!("p99 over the fixed reply's, {stage}"), ratio(&turns, |run| run.p99_ms), 2.0);
-    Ok(share)
+    Ok(ratio(&turns, |run| run.cpu_us))
 }
 
 /// Dry runs, which pass through all of admission. With no write to etcd, the webhook is a larger share of each.
@@ -181,7 +181,10 @@ pub async fn flood(rig: &mut Rig, table: &mut Table) -> Result<()> {
         }
         let [p99, _] = typical(&contest.turns(rig, 1, TURN)?, |run| run.p99_ms);
         let peak = contest.processes[0].peak_mib()?;
-        table.note(&format!("Reviews beside {what}"), format!("p99 {p99:.2} ms, at most {peak:.0} MiB so far"));
+        table.note(
+            &format!("Admission requests beside {what}"),
+            format!("p99 {p99:.2} ms, at most {peak:.0} MiB so far"),
+        );
     }
     Ok(())
 }
@@ -222,7 +225,7 @@ pub async fn crowded(rig: &mut Rig, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// One policy edit moves every workload. The API server that the resizer then keeps busy would not share podfit's cores
+/// One policy edit moves every workload. The API server that the controller then keeps busy would not share podfit's cores
 /// in a cluster, so this is measured both with them kept apart and without.
 pub async fn busy(rig: &mut Rig, table: &mut Table) -> Result<()> {
     let mut contest = Contest::new(rig).await?;
@@ -246,13 +249,13 @@ pub async fn busy(rig: &mut Rig, table: &mut Table) -> Result<()> {
     let quiet = measure(rig, false)?;
     let writes = async |rig: &Rig| rig.api.calls(&["workloadsizes", "pods"], &["PATCH"]).await;
     rig.api.merge(POLICY, json!({"spec": {"cpu": {"min": RAISED_CPU}}})).await?;
-    until("the resizer is at work", async || Ok(rig.actions("SizeChanged").await? > 0.0)).await?;
+    until("the controller is at work", async || Ok(rig.actions("SizeChanged").await? > 0.0)).await?;
     let (started, before) = (Instant::now(), writes(rig).await?);
     let busy = measure(rig, true)?;
     let rate = (writes(rig).await? - before) / started.elapsed().as_secs_f64();
     let pods = rig.fleet.workloads() * seed::REPLICAS;
-    ensure!(rig.actions("Resized").await? < pods as f64, "the resizer had finished before the measurement had");
-    table.note("The busy resizer's writes a second", format!("{rate:.0}"));
+    ensure!(rig.actions("Resized").await? < pods as f64, "the controller had finished before the measurement had");
+    table.note("The busy controller's writes a second", format!("{rate:.0}"));
     for ((layout, quiet), busy) in ["control plane on other cores", "all cores shared"].into_iter().zip(quiet).zip(busy)
     {
         let figures = format!(
@@ -260,7 +263,7 @@ pub async fn busy(rig: &mut Rig, table: &mut Table) -> Result<()> {
             quiet[0], busy[0], quiet[1], busy[1]
         );
         table.note(&format!("p99 quiet and busy, {layout}"), figures);
-        table.at_most(&format!("Busy p99 over quiet p99, {layout}"), busy[0] / quiet[0], 3.0);
+        table.at_most(&format!("Busy p99 over quiet p99, {layout}"), busy[0] / quiet[0], 2.0);
     }
     Ok(())
 }

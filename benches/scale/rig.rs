@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -58,15 +58,15 @@ impl Rig {
         eprintln!("bench: {what}, {} s in", self.started.elapsed().as_secs());
     }
 
-    /// Has podfit learn eight days of usage for a few workloads, resize their pods and save its records.
+    /// Has podfit learn eight days of usage for a few workloads, resize their pods and save its state.
     pub async fn make_moulds(&mut self) -> Result<()> {
         let seed = Seed::make(&self.api, 2).await?;
         for mould in 0..MOULDS {
             seed.plant(&self.api, NAMESPACE, mould).await?;
         }
-        // Samples count only for workloads that the resizer has already looked at.
+        // Samples count only for workloads that the controller has already looked at.
         self.start(&["--usage-interval", "2s"]).await?;
-        until("there are records", async || Ok(self.api.list("WorkloadSize", NAMESPACE).await?.len() == MOULDS))
+        until("there are WorkloadSizes", async || Ok(self.api.list("WorkloadSize", NAMESPACE).await?.len() == MOULDS))
             .await?;
         self.usage.lock().answer = Answer::History;
         self.settled(NAMESPACE, MOULDS).await?;
@@ -104,24 +104,42 @@ impl Rig {
         self.stop();
         // It would take 15 s to lapse.
         self.api.send("DELETE", &path("Lease", "podfit-system", "podfit"), String::new()).await.ok();
-        let log = File::options().create(true).append(true).open(env::var("PODFIT_LAB_DIR")? + "/podfit.log")?;
-        let mut command = Command::new(env::var("PODFIT").context("PODFIT must name the binary; run `make bench`")?);
-        (command.args(["serve", "--webhook-url", &format!("https://{}", self.webhook)]))
-            .args(["--listen", &self.webhook.to_string(), "--metrics-listen", &self.probes.to_string()])
-            .args(["--max-cpu-added-per-minute", "100000"])
-            .args(flags)
-            .env("KUBECONFIG", api::kubeconfig()?)
-            .env_remove("HTTPS_PROXY")
-            .env_remove("https_proxy")
-            .stderr(log);
         let started = Instant::now();
-        let mut podfit = Process::start(&mut command)?;
+        let mut podfit = self.spawn(self.webhook, self.probes, flags)?;
         self.usage.lock().reader = Some(podfit.watched());
         self.usage.lock().rounds.clear();
         until("podfit is ready", async || Ok(podfit.check().is_err() || self.probe("/readyz").await.is_ok())).await?;
         podfit.check()?;
         self.podfit = Some(podfit);
         Ok(started.elapsed().as_secs_f64())
+    }
+
+    /// Starts a second podfit beside the leader, and returns the most memory that it took to become ready.
+    pub async fn follower_peak_mib(&self) -> Result<f64> {
+        let [webhook, probes] = process::free_addresses()?;
+        let mut follower = self.spawn(webhook, probes, &[])?;
+        until("the follower is ready", async || {
+            Ok(follower.check().is_err() || self.probe_at(probes, "/readyz").await.is_ok())
+        })
+        .await?;
+        follower.check()?;
+        let metrics = self.probe_at(probes, "/metrics").await?;
+        ensure!(metrics.lines().any(|line| line == "podfit_leader 0"), "the second replica leads");
+        follower.watched().peak_mib()
+    }
+
+    fn spawn(&self, webhook: SocketAddr, probes: SocketAddr, flags: &[&str]) -> Result<Process> {
+        let log = File::options().create(true).append(true).open(env::var("PODFIT_LAB_DIR")? + "/podfit.log")?;
+        let mut command = Command::new(env::var("PODFIT").context("PODFIT must name the binary; run `make bench`")?);
+        (command.args(["serve", "--webhook-url", &format!("https://{}", self.webhook)]))
+            .args(["--listen", &webhook.to_string(), "--metrics-listen", &probes.to_string()])
+            .args(["--max-cpu-added-per-minute", "100000"])
+            .args(flags)
+            .env("KUBECONFIG", api::kubeconfig()?)
+            .env_remove("HTTPS_PROXY")
+            .env_remove("https_proxy")
+            .stderr(log);
+        Process::start(&mut command)
     }
 
     /// A podfit that leads, has taken in its first usage, and has come to rest.
@@ -140,7 +158,11 @@ impl Rig {
     }
 
     pub async fn probe(&self, path: &str) -> Result<String> {
-        Ok(self.client.get(format!("http://{}{path}", self.probes)).send().await?.error_for_status()?.text().await?)
+        self.probe_at(self.probes, path).await
+    }
+
+    async fn probe_at(&self, address: SocketAddr, path: &str) -> Result<String> {
+        Ok(self.client.get(format!("http://{address}{path}")).send().await?.error_for_status()?.text().await?)
     }
 
     pub async fn actions(&self, reason: &str) -> Result<f64> {

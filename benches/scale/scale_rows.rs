@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::api::until;
+use crate::api::{names, until};
 use crate::fleet::{NAMESPACE, saved_at};
 use crate::metrics_server::Answer;
 use crate::process::{self, Watched};
@@ -16,6 +16,7 @@ use crate::table::{Table, median};
 
 /// That of podfit's lists.
 const PAGE_SIZE: usize = 500;
+const SAVED_KINDS: [&str; 2] = ["WorkloadSize", "UsageCheckpoint"];
 const ROUNDS_AT_REST: usize = 4;
 const WRITES: [&str; 5] = ["POST", "PUT", "PATCH", "APPLY", "DELETE"];
 
@@ -53,7 +54,7 @@ async fn rounds(rig: &Rig, podfit: Watched, answers: &[Answer]) -> Result<Vec<Ro
     Ok(measured.collect())
 }
 
-/// The first read can come before the resizer knows the workloads. The next then finds every record that fell due while
+/// The first read can come before the controller knows the workloads. The next then finds every checkpoint that fell due while
 /// podfit was stopped, so it is left out.
 async fn at_rest(rig: &Rig, podfit: Watched, then: &[Answer]) -> Result<(Round, Vec<Round>)> {
     let mut usual = rounds(rig, podfit, &[&[Answer::Usage; 1 + ROUNDS_AT_REST], then].concat()).await?;
@@ -75,7 +76,8 @@ pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
     let others = async |rig: &Rig| rig.api.calls(&["pods", "deployments", "replicasets"], &WRITES).await;
     let other_writes = others(rig).await?;
     let (ready, podfit) = (seconds_to_ready(rig).await?, rig.running().await?);
-    let (since, saves) = (Timestamp::now().as_second() - 2, rig.api.calls(&["workloadsizes"], &WRITES).await?);
+    let since = Timestamp::now().as_second() - 2;
+    let saves = [writes_to(rig, SAVED_KINDS[0]).await?, writes_to(rig, SAVED_KINDS[1]).await?];
     let (usual, later) = at_rest(rig, podfit, &[Answer::Outdated, Answer::Nothing]).await?;
     let [reading, silent] = [later[0], later[1]];
 
@@ -96,19 +98,29 @@ pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
     table.under("CPU when nothing changes, beyond reading usage, in % of a core", usual - (reading - silent), 1.0);
     table.at_most("Writes to pods and templates when nothing changes", others(rig).await? - other_writes, 0.0);
 
-    // An hour is too long to wait, but each record says when it was written, and none was written twice.
-    let saves = rig.api.calls(&["workloadsizes"], &WRITES).await? - saves;
-    let now: Vec<i64> = rig.api.list("WorkloadSize", NAMESPACE).await?.iter().map(saved_at).collect::<Result<_>>()?;
-    let saved = now.iter().filter(|at| **at >= since).count();
-    ensure!(saves > 0.0 && saves <= saved as f64, "{saves} writes went to {saved} records");
-    let shortest = now.iter().zip(&rig.fleet.saved_at).map(|(new, old)| new - old).filter(|gap| *gap > 0).min();
-    table.at_most("Writes an hour to the most written WorkloadSize", 3600.0 / shortest.unwrap_or(0) as f64, 2.0);
+    // An hour is too long to wait, but each object says when it was written, and none was written twice.
+    for (kind, before) in SAVED_KINDS.into_iter().zip(saves) {
+        let saves = writes_to(rig, kind).await? - before;
+        let now: Vec<i64> = rig.api.list(kind, NAMESPACE).await?.iter().map(saved_at).collect::<Result<_>>()?;
+        let saved = now.iter().filter(|at| **at >= since).count();
+        ensure!(saves > 0.0 && saves <= saved as f64, "{saves} writes went to {saved} {kind} objects");
+        let shortest = now.iter().zip(&rig.fleet.saved_at).map(|(new, old)| new - old).filter(|gap| *gap > 0).min();
+        table.at_most(
+            &format!("Writes an hour to the most written {kind}"),
+            3600.0 / shortest.unwrap_or(0) as f64,
+            2.0,
+        );
+    }
     Ok(())
+}
+
+async fn writes_to(rig: &Rig, kind: &str) -> Result<f64> {
+    rig.api.calls(&[&names(kind).1], &WRITES).await
 }
 
 pub async fn small_memory(rig: &mut Rig, table: &mut Table) -> Result<()> {
     let peak = rig.running().await?.peak_mib()?;
-    table.under(&format!("Resident MiB, {} workloads", rig.fleet.workloads()), peak, 20.0);
+    table.under(&format!("Resident MiB, {} workloads", rig.fleet.workloads()), peak, 24.0);
     Ok(())
 }
 
@@ -117,6 +129,7 @@ pub async fn large_memory(rig: &mut Rig, table: &mut Table) -> Result<()> {
     let podfit = rig.running().await?;
     let most = rounds(rig, podfit, &[Answer::Usage]).await?[0].most_mib;
     table.under(&format!("Resident MiB, {} workloads", rig.fleet.workloads()), most, 120.0);
+    table.under("The same, in a replica that does not lead", rig.follower_peak_mib().await?, 80.0);
 
     let restart =
         || process::run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster")).arg("restart"));

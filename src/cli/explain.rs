@@ -47,7 +47,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     };
     let observed = snapshot.stored_usage(&session, &workloads).await?.remove(&workload.key.uid).unwrap_or_default();
     let (key, now) = (&workload.key, clock::now());
-    let explanation = with_workload(&snapshot.cluster, key, |found| explain(found, &key.namespace, &observed, now));
+    let explanation = with_workload(&snapshot.cluster, key, |found| explain(found, &observed, now));
     let explanation = explanation.ok_or_else(|| anyhow!("cannot explain {workload}: it is no workload"))?;
     let mut explanation = explanation.map_err(|cause| anyhow!("cannot explain {workload}: {cause}"))?;
     let source = explanation.usage_source.take();

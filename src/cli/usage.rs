@@ -17,6 +17,8 @@ use crate::plan::observed::WorkloadState;
 use crate::plan::target::recommendation::stale_since;
 use crate::recommend::LearnedUsage;
 use crate::report::inputs::Source;
+use crate::report::preview::{Evidence, Preview, preview};
+use crate::usage::history;
 use crate::usage::prometheus::{Connection, Prometheus, Service};
 
 const MOST_CANDIDATES: usize = 8;
@@ -175,7 +177,7 @@ impl UsageByWorkload {
         let bar = progress(format!("Reading two weeks of usage from {name}"));
         let reads = namespaces
             .iter()
-            .map(|(namespace, ids)| prometheus.learn(&self.snapshot.cluster, namespace, ids, self.now));
+            .map(|(namespace, ids)| history::learn(prometheus, &self.snapshot.cluster, namespace, ids, self.now));
         let (mut reads, mut all) = (stream::iter(reads).buffer_unordered(PARALLEL_NAMESPACES), Vec::new());
         while let Some(learned) = reads.next().await {
             let fix = "name another with --prometheus-url or --prometheus-service, or pass --no-prometheus";

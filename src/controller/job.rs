@@ -90,7 +90,7 @@ fn log(job: Job<'_>, step: &str, error: &Error) {
         Some(404 | 409) => {
             tracing::debug!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}")
         }
-        _ if error.to_string().contains("being terminated") => {}
+        _ if error.is_namespace_terminating() => {}
         _ => tracing::warn!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}"),
     }
 }

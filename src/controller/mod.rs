@@ -67,6 +67,7 @@ pub async fn run(
     loop {
         pulse.beat();
         reconciler.reconcile_some();
+        reconciler.context.metrics.workqueue_depth.set((reconciler.queue.depth() + reconciler.jobs.len()) as i64);
         let now = clock::instant();
         let has_work = reconciler.has_work(now);
         tokio::select! {

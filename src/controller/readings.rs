@@ -8,8 +8,7 @@ use crate::clock;
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::workload_size::workload_size_name;
 use crate::plan::observed::WorkloadState;
-use crate::usage::prometheus::Point;
-use crate::usage::{Measure, NodeUsage, Reading, Sample};
+use crate::usage::{Measure, NodeUsage, Point, Reading, Sample};
 
 /// A timestamp further ahead than this is from a broken clock.
 const CLOCK_SKEW: Span = Span::minutes(5);
@@ -51,6 +50,10 @@ impl Reconciler {
                 for container in containers {
                     self.take_node_usage(container);
                 }
+            }
+            Reading::LearnedUsageWanted(keys, answer) => {
+                let learned = keys.iter().map(|key| self.state_of(key).map(|state| state.learned.clone()));
+                answer.send(learned.map(Option::unwrap_or_default).collect()).ok();
             }
             Reading::Guardrail(key, name, reading) => {
                 if let Some(tracked) = self.workloads.get_mut(&key) {

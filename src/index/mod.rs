@@ -1,6 +1,8 @@
 //! The index: this replica's copy of the cluster. Watches and the replies to podfit's own writes keep it current. With
 //! each change it updates what is published for the webhook, and tells the controller which workloads to reconcile.
 
+#[cfg(test)]
+mod published_tests;
 mod store;
 #[cfg(test)]
 mod tests;

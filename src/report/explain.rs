@@ -91,12 +91,7 @@ pub struct HpaTarget {
 }
 
 /// `observed` has the workload's learned usage.
-pub fn explain(
-    workload: &Workload<'_>,
-    namespace: &str,
-    observed: &WorkloadState,
-    now: Time,
-) -> Result<Explanation, Unreadable> {
+pub fn explain(workload: &Workload<'_>, observed: &WorkloadState, now: Time) -> Result<Explanation, Unreadable> {
     let stored = workload.stored().map_err(Clone::clone)?;
     let (context, state) = Context::load(workload, observed, now, &mut Effects::new(now));
     let Standing { mode, phase, .. } = Standing::of(workload, "podfit");
@@ -110,7 +105,7 @@ pub fn explain(
         phase,
         sizes: paths(&context, &state.group, stored.unwrap_or(&Status::default())),
         constraints: trimmed.map(|trimmed| Note::split(&trimmed.detail)).unwrap_or_default(),
-        next: next_steps(&context, &state.group, namespace, blocked_by.as_ref()),
+        next: next_steps(&context, &state.group, blocked_by.as_ref()),
         blocked_by,
         hpa_targets: hpa_targets(&context),
         settings: origins(&workload.settings, &workload.policies),

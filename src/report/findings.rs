@@ -12,8 +12,8 @@ use crate::base::reason::{Note, Reason};
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::Span;
 use crate::model::pod_resources::{self, PodResources};
-use crate::report::preview::{Evidence, Preview, is_near, preview};
 use crate::recommend::{Highs, LearnedUsage};
+use crate::report::preview::{Evidence, Preview, is_near, preview};
 
 /// Money is in dollars a month, and `None` where it cannot be known.
 #[derive(Serialize)]

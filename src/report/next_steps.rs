@@ -8,12 +8,8 @@ use crate::base::reason::{Note, Reason};
 use crate::plan::context::Context;
 use crate::plan::state::group::GroupState;
 
-pub fn next_steps(
-    context: &Context<'_>,
-    group: &GroupState,
-    namespace: &str,
-    blocked_by: Option<&Note>,
-) -> Vec<String> {
+pub fn next_steps(context: &Context<'_>, group: &GroupState, blocked_by: Option<&Note>) -> Vec<String> {
+    let namespace = context.workload.namespace;
     let relabel = |mode: &str| format!("kubectl label namespace {namespace} {MODE_LABEL}={mode} --overwrite");
     let blocked_by = blocked_by.map(|note| note.reason);
     let stored = context.workload.stored().ok().flatten();

@@ -11,8 +11,15 @@ use crate::model::watched_kind::WatchedKind;
 /// A verb, an API group, and a resource or `resource/subresource`.
 type Permission<'a> = (&'a str, &'a str, &'a str);
 
-const TO_RECOMMEND: [Permission<'_>; 3] =
-    [("create", "podfit.dev", "workloadsizes"), ("patch", "podfit.dev", "workloadsizes"), ("create", "", "events")];
+const TO_RECOMMEND: [Permission<'_>; 7] = [
+    ("create", "podfit.dev", "workloadsizes"),
+    ("patch", "podfit.dev", "workloadsizes"),
+    ("get", "podfit.dev", "usagecheckpoints"),
+    ("list", "podfit.dev", "usagecheckpoints"),
+    ("create", "podfit.dev", "usagecheckpoints"),
+    ("patch", "podfit.dev", "usagecheckpoints"),
+    ("create", "", "events"),
+];
 const TO_RESIZE: [Permission<'_>; 2] = [("patch", "", "pods"), ("patch", "", "pods/resize")];
 /// The chart has a switch for each of these.
 const OPTIONAL: [(&str, Permission<'_>); 2] =

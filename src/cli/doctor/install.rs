@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Checked, Context, fail, pass, warn};
+use crate::api::API_VERSION;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::k8s::path;
@@ -24,10 +25,11 @@ pub async fn installed(context: &Context<'_>, has_crds: bool) -> Checked {
     if !has_crds {
         return fail("podfit is not installed: its CRDs are missing", "install the chart or manifests/install.yaml");
     }
-    for watched_kind in [WatchedKind::Policies, WatchedKind::ClusterPolicies] {
-        if context.session.api_server.discover(&watched_kind).await?.is_none() {
+    let checkpoints = WatchedKind::Custom { api_version: API_VERSION.into(), kind: "UsageCheckpoint".into() };
+    for kind in [WatchedKind::Policies, WatchedKind::ClusterPolicies, checkpoints] {
+        if context.session.api_server.discover(&kind).await?.is_none() {
             let fix = "podfit crds | kubectl apply --server-side -f -";
-            return fail(format!("the CRD of {} is missing", watched_kind.kind().1), fix);
+            return fail(format!("the CRD of {} is missing", kind.kind().1), fix);
         }
     }
     let namespace = context.podfit_namespace;

@@ -13,8 +13,8 @@ use super::prices::PriceFlags;
 use crate::api::ledger::DAYS_KEPT;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
-use crate::report::savings::{balance, obstacle};
 use crate::report::prices::Prices;
+use crate::report::savings::{balance, obstacle};
 use figures::Figures;
 
 const DAY: Span = Span::days(1);

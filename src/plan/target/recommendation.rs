@@ -48,8 +48,8 @@ pub fn stale_since(learned: &LearnedUsage, workload: &ObjectId, now: Time) -> Op
 /// Why the workload's usage is not known up to the present, in which case it lowers nothing.
 pub fn usage_fault(context: &Context<'_>) -> Option<String> {
     let (workload, observed) = (context.workload, context.observed);
-    if let Some(cause) = observed.usage_fault.as_ref().or(workload.cluster.usage_fault.as_ref()) {
-        return Some(cause.clone());
+    if let Some(cause) = observed.usage_fault.as_deref().or(workload.cluster.usage_fault(workload.namespace)) {
+        return Some(cause.into());
     }
     if let Some(fault) = observed.checkpoint.fault() {
         return Some(fault.to_string());

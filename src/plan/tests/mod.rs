@@ -1,5 +1,6 @@
 //! The planner on a fake clock: stories about one workload, and a simulation of random ones.
 
+mod checkpoints;
 mod cluster;
 mod driver;
 mod envelopes;

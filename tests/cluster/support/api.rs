@@ -126,7 +126,7 @@ pub fn describe(kind: &str) -> (&'static str, String, bool) {
         "VerticalPodAutoscaler" => ("autoscaling.k8s.io/v1", true),
         "Rollout" => ("argoproj.io/v1alpha1", true),
         "Worker" => ("example.com/v1", true),
-        "SizingPolicy" | "WorkloadSize" => ("podfit.dev/v1alpha1", true),
+        "SizingPolicy" | "WorkloadSize" | "UsageCheckpoint" => ("podfit.dev/v1alpha1", true),
         "ClusterSizingPolicy" => ("podfit.dev/v1alpha1", false),
         "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io/v1", false),
         "Role" | "RoleBinding" => ("rbac.authorization.k8s.io/v1", true),

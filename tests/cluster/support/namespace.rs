@@ -92,12 +92,8 @@ impl Namespace {
     fn print_evidence(&self) {
         let list = |kind| api::get(&api::collection(kind, &self.name)).unwrap_or_default();
         eprintln!("--- namespace {}", self.name);
-        for record in items(&list("WorkloadSize")["items"]).iter().take(4) {
-            let mut status = record["status"].clone();
-            if let Some(fields) = status.as_object_mut() {
-                fields.remove("usage");
-            }
-            eprintln!("WorkloadSize {}: {status}", record["metadata"]["name"]);
+        for workload_size in items(&list("WorkloadSize")["items"]).iter().take(4) {
+            eprintln!("WorkloadSize {}: {}", workload_size["metadata"]["name"], workload_size["status"]);
         }
         for pod in items(&list("Pod")["items"]).iter().take(8) {
             let sizes: Vec<_> = containers(pod).map(|c| show(&c["resources"])).collect();
