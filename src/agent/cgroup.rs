@@ -1,4 +1,5 @@
-//! Reads one container's cgroup, v2 or v1. Nothing here opens a file for writing.
+//! Reads one container's cgroup, v2 or v1: its memory and its limit, its OOM kills, and its CPU throttling. Nothing here
+//! opens a file for writing.
 
 use std::fs::File;
 use std::io::{self, Read};

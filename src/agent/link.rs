@@ -144,7 +144,8 @@ fn client(authorities: &[u8]) -> anyhow::Result<ClientBuilder> {
 }
 
 async fn exchange(request: RequestBuilder) -> anyhow::Result<(StatusCode, Vec<u8>)> {
-    let (mut response, mut body) = (request.send().await?, Vec::new());
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > LARGEST_MESSAGE {
             bail!("the reply is above {} KiB", LARGEST_MESSAGE >> 10);

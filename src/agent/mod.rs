@@ -1,5 +1,8 @@
 //! `podfit agent`: watches the cgroups of one node, and tells the server what it sees. It decides nothing and writes
-//! nothing. One thread runs three loops: the looks, the alarms, and the usage reports.
+//! nothing.
+//!
+//! One thread runs three loops. The first polls the containers' memory, the second sends an alarm when one is about to
+//! reach its limit, and the third reports usage every ten seconds.
 
 mod cgroup;
 mod link;
@@ -26,7 +29,7 @@ use cgroup::Hierarchy;
 use link::Link;
 use node::Node;
 
-/// This also keeps the connection open and the token's review fresh, so that an alarm waits for neither.
+/// This also keeps the connection open and the server's TokenReview fresh, so that an alarm waits for neither.
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 /// A replica that does not lead closes the connection, and the Service then picks one afresh.
 const TRIES_FOR_LEADER: usize = 6;
@@ -69,7 +72,8 @@ pub fn run(options: Options) -> anyhow::Result<String> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (link, fault) = (Link::new(options.token_file), RefCell::new(Some(String::new())));
+        let link = Link::new(options.token_file);
+        let fault = RefCell::new(Some(String::new()));
         let agent = Agent { node, link, started: Instant::now(), has_alarm: Notify::new(), fault };
         tokio::select! {
             biased;
@@ -85,7 +89,7 @@ pub fn run(options: Options) -> anyhow::Result<String> {
 
 fn snapshot(root: &Path) -> anyhow::Result<String> {
     let mut node = Node::new(Hierarchy::at(root)?);
-    node.look(Duration::ZERO);
+    node.poll(Duration::ZERO);
     let line = |(name, cgroup): (_, &cgroup::Cgroup)| {
         let mut line = json!(name);
         json_patch::merge(&mut line, &json!(cgroup.level().ok()?));
@@ -105,7 +109,7 @@ fn backoff(failures: u32, longest: Duration) -> Duration {
 impl Agent {
     async fn watch(&self) {
         loop {
-            let (next, has_alarm) = self.node.borrow_mut().look(self.started.elapsed());
+            let (next, has_alarm) = self.node.borrow_mut().poll(self.started.elapsed());
             if has_alarm {
                 self.has_alarm.notify_one();
             }

@@ -1,4 +1,5 @@
-//! The containers of this node, each looked at at its own pace. Times count from the agent's start.
+//! The containers of this node. It finds them as they come and go, polls each at the pace that its trend calls for, and
+//! collects their alarms and their usage. Times count from the agent's start.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -40,7 +41,7 @@ struct Container {
     charged: u64,
     trend: Trend,
     tally: Tally,
-    next_look: Duration,
+    next_poll: Duration,
     /// When all of its files are next read, even if it seems a sandbox.
     next_count: Duration,
     /// It stays until the leader has its last peak.
@@ -52,22 +53,24 @@ struct Container {
 }
 
 impl Container {
-    fn look(&mut self, now: Duration, is_thorough: bool) -> io::Result<()> {
+    fn poll(&mut self, now: Duration, is_thorough: bool) -> io::Result<()> {
         let mut level = self.trend.level;
         let charged = self.cgroup.charged(level.limit_bytes.is_some())?;
         // Near the limit the total stands still while page cache gives way to other memory.
         if is_thorough || charged.abs_diff(self.charged) >= NOTICEABLE || is_high(charged, level.limit_bytes) {
             let old_limit = level.limit_bytes;
-            (level, self.charged) = (self.cgroup.level()?, charged);
+            level = self.cgroup.level()?;
+            self.charged = charged;
             if level.limit_bytes != old_limit {
-                (self.next_alarm, self.alarms_in_a_row) = (now, 0);
+                self.next_alarm = now;
+                self.alarms_in_a_row = 0;
             }
         }
         self.trend.observe(now, level);
         self.tally.observe(level.used_bytes, level.limit_bytes);
-        // Half of a node's containers are pods' sandboxes, which never stir. The reports' looks are enough for them.
+        // Half of a node's containers are pods' sandboxes, which never change. A poll at each report is enough.
         let is_sandbox = level.limit_bytes.is_none() && charged < SANDBOX_BYTES && now >= self.found_at + SETTLING;
-        self.next_look = if is_sandbox { Duration::MAX } else { self.trend.next_look(now) };
+        self.next_poll = if is_sandbox { Duration::MAX } else { self.trend.next_poll(now) };
         if !self.trend.is_alarming() {
             self.alarms_in_a_row = 0;
         }
@@ -78,13 +81,13 @@ impl Container {
     fn count(&mut self, now: Duration) -> io::Result<Counters> {
         let known = self.tally.counters();
         // A sandbox has no CPU limit either, and so no periods.
-        let is_sandbox = self.next_look == Duration::MAX && known == Counters::default();
+        let is_sandbox = self.next_poll == Duration::MAX && known == Counters::default();
         if is_sandbox && now < self.next_count && self.cgroup.charged(false)? == self.charged {
             self.tally.observe(self.trend.level.used_bytes, None);
             return Ok(known);
         }
         self.next_count = now + SANDBOX_PACE;
-        self.look(now, true)?;
+        self.poll(now, true)?;
         self.cgroup.counters()
     }
 
@@ -95,12 +98,14 @@ impl Container {
     }
 
     fn alarm(&self, now: Duration) -> Option<Alarm> {
+        if self.is_gone || now < self.next_alarm || !self.trend.is_alarming() {
+            return None;
+        }
         let level = self.trend.level;
-        let limit_bytes = level.limit_bytes.filter(|_| !self.is_gone && self.next_alarm <= now)?;
-        self.trend.is_alarming().then(|| Alarm {
+        Some(Alarm {
             container: self.name.clone(),
             used_bytes: level.used_bytes,
-            limit_bytes,
+            limit_bytes: level.limit_bytes?,
             growth_bytes_per_second: self.trend.growth(),
         })
     }
@@ -117,24 +122,25 @@ impl Node {
         }
     }
 
-    /// Looks at whatever is due. Returns when to come back, and whether there is an alarm to send.
-    pub fn look(&mut self, now: Duration) -> (Duration, bool) {
+    /// Polls whatever is due. Returns when to come back, and whether there is an alarm to send.
+    pub fn poll(&mut self, now: Duration) -> (Duration, bool) {
         if self.next_scan <= now {
             self.scan(now);
             while self.next_scan <= now {
                 self.next_scan += SLOWEST_PACE;
             }
         }
-        let (mut next, mut has_alarm) = (self.next_scan, false);
+        let mut next = self.next_scan;
+        let mut has_alarm = false;
         for container in self.containers.iter_mut().filter(|container| !container.is_gone) {
-            if container.next_look <= now {
-                if container.look(now, false).is_err() {
+            if container.next_poll <= now {
+                if container.poll(now, false).is_err() {
                     container.lose(&mut self.listed);
                     continue;
                 }
                 has_alarm |= container.alarm(now).is_some();
             }
-            next = next.min(container.next_look);
+            next = next.min(container.next_poll);
         }
         (next, has_alarm)
     }
@@ -143,9 +149,11 @@ impl Node {
         if self.listed.is_empty() {
             self.roots = tree::roots(&self.hierarchy.memory);
         }
-        let (known, is_first_scan) = (std::mem::take(&mut self.listed), self.next_scan.is_zero());
+        let known = std::mem::take(&mut self.listed);
+        let is_first_scan = self.next_scan.is_zero();
         for pod in self.roots.iter().flat_map(|root| tree::pods(root)) {
-            let (inode, count) = (pod.inode(), pod.count());
+            let inode = pod.inode();
+            let count = pod.count();
             if known.get(&inode) == Some(&count) {
                 self.listed.insert(inode, count);
                 continue;
@@ -199,7 +207,11 @@ impl Node {
             container.tally.close(counters, now);
             container.is_finished = container.is_gone;
         }
-        self.containers.iter().take(MOST_USAGES).map(|own| own.tally.usage(own.name.clone(), now)).collect()
+        self.containers
+            .iter()
+            .take(MOST_USAGES)
+            .map(|container| container.tally.usage(container.name.clone(), now))
+            .collect()
     }
 
     pub fn usage_taken(&mut self) {
@@ -229,12 +241,12 @@ fn open(
         found_at: now,
         charged: 0,
         trend: Trend::default(),
-        next_look: now,
+        next_poll: now,
         next_count: now,
         is_gone: false,
         is_finished: false,
         next_alarm: now,
         alarms_in_a_row: 0,
     };
-    container.look(now, true).map(|()| container)
+    container.poll(now, true).map(|()| container)
 }

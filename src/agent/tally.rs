@@ -1,4 +1,5 @@
-//! What one container has done that the leader has not yet taken. It does not grow while the server is away.
+//! What one container has done that the leader has not yet taken: its peak memory, its throttling, and any OOM kill of a
+//! child process. It stays the same size however long the server is away.
 
 use std::time::Duration;
 
@@ -35,13 +36,15 @@ impl Tally {
     /// Ends a period. `counters` is `None` if the container is gone.
     pub fn close(&mut self, counters: Option<Counters>, now: Duration) {
         self.peaks = [self.peaks[0].max(self.peaks[1]), 0];
-        let (limit_bytes, suspected) = (self.limit.take(), self.suspected.take());
+        let limit_bytes = self.limit.take();
+        let suspected = self.suspected.take();
         self.throttled_share = None;
         let Some(new) = counters else { return };
         let old = std::mem::replace(&mut self.counters, new);
         self.confirmed = suspected.or(self.confirmed);
-        self.suspected = (new.oom_kills > old.oom_kills)
-            .then_some((ChildKill { total: new.oom_kills, seconds_ago: 0, limit_bytes }, now));
+        if new.oom_kills > old.oom_kills {
+            self.suspected = Some((ChildKill { total: new.oom_kills, seconds_ago: 0, limit_bytes }, now));
+        }
         let periods = new.cpu_periods.saturating_sub(old.cpu_periods);
         let throttled = new.throttled_periods.saturating_sub(old.throttled_periods).min(periods);
         self.throttled_share = (periods > 0).then(|| throttled as f64 / periods as f64);
@@ -58,7 +61,8 @@ impl Tally {
 
     /// The leader has taken the closed periods.
     pub fn clear(&mut self) {
-        (self.peaks[0], self.confirmed) = (0, None);
+        self.peaks[0] = 0;
+        self.confirmed = None;
     }
 }
 
@@ -74,11 +78,12 @@ mod tests {
 
     #[test]
     fn a_peak_is_kept_until_the_leader_takes_it_and_a_later_one_survives_that() {
-        let (mut tally, calm) = (Tally::new(Counters::default()), Some(Counters::default()));
-        assert_eq!([90, 10].map(|used| period(&mut tally, 0, used, calm).peak_bytes), [90, 90]);
+        let mut tally = Tally::new(Counters::default());
+        let quiet = Some(Counters::default());
+        assert_eq!([90, 10].map(|used| period(&mut tally, 0, used, quiet).peak_bytes), [90, 90]);
         tally.observe(50, None);
         tally.clear();
-        assert_eq!(period(&mut tally, 0, 10, calm).peak_bytes, 50);
+        assert_eq!(period(&mut tally, 0, 10, quiet).peak_bytes, 50);
     }
 
     #[test]

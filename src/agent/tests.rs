@@ -40,7 +40,7 @@ fn cgroup_v2_is_read_rightly_on_the_kernel_and_from_its_files() {
     }
 
     let mut node = Node::new(Hierarchy::at(&recording.join("cgroup")).unwrap());
-    node.look(Duration::ZERO);
+    node.poll(Duration::ZERO);
     let alarmed: Vec<_> = node.alarms(Duration::ZERO).into_iter().map(|alarm| alarm.container.container_id).collect();
     assert_eq!(alarmed, ["a".repeat(64)]);
     let slice = "kubepods-pod11111111_2222_3333_4444_55555555555b.slice";
@@ -88,10 +88,10 @@ fn peaks(node: &mut Node, seconds: u64) -> Vec<u64> {
     node.usage(Duration::from_secs(seconds)).iter().map(|usage| usage.peak_bytes / MIB).collect()
 }
 
-/// Looks until a small container has been taken for a sandbox.
+/// Polls until a small container has been taken for a sandbox.
 fn settle(node: &mut Node) {
     for seconds in [0, 6] {
-        node.look(Duration::from_secs(seconds));
+        node.poll(Duration::from_secs(seconds));
     }
 }
 
@@ -100,22 +100,22 @@ fn a_container_that_is_replaced_keeps_its_peak_until_the_leader_has_it() {
     let (tree, mut node) = Tree::with_node();
     for (seconds, used) in [(0, 10), (1, 90), (2, 10)] {
         tree.put("a", used);
-        assert!(!node.look(Duration::from_secs(seconds)).1);
+        assert!(!node.poll(Duration::from_secs(seconds)).1);
     }
     tree.remove("a");
     tree.put("b", 20);
-    node.look(Duration::from_secs(3));
-    node.look(Duration::from_secs(4));
+    node.poll(Duration::from_secs(3));
+    node.poll(Duration::from_secs(4));
     assert_eq!([peaks(&mut node, 5), peaks(&mut node, 6)], [[90, 20], [90, 20]]);
     node.usage_taken();
     assert_eq!(peaks(&mut node, 7), [20]);
 
-    // One that is as small as a sandbox is looked at only for a report, until that finds it grown.
-    let mut show = |looks: &[(u64, u64)], report_at| {
+    // One that is as small as a sandbox is polled only for a report, until that finds it grown.
+    let mut show = |polls: &[(u64, u64)], report_at| {
         node.usage_taken();
-        for (seconds, used) in looks {
+        for (seconds, used) in polls {
             tree.put("b", *used);
-            node.look(Duration::from_secs(*seconds));
+            node.poll(Duration::from_secs(*seconds));
         }
         peaks(&mut node, report_at)
     };
@@ -130,7 +130,7 @@ fn a_sandbox_that_has_ended_is_forgotten() {
     settle(&mut node);
     tree.remove("a");
     for (seconds, expected) in [(10, vec![1]), (20, vec![])] {
-        node.look(Duration::from_secs(seconds));
+        node.poll(Duration::from_secs(seconds));
         assert_eq!(peaks(&mut node, seconds), expected);
         node.usage_taken();
     }

@@ -1,4 +1,5 @@
-//! Whether one container is about to run out of memory, and when to look at it again. Time is an argument.
+//! Decides whether one container is about to run out of memory, and when to poll it again. A container that grows or is
+//! near its limit is polled more often, so that one at rest costs next to nothing. The time is an argument.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,12 +11,12 @@ use crate::api::agent::ALARM_PERCENT;
 const WINDOW: Duration = Duration::from_millis(500);
 /// An alarm is raised if that growth would reach the limit within this time.
 const HORIZON: Duration = Duration::from_millis(1500);
-/// A container that is at rest is looked at before it could fill its limit at this many bytes a second.
+/// A container that is at rest is polled before it could fill its limit at this many bytes a second.
 const FASTEST_GROWTH: f64 = (1u64 << 30) as f64;
-/// One that would reach its limit within this time is looked at as often as can be.
+/// One that would reach its limit within this time is polled as often as can be.
 const CLOSE: Duration = Duration::from_secs(10);
 const BUSY_PACE: Duration = Duration::from_millis(25);
-/// Each is a multiple of the last, so that the looks at many containers share one wake-up.
+/// Each is a multiple of the last, so that the polls of many containers share one wake-up.
 const RESTING_PACES: [Duration; 4] =
     [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400), SLOWEST_PACE];
 pub const SLOWEST_PACE: Duration = Duration::from_millis(800);
@@ -73,7 +74,7 @@ impl Trend {
     }
 
     /// The first moment after `now` on the grid of this container's pace.
-    pub fn next_look(&self, now: Duration) -> Duration {
+    pub fn next_poll(&self, now: Duration) -> Duration {
         let is_safe = |pace: &Duration| self.headroom().is_none_or(|room| room >= FASTEST_GROWTH * pace.as_secs_f64());
         let resting = RESTING_PACES.into_iter().rfind(is_safe).unwrap_or(RESTING_PACES[0]);
         let pace = if self.fills_within(CLOSE) { BUSY_PACE } else { resting };
@@ -92,19 +93,21 @@ mod tests {
     const MIB: f64 = (1 << 20) as f64;
 
     /// Follows a container under a limit in Mi, whose use in Mi is a function of seconds, for a minute. Returns the
-    /// time of its first alarm, and how many looks that took.
+    /// time of its first alarm, and how many polls that took.
     fn follow(limit: u64, used: impl Fn(f64) -> f64) -> (Option<f64>, usize) {
-        let (mut trend, mut now, mut looks) = (Trend::default(), Duration::ZERO, 0);
+        let mut trend = Trend::default();
+        let mut now = Duration::ZERO;
+        let mut polls = 0;
         while now < Duration::from_secs(60) {
-            looks += 1;
+            polls += 1;
             let used_bytes = (used(now.as_secs_f64()) * MIB) as u64;
             trend.observe(now, Level { used_bytes, limit_bytes: Some(limit << 20) });
             if trend.is_alarming() {
-                return (Some(now.as_secs_f64()), looks);
+                return (Some(now.as_secs_f64()), polls);
             }
-            now = trend.next_look(now);
+            now = trend.next_poll(now);
         }
-        (None, looks)
+        (None, polls)
     }
 
     #[test]
@@ -124,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn a_container_far_from_its_limit_is_looked_at_less_often() {
+    fn a_container_far_from_its_limit_is_polled_less_often() {
         assert_eq!([256, 512, 4096].map(|limit| follow(limit, |_| 100.0).1), [600, 150, 75]);
     }
 }

@@ -1,4 +1,7 @@
 //! Adds up requests and usage by workload and window of time. It reads no clock, and counts no moment twice.
+//!
+//! Requests are charged at each poll of the pods, for the time since the previous poll. Usage arrives later, so a window
+//! stays open for a while after its end.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,8 +13,8 @@ use crate::base::schedule::{Span, Time};
 use crate::index::Name;
 use crate::model::meta::Uid;
 
-/// Looks that are further apart than this have missed something.
-const LONGEST_BLINK: Span = Span::minutes(1);
+/// Polls that are further apart than this have missed something.
+const LONGEST_POLL_GAP: Span = Span::minutes(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -69,23 +72,25 @@ impl Meter {
         Self { timing, counted_until: not_before, is_counting: false, stays: HashMap::new(), open: BTreeMap::new() }
     }
 
-    /// Charges the pods of the last look for the time since then, and returns the windows that are complete.
-    pub fn look(&mut self, now: Time, tenants: Vec<(Name, Tenant)>) -> Vec<Window> {
+    /// Charges the pods of the last poll for the time since then, and returns the windows that are complete.
+    pub fn advance(&mut self, now: Time, tenants: Vec<(Name, Tenant)>) -> Vec<Window> {
         if now < self.counted_until {
             return Vec::new();
         }
-        let mut complete = if now - self.counted_until > LONGEST_BLINK { self.stop() } else { Vec::new() };
+        let mut complete = if now - self.counted_until > LONGEST_POLL_GAP { self.stop() } else { Vec::new() };
         if self.is_counting {
             self.charge_until(now);
         }
-        (self.counted_until, self.is_counting) = (now, true);
+        self.counted_until = now;
+        self.is_counting = true;
 
         self.stays.values_mut().for_each(|stay| stay.until = stay.until.or(Some(now)));
         for (name, tenant) in tenants {
             let new = || Stay { tenant: tenant.clone(), since: now, until: None, samples: BTreeMap::new() };
             let stay = self.stays.entry(name).or_insert_with(new);
             let payer = if tenant.is_orphan && stay.until == Some(now) { &stay.tenant.payer } else { &tenant.payer };
-            (stay.tenant, stay.until) = (Tenant { payer: payer.clone(), ..tenant }, None);
+            stay.tenant = Tenant { payer: payer.clone(), ..tenant };
+            stay.until = None;
         }
         let Timing { window, lag, .. } = self.timing;
         self.stays.retain(|_, stay| stay.until.is_none_or(|until| now < until + lag));
@@ -93,7 +98,7 @@ impl Meter {
         complete
     }
 
-    /// Ends every window at the last look. The next look starts afresh.
+    /// Ends every window at the last poll. The next poll starts afresh.
     pub fn stop(&mut self) -> Vec<Window> {
         self.is_counting = false;
         self.stays.clear();
@@ -127,7 +132,10 @@ impl Meter {
     pub fn measure(&mut self, pod: &Name, container: &str, resource: Resource, stamp: Time, usage: f64) {
         // A running container always has some memory, so zero is a source that has not measured it yet.
         let is_valid = (0.0..=Quantity::LARGEST.units()).contains(&usage) && (usage > 0.0 || resource == Resource::Cpu);
-        let Some(stay) = self.stays.get_mut(pod).filter(|_| is_valid) else { return };
+        if !is_valid {
+            return;
+        }
+        let Some(stay) = self.stays.get_mut(pod) else { return };
         let mark = &mut stay.samples.entry(container.into()).or_default()[resource];
         if mark.is_some_and(|mark| stamp <= mark.stamp) {
             return;

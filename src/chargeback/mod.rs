@@ -1,5 +1,8 @@
-//! Usage events: the leader meters what each workload requests and uses, and a task of its own posts that to a
-//! receiver, so that a slow one holds up nothing.
+//! Usage events, for chargeback: what each workload has requested and used, posted to a receiver as CloudEvents.
+//!
+//! The leader polls the index for the pods that hold room on a node (`tenant`), listens to the usage that goes to the
+//! controller, and adds both up by window of time (`meter`). A task of its own posts the finished windows (`outbox`),
+//! so that a slow receiver holds up nothing.
 
 mod event;
 mod meter;
@@ -29,7 +32,7 @@ use receiver::Receiver;
 
 pub use options::Options;
 
-const LOOK_EVERY: Span = Span::seconds(5);
+const POLL_EVERY: Span = Span::seconds(5);
 const BACKLOG_BYTES: usize = 32 << 20;
 /// The kubelet and metrics-server refresh their figures well within this.
 const SOURCE_REFRESH: Span = Span::seconds(30);
@@ -70,7 +73,7 @@ impl Chargeback {
     }
 }
 
-/// The metering of one tenure.
+/// The metering from when this replica becomes the leader to when it stops.
 pub struct Metering {
     chargeback: Chargeback,
     index: Arc<Index>,
@@ -91,33 +94,33 @@ impl Metering {
                     onward.send(reading).await.ok();
                 }
             };
-            tokio::join!(listen, self.keep_looking());
+            tokio::join!(listen, self.keep_polling());
         }
     }
 
-    async fn keep_looking(&self) {
-        let mut ticks = tokio::time::interval(LOOK_EVERY.min(self.chargeback.timing.window).duration());
+    async fn keep_polling(&self) {
+        let mut ticks = tokio::time::interval(POLL_EVERY.min(self.chargeback.timing.window).duration());
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            self.meter.lock().iter_mut().for_each(|meter| self.look(meter));
+            self.meter.lock().iter_mut().for_each(|meter| self.poll(meter));
         }
     }
 
-    /// Closes the open windows at this moment. It must come before the end of the tenure.
+    /// Closes the open windows at this moment. It must come before the write fence ends.
     pub fn end(&self) {
         if let Some(mut meter) = self.meter.lock().take() {
-            self.look(&mut meter);
+            self.poll(&mut meter);
             self.chargeback.outbox.push(meter.stop().iter().flat_map(event::batches));
         }
     }
 
-    fn look(&self, meter: &mut Meter) {
+    fn poll(&self, meter: &mut Meter) {
         // The time is read first, so that it is one at which this replica led.
         let now = clock::now();
         let tenants = self.write_fence.permit(Instant::now()).and_then(|_| tenant::tenants(&self.index.cluster()));
         let windows = match tenants {
-            Some(tenants) => meter.look(now, tenants),
+            Some(tenants) => meter.advance(now, tenants),
             None => meter.stop(),
         };
         self.chargeback.outbox.push(windows.iter().flat_map(event::batches));
@@ -136,7 +139,9 @@ fn measure(meter: &mut Meter, reading: &Reading) {
         Reading::Recent(key, Ok(points)) => {
             for point in points {
                 let pod = (key.namespace.to_string(), point.pod.to_string());
-                for (resource, usage) in Resource::ALL.into_iter().filter_map(|own| Some((own, point.usage[own]?))) {
+                for (resource, usage) in
+                    Resource::ALL.into_iter().filter_map(|resource| Some((resource, point.usage[resource]?)))
+                {
                     meter.measure(&pod, &point.container, resource, point.at, usage);
                 }
             }

@@ -1,4 +1,5 @@
-//! The batches that the receiver has not accepted yet. They outlast a tenure, but not the process.
+//! The batches that the receiver has not accepted yet. They are sent in order and retried with backoff. They are kept in
+//! memory, so they outlast the loss of the Lease, but not the process.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -32,8 +33,15 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new(receiver: Receiver, capacity: usize, metrics: Delivery) -> Self {
-        let (backlog, arrival, sending, flushing) = Default::default();
-        Self { receiver, capacity, backlog, arrival, sending, flushing, metrics }
+        Self {
+            receiver,
+            capacity,
+            backlog: Mutex::default(),
+            arrival: Notify::new(),
+            sending: tokio::sync::Mutex::default(),
+            flushing: CancellationToken::new(),
+            metrics,
+        }
     }
 
     /// Never waits. The oldest batches make room.
@@ -44,7 +52,8 @@ impl Outbox {
             backlog.push_back(batch);
             self.arrival.notify_one();
         }
-        let (mut bytes, mut dropped) = (backlog.iter().map(|batch| batch.body.len()).sum::<usize>(), 0);
+        let mut bytes: usize = backlog.iter().map(|batch| batch.body.len()).sum();
+        let mut dropped = 0;
         while let Some(oldest) = backlog.pop_front_if(|_| bytes > self.capacity) {
             bytes -= oldest.body.len();
             dropped += oldest.events;
@@ -74,7 +83,8 @@ impl Outbox {
 
     async fn drain(&self) {
         let _turn = self.sending.lock().await;
-        let (mut failures, oldest) = (0, || self.backlog.lock().front().cloned());
+        let mut failures = 0;
+        let oldest = || self.backlog.lock().front().cloned();
         while let Some(batch) = oldest() {
             if let Err(error) = self.receiver.post(&batch).await {
                 failures += 1;

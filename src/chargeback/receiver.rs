@@ -43,8 +43,9 @@ impl Receiver {
     fn authorization(&self) -> anyhow::Result<Option<HeaderValue>> {
         let Some(path) = &self.token_file else { return Ok(None) };
         let token = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let value = HeaderValue::try_from(format!("Bearer {}", token.trim())).ok().filter(|_| !token.trim().is_empty());
-        let mut value = value.with_context(|| format!("{} must hold a token, on one line", path.display()))?;
+        let complaint = || format!("{} must hold a token, on one line", path.display());
+        ensure!(!token.trim().is_empty(), complaint());
+        let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim())).ok().with_context(complaint)?;
         value.set_sensitive(true);
         Ok(Some(value))
     }

@@ -1,4 +1,5 @@
-//! The pods that hold room on a node, and the workload that pays for each.
+//! The pods that hold room on a node, and the workload that pays for each. A Deployment pays for the pods of its
+//! ReplicaSets, and a CronJob for those of its Jobs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,9 +29,11 @@ pub struct Tenant {
 
 /// `None` while pods cannot be seen.
 pub fn tenants(cluster: &ClusterState) -> Option<Vec<(Name, Tenant)>> {
+    if !cluster.sees_pods() {
+        return None;
+    }
     let mut tenants = Vec::new();
-    for (namespace, namespace_state) in
-        cluster.sees_pods().then(|| cluster.opted_in())?.filter(|(_, own)| own.outlines == 0)
+    for (namespace, namespace_state) in cluster.opted_in().filter(|(_, namespace_state)| namespace_state.outlines == 0)
     {
         let mut payers = HashMap::<&Uid, Arc<Payer>>::new();
         for pod in namespace_state.pods() {
@@ -49,7 +52,7 @@ pub fn tenants(cluster: &ClusterState) -> Option<Vec<(Name, Tenant)>> {
                     .status
                     .containers
                     .iter()
-                    .filter_map(|own| Some((own.name.to_string(), own.running_since?)))
+                    .filter_map(|container| Some((container.name.to_string(), container.running_since?)))
                     .collect(),
             };
             tenants.push(((namespace.to_owned(), pod.name.to_string()), tenant));

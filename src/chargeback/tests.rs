@@ -52,7 +52,7 @@ fn ids(windows: &[Window]) -> Vec<Value> {
 fn a_late_sample_goes_to_the_window_that_it_is_about_and_unknown_usage_is_absent() {
     let mut meter = Meter::new(TIMING, Time(0));
     for (now, names) in [(20, &["a"][..]), (40, &["a", "b"]), (80, &["a", "b"])] {
-        assert!(meter.look(Time(now), pods_of("web", names)).is_empty());
+        assert!(meter.advance(Time(now), pods_of("web", names)).is_empty());
     }
     for (at, cores) in [(30, 9.0), (50, 0.25), (50, 0.25), (55, f64::NAN), (70, 1.0)] {
         meter.measure(&pod("a"), "app", Resource::Cpu, Time(at), cores);
@@ -68,10 +68,10 @@ fn a_late_sample_goes_to_the_window_that_it_is_about_and_unknown_usage_is_absent
             "used": {"cpuSeconds": 15.0, "cpuCoverage": 0.5},
         },
     });
-    assert_eq!(events(&meter.look(Time(90), pods_of("web", &["a"]))), [expected]);
+    assert_eq!(events(&meter.advance(Time(90), pods_of("web", &["a"]))), [expected]);
 
     // The source was silent for too long.
-    meter.look(Time(130), pods_of("web", &["a"]));
+    meter.advance(Time(130), pods_of("web", &["a"]));
     meter.measure(&pod("a"), "app", Resource::Cpu, Time(130), 1.0);
     let rest = events(&meter.stop());
     assert_eq!(rest[0]["data"]["used"], json!({"cpuSeconds": 10.0, "cpuCoverage": 0.111}));
@@ -81,9 +81,9 @@ fn a_late_sample_goes_to_the_window_that_it_is_about_and_unknown_usage_is_absent
 #[test]
 fn points_from_prometheus_count_only_while_their_pod_was_there() {
     let mut meter = Meter::new(TIMING, Time(0));
-    meter.look(Time(0), pods_of("web", &["a"]));
-    meter.look(Time(25), Vec::new());
-    meter.look(Time(50), Vec::new());
+    meter.advance(Time(0), pods_of("web", &["a"]));
+    meter.advance(Time(25), Vec::new());
+    meter.advance(Time(50), Vec::new());
     let point = |at| Point {
         pod: "a".into(),
         container: "app".into(),
@@ -101,12 +101,12 @@ fn points_from_prometheus_count_only_while_their_pod_was_there() {
 #[test]
 fn no_moment_is_counted_twice_or_unseen_whatever_the_clock_does() {
     let mut meter = Meter::new(TIMING, Time(10));
-    let looks = [0, 5, 10, 20, 15, 30, 1000, 1005];
+    let polls = [0, 5, 10, 20, 15, 30, 1000, 1005];
     let mut windows: Vec<Window> =
-        looks.iter().flat_map(|now| meter.look(Time(*now), pods_of("web", &["a"]))).collect();
+        polls.iter().flat_map(|now| meter.advance(Time(*now), pods_of("web", &["a"]))).collect();
     windows.extend(meter.stop());
     for now in [1001, 1010, 1015] {
-        meter.look(Time(now), pods_of("web", &["a"]));
+        meter.advance(Time(now), pods_of("web", &["a"]));
     }
     windows.extend(meter.stop());
     assert_eq!(ids(&windows), ["web-10-30", "web-1000-1005", "web-1010-1015"]);
@@ -115,13 +115,13 @@ fn no_moment_is_counted_twice_or_unseen_whatever_the_clock_does() {
 #[test]
 fn the_time_between_two_runs_is_not_billed_as_used() {
     let mut meter = Meter::new(TIMING, Time(0));
-    meter.look(Time(0), pods_of("db", &["db-0"]));
-    meter.look(Time(10), Vec::new());
+    meter.advance(Time(0), pods_of("db", &["db-0"]));
+    meter.advance(Time(10), Vec::new());
     meter.measure(&pod("db-0"), "app", Resource::Cpu, Time(5), 1.0);
     let mut reborn = pods_of("db", &["db-0"]);
     reborn[0].1.running[0].1 = Time(30);
-    meter.look(Time(30), reborn.clone());
-    meter.look(Time(40), reborn);
+    meter.advance(Time(30), reborn.clone());
+    meter.advance(Time(40), reborn);
     meter.measure(&pod("db-0"), "app", Resource::Cpu, Time(40), 1.0);
     assert_eq!(events(&meter.stop())[0]["data"]["used"]["cpuSeconds"], 10.0);
 }
@@ -129,11 +129,11 @@ fn the_time_between_two_runs_is_not_billed_as_used() {
 #[test]
 fn a_pod_that_outlives_its_replica_set_stays_with_its_workload() {
     let mut meter = Meter::new(TIMING, Time(0));
-    meter.look(Time(0), pods_of("web", &["a"]));
+    meter.advance(Time(0), pods_of("web", &["a"]));
     let mut orphans = pods_of("web-5d9c7b", &["a"]);
     orphans[0].1.is_orphan = true;
-    meter.look(Time(5), orphans.clone());
-    meter.look(Time(10), orphans);
+    meter.advance(Time(5), orphans.clone());
+    meter.advance(Time(10), orphans);
     assert_eq!(ids(&meter.stop()), ["web-0-10"]);
 }
 
@@ -166,7 +166,8 @@ async fn a_full_backlog_drops_its_oldest_and_counts_them_and_an_endless_reply_is
         sender.send(body).unwrap();
         Body::from_stream(futures::stream::pending::<std::io::Result<Bytes>>())
     };
-    let (address, metrics) = (serve(Router::new().fallback(endless)).await, Delivery::default());
+    let address = serve(Router::new().fallback(endless)).await;
+    let metrics = Delivery::default();
     let outbox = Outbox::new(receiver(&format!("http://{address}"), None).unwrap(), 6, metrics.clone());
     outbox.push(["one", "two", "six"].into_iter().map(batch));
     assert_eq!((metrics.dropped.get(), metrics.waiting.get()), (2, 4));

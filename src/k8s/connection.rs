@@ -1,4 +1,5 @@
-//! The client's connections to the API server.
+//! Builds the HTTP client for the API server. It differs from kube's default in its socket options, which notice a dead
+//! connection within seconds, and in its smaller buffers.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Events on workloads, posted in the background and rate-limited, so that they never hold up a resize.
+//! Posts Kubernetes Events on workloads. They are queued, posted in the background and rate-limited, so that they never
+//! hold up a resize. An Event that is dropped is still in the log.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -95,7 +96,9 @@ mod tests {
 
     #[test]
     fn a_flood_of_one_reason_is_cut_off_and_leaves_room_for_others() {
-        let (mut limiter, web, start) = (Limiter::default(), Uid::from("web"), clock::instant());
+        let mut limiter = Limiter::default();
+        let web = Uid::from("web");
+        let start = clock::instant();
         let mut allowed = |reason, at| (0..100).filter(|_| limiter.allows(&web, reason, at)).count();
         assert_eq!(allowed(Reason::Resized, start), 10);
         assert_eq!(allowed(Reason::OOMKilled, start), 10);

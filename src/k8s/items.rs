@@ -24,8 +24,8 @@ impl Items {
             }
             // Up to the end of an item, or of the array.
             let end = bytes.iter().position(|byte| self.step(*byte) && self.depth <= 2);
-            let (own, later) = bytes.split_at(end.map_or(bytes.len(), |end| end + 1));
-            self.item.extend_from_slice(own);
+            let (of_item, later) = bytes.split_at(end.map_or(bytes.len(), |end| end + 1));
+            self.item.extend_from_slice(of_item);
             bytes = later;
             if end.is_some() {
                 if self.depth == 2 {
@@ -69,7 +69,8 @@ mod tests {
         let list = json!({"apiVersion": "[{", "items": items, "metadata": {"continue": "x", "y": [{}]}});
         for text in [list.to_string(), format!("{list:#}")] {
             for size in 1..=text.len() {
-                let (mut cutter, mut found) = (Items::default(), Vec::<Value>::new());
+                let mut cutter = Items::default();
+                let mut found = Vec::<Value>::new();
                 for piece in text.as_bytes().chunks(size) {
                     cutter.push(piece, |item| found.push(serde_json::from_slice(item).unwrap()));
                 }

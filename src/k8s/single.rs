@@ -1,4 +1,5 @@
-//! Watching one object by its name.
+//! Watches one object by its name, with kube's `watcher`. podfit follows its certificate Secret and its webhook
+//! configuration this way, so that it needs no permission on other objects of those kinds.
 
 use std::time::Duration;
 
@@ -37,8 +38,14 @@ impl Single {
         let mut listed = None;
         let sightings = watcher::watcher(api, config).filter_map(move |event| {
             let sighting = match event {
-                Ok(Event::Init) => listed.take().and(None),
-                Ok(Event::InitApply(raw)) => listed.replace(raw.object).and(None),
+                Ok(Event::Init) => {
+                    listed = None;
+                    None
+                }
+                Ok(Event::InitApply(raw)) => {
+                    listed = Some(raw.object);
+                    None
+                }
                 Ok(Event::InitDone) => Some(Sighting::Seen(listed.take())),
                 Ok(Event::Apply(raw)) => Some(Sighting::Seen(Some(raw.object))),
                 Ok(Event::Delete(_)) => Some(Sighting::Seen(None)),

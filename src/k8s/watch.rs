@@ -7,8 +7,8 @@
 //!   supports, and `watcher` does not fall back from it.
 //! - One bad object. `watcher` decodes a page in one go, so an object that is nested too deeply fails every list of its
 //!   kind.
-//! - Health. After an error `watcher` resumes in silence, and it hides bookmarks, so a quiet kind that has recovered
-//!   looks like one that has not. The planner holds back while a kind is failing, so it must know which is the case.
+//! - Health. `watcher` puts no deadline on a list, and retries a failed watch for ever, with no sign when it recovers.
+//!   The planner must know whether each kind is current, and that would still take most of `list_and_watch`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

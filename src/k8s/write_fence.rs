@@ -1,4 +1,8 @@
-//! One unbroken spell as the leader, which is the right to write.
+//! Stops the writes of a replica that may no longer be the leader.
+//!
+//! A fence is made each time a replica becomes the leader, and each renewal of the Lease extends it. Every write of
+//! the leader takes a [`Permit`], whose deadline comes before another replica could take the Lease. So two replicas
+//! never write at once, even if one of them is cut off and does not know that it has lost.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +29,7 @@ pub struct WriteFence {
     writes: TaskTracker,
 }
 
-/// Leave for one write, to be kept until that is over.
+/// The permission for one write, to be kept until that is over.
 pub struct Permit {
     pub time_left: Duration,
     _in_flight: TaskTrackerToken,
@@ -40,7 +44,7 @@ impl WriteFence {
         *self.renewed.lock() + RENEW_DEADLINE
     }
 
-    /// A tenure that has lapsed stays so: someone else may have led in between.
+    /// A fence that has lapsed stays so: someone else may have led in between.
     pub fn extend(&self, sent: Instant, now: Instant) {
         let mut renewed = self.renewed.lock();
         if now < *renewed + RENEW_DEADLINE {
@@ -50,7 +54,8 @@ impl WriteFence {
 
     pub fn permit(&self, now: Instant) -> Option<Permit> {
         // The token comes first, so that `end` cannot miss this write.
-        let (in_flight, renewed) = (self.writes.token(), *self.renewed.lock());
+        let in_flight = self.writes.token();
+        let renewed = *self.renewed.lock();
         let is_leader = !self.writes.is_closed() && now < renewed + RENEW_DEADLINE;
         is_leader.then(|| Permit { time_left: renewed + WRITES_END - now, _in_flight: in_flight })
     }

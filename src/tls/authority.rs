@@ -1,4 +1,5 @@
-//! podfit's own certificate authority, and the serving certificate that it signs.
+//! podfit's own certificate authority, and the serving certificate that it signs. Each is replaced 120 days before it
+//! expires, or at once if it is damaged. Nothing here does I/O, and the time is an argument.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -35,7 +36,8 @@ impl Bundle {
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
             let key = KeyPair::generate()?;
-            (bundle.ca_certificate, bundle.ca_key) = (params.self_signed(&key)?.pem(), key.serialize_pem());
+            bundle.ca_certificate = params.self_signed(&key)?.pem();
+            bundle.ca_key = key.serialize_pem();
         }
         if !(is_ca_good && lasts(&self.certificate, now) && self.pair(host, now).is_ok()) {
             let issuer = Issuer::from_ca_cert_pem(&bundle.ca_certificate, KeyPair::from_pem(&bundle.ca_key)?)?;
@@ -43,7 +45,8 @@ impl Bundle {
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             params.use_authority_key_identifier_extension = true;
             let key = KeyPair::generate()?;
-            (bundle.certificate, bundle.key) = (params.signed_by(&key, &issuer)?.pem(), key.serialize_pem());
+            bundle.certificate = params.signed_by(&key, &issuer)?.pem();
+            bundle.key = key.serialize_pem();
         }
         Ok(bundle)
     }
@@ -61,7 +64,8 @@ fn params(name: &str, hosts: Vec<String>, now: Time, lifetime: Span) -> Result<C
     let date = |time: Time| OffsetDateTime::from_unix_timestamp(time.0).map_err(|_| rcgen::Error::Time);
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, name);
-    (params.not_before, params.not_after) = (date(now - BACKDATE)?, date(now + lifetime)?);
+    params.not_before = date(now - BACKDATE)?;
+    params.not_after = date(now + lifetime)?;
     Ok(params)
 }
 

@@ -1,5 +1,9 @@
-//! The webhook's certificate. Every replica serves the last good one. The leader renews it, unless it is
-//! mounted, and publishes its CA in the MutatingWebhookConfiguration.
+//! The webhook's serving certificate, and the trust that the API server needs to accept it.
+//!
+//! Every replica serves the last good certificate, from a shared Secret or from a mounted folder. The leader renews the
+//! one in the Secret, and publishes the CA in the MutatingWebhookConfiguration. `rotation` is the loop that does this,
+//! `authority` issues certificates, and `trust` decides which CAs are published. `outbound` is apart from these: it
+//! sets up TLS for the servers that podfit calls.
 
 mod authority;
 mod outbound;

@@ -1,4 +1,4 @@
-//! HTTP clients for addresses that the administrator names.
+//! HTTP clients for the addresses that the administrator names: Prometheus, and the receiver of usage events.
 
 use std::path::Path;
 

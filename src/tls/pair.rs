@@ -1,4 +1,5 @@
-//! A certificate and key that have been checked as the API server would check them.
+//! A certificate and its key, checked as the API server would check them. A pair that would be refused is never served,
+//! and the error says which of its files is at fault.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,7 +26,8 @@ pub struct Pair {
 
 impl Pair {
     pub fn verified(certificate: &str, key: &str, authority: &str, host: &str, now: Time) -> Result<Self, String> {
-        let (key, mut roots) = (certified_key(certificate, key)?, RootCertStore::empty());
+        let key = certified_key(certificate, key)?;
+        let mut roots = RootCertStore::empty();
         if roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authority.as_bytes()).flatten()).0 == 0 {
             return Err("ca.crt holds no certificate".into());
         }
@@ -44,7 +46,7 @@ impl Pair {
         Ok(Self { key: Arc::new(key), authority: authority.into(), expires })
     }
 
-    /// Reads a mounted Secret. A swap between two of the reads fails the checks, and the next look finds it whole.
+    /// Reads a mounted Secret. A swap between two of the reads fails the checks, and the next read finds it whole.
     pub fn read(folder: &Path, host: &str, now: Time) -> Result<Self, String> {
         let [certificate, key, authority] = Self::files(folder);
         Self::verified(&certificate?, &key?, &authority?, host, now)
@@ -69,8 +71,8 @@ pub fn certified_key(certificate: &str, key: &str) -> Result<CertifiedKey, Strin
 
 /// Of several CAs only one need be valid.
 pub fn expiry(certificate: &str, authority: &str) -> Option<Time> {
-    let own = expiries(certificate).min()?;
-    Some(expiries(authority).max().map_or(own, |authority| authority.min(own)))
+    let earliest = expiries(certificate).min()?;
+    Some(expiries(authority).max().map_or(earliest, |authority| authority.min(earliest)))
 }
 
 pub fn expiries(certificates: &str) -> impl Iterator<Item = Time> {

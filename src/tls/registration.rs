@@ -1,4 +1,5 @@
-//! The MutatingWebhookConfiguration that sends new pods to podfit.
+//! The MutatingWebhookConfiguration that sends new pods to podfit. In a cluster the manifests own it, and podfit fills in
+//! only its caBundle. With `--webhook-url`, podfit writes all of it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -84,13 +85,14 @@ pub fn ca_bundle(configuration: Option<&Value>) -> String {
     client_config(configuration).map(|client| secret::decoded(&client["caBundle"])).unwrap_or_default()
 }
 
-pub struct SourceRecommendation<'a> {
+/// What the configuration should say.
+pub struct Registration<'a> {
     pub address: &'a Address,
     pub current_ca: &'a str,
     pub served_ca: Option<&'a str>,
 }
 
-impl SourceRecommendation<'_> {
+impl Registration<'_> {
     /// Writes only if `stored` differs, and only over that very version.
     pub async fn store(
         &self,

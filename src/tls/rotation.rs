@@ -1,4 +1,5 @@
-//! Keeps this replica's certificate current and, while it leads, the Secret and the caBundle too.
+//! Keeps this replica's certificate current and, while it leads, the Secret and the caBundle too. It reconciles whenever
+//! the Secret, the mounted files or the webhook configuration change, and at least once a minute.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use crate::telemetry::Metrics;
 
 /// A mounted Secret is swapped through a symbolic link, which inotify misses.
 const TICK: Duration = Duration::from_secs(1);
-/// A look checks signatures, which holds up reviews. So each tick has one only for this long after a change or a
-/// fault, which is long enough for a handover.
+/// A reconcile checks signatures, which holds up admission requests. So each tick has one only for this long after a
+/// change or a fault, which is long enough for a handover.
 const ALERT_FOR: Duration = Duration::from_secs(10);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 /// Keeps a fight over the caBundle with some other tool from becoming a flood.
@@ -38,21 +39,28 @@ pub struct CertificateRotation {
 impl CertificateRotation {
     pub async fn run(mut self, api_server: ApiServer) {
         let mut configuration = registration::watch(&api_server);
-        let own_secret =
+        let watch_secret =
             || Single::watch(&api_server, ("v1", "Secret", "secrets"), Some(&self.namespace), secret::NAME);
-        let mut secret = if self.mounted.is_some() { Single::none() } else { own_secret() };
-        let (mut handover, mut last_fault, mut stirred) = (Handover::default(), None, Instant::now());
+        let mut secret = if self.mounted.is_some() { Single::none() } else { watch_secret() };
+        let mut handover = Handover::default();
+        let mut last_fault = None;
+        let mut last_change = Instant::now();
         loop {
             let files = self.mounted.as_deref().map(Pair::files);
-            let writer = self.writer.borrow().clone().or_else(|| self.is_newcomer().then(|| api_server.clone()));
-            match self.look(writer, &secret.latest, &configuration.latest, &mut handover).await {
+            let mut writer = self.writer.borrow().clone();
+            if writer.is_none() && self.is_newcomer() {
+                writer = Some(api_server.clone());
+            }
+            match self.reconcile(writer, &secret.latest, &configuration.latest, &mut handover).await {
                 // The watch will bring what won the race.
-                Err(Error::Call { cause, .. }) if cause.code() == Some(409) => {}
+                Err(Error::Call { cause, .. }) if cause.is_conflict() => {}
                 outcome => self.report(outcome.err(), &mut last_fault),
             }
             tokio::time::sleep(LEAST_GAP).await;
-            stirred = if last_fault.is_some() { Instant::now() } else { stirred };
-            let rest = if stirred.elapsed() < ALERT_FOR { TICK } else { LONGEST_REST };
+            if last_fault.is_some() {
+                last_change = Instant::now();
+            }
+            let rest = if last_change.elapsed() < ALERT_FOR { TICK } else { LONGEST_REST };
             let swap = async {
                 while self.mounted.as_deref().map(Pair::files) == files {
                     tokio::time::sleep(TICK).await;
@@ -65,7 +73,7 @@ impl CertificateRotation {
                 Ok(()) = self.writer.changed() => {}
                 () = tokio::time::sleep(rest) => continue,
             }
-            stirred = Instant::now();
+            last_change = Instant::now();
         }
     }
 
@@ -76,7 +84,7 @@ impl CertificateRotation {
     }
 
     /// A step that fails does not hold up the rest, so the last good pair stays both served and trusted.
-    async fn look(
+    async fn reconcile(
         &self,
         writer: Option<ApiServer>,
         secret: &Sighting,
@@ -85,7 +93,8 @@ impl CertificateRotation {
     ) -> Result<(), Error> {
         let served = self.identity.pair.load_full();
         let served_ca = served.as_ref().map(|pair| pair.authority.as_str());
-        let (renewal, offered) = (self.renew(secret, writer.as_ref()).await, self.offered(secret));
+        let renewal = self.renew(secret, writer.as_ref()).await;
+        let offered = self.offered(secret);
         let configuration = seen(configuration, "the MutatingWebhookConfiguration")?;
         let ca_bundle = registration::ca_bundle(configuration);
 
@@ -105,8 +114,8 @@ impl CertificateRotation {
         if has_just_arrived {
             tracing::info!(host = self.address.host(), "the webhook is registered");
         } else if let (Some(writer), Some(current_ca)) = (&writer, current_ca) {
-            let wanted = registration::SourceRecommendation { address: &self.address, current_ca, served_ca };
-            wanted.store(writer, &self.namespace, configuration).await?;
+            let registration = registration::Registration { address: &self.address, current_ca, served_ca };
+            registration.store(writer, &self.namespace, configuration).await?;
         }
         renewal.and(offered)?;
         match (configuration, &self.address) {
@@ -117,7 +126,10 @@ impl CertificateRotation {
     }
 
     async fn renew(&self, secret: &Sighting, writer: Option<&ApiServer>) -> Result<(), Error> {
-        let Some(writer) = writer.filter(|_| self.mounted.is_none()) else { return Ok(()) };
+        if self.mounted.is_some() {
+            return Ok(());
+        }
+        let Some(writer) = writer else { return Ok(()) };
         secret::renew(writer, &self.namespace, seen(secret, "the certificate Secret")?, self.address.host()).await
     }
 

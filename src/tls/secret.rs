@@ -1,4 +1,5 @@
-//! The Secret through which every replica has the same CA and certificate.
+//! Reads and renews the Secret through which every replica has the same CA and certificate. A Secret that podfit did not
+//! make, or that a later version made, is never overwritten.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

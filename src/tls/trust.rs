@@ -1,4 +1,7 @@
-//! Which CAs the API server is told to trust, and when a replica may switch to a new certificate.
+//! Decides which CAs the API server is told to trust, and when a replica may switch to a new certificate.
+//!
+//! A new CA is published before any replica serves its certificate, and the old one stays for an hour after. So no
+//! admission request fails during a rotation.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

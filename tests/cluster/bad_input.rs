@@ -42,7 +42,7 @@ impl Webhook {
         Self { client: api::client(config), owners, ns }
     }
 
-    /// A recorded review, readdressed to the workload.
+    /// A recorded admission request, readdressed to the workload.
     fn review(&self, recorded: &str) -> Value {
         let metadata = json!({"namespace": self.ns.name, "ownerReferences": self.owners, "managedFields": null});
         let request = json!({"namespace": self.ns.name, "object": {"metadata": metadata}});

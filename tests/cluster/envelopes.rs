@@ -38,7 +38,7 @@ impl Scene {
     /// For each pod in order of size: its containers as the kubelet reports them, and then its envelope.
     fn sizes(&self) -> Vec<String> {
         let show = |pod: &Value| {
-            let sizes: Vec<_> = containers(pod).map(|own| actual_size(pod, text(&own["name"]))).collect();
+            let sizes: Vec<_> = containers(pod).map(|container| actual_size(pod, text(&container["name"]))).collect();
             format!("{} in {}", sizes.join(", "), envelope(pod))
         };
         let mut sizes: Vec<_> = self.pods().iter().map(show).collect();

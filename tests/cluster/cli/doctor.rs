@@ -24,7 +24,7 @@ fn steady_lines(ran: &Ran) -> String {
     let varying = ["version", "pod-level-resize", "cgroup", "usage", "namespaces"];
     let mut is_kept = true;
     let lines = ran.stdout.lines().filter(|line| {
-        let check = line.split_whitespace().nth(1).filter(|_| !line.starts_with(' '));
+        let check = if line.starts_with(' ') { None } else { line.split_whitespace().nth(1) };
         is_kept = check.map_or(is_kept, |check| !varying.contains(&check));
         is_kept
     });
@@ -40,7 +40,7 @@ fn it_passes_a_working_podfit_and_fails_one_that_is_dead() {
     let (ns, typo) = (podfit.namespace(Some("auto")), podfit.namespace(Some("Auto")));
     let web = ns.start(deployment("web", 1, running("10m 32Mi")));
     until("usage has been read", || web.status()["recommendation"].is_object());
-    // Records that other tests have left are taken over in a moment.
+    // WorkloadSizes that other tests have left are taken over in a moment.
     let alive = until_it("no check fails", || ns.run("doctor"), |ran| ran.code == 0);
     assert!(alive.stdout.contains("PASS   usage              podfit reads the kubelets\n"), "{alive:#?}");
     assert!(alive.stdout.contains(&format!("the label podfit.dev/mode=Auto on namespace {}", typo.name)), "{alive:#?}");

@@ -56,7 +56,8 @@ fn the_patches_apply_to_every_kind_and_a_second_export_keeps_them() {
             "{}",
             stored.name
         );
-        let early: Vec<&str> = items(&created["spec"]["initContainers"]).iter().map(|own| text(&own["name"])).collect();
+        let early: Vec<&str> =
+            items(&created["spec"]["initContainers"]).iter().map(|init| text(&init["name"])).collect();
         if *expected == resized {
             assert_eq!((early, size(&created, "proxy")), (vec!["migrate", "proxy"], "50m 64Mi".into()));
         }

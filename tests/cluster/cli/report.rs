@@ -141,7 +141,7 @@ fn without_prometheus_usage_is_sampled_or_taken_from_the_records() {
     assert!((unasked.stdout + &unasked.stderr).contains("--read-kubelets asks the nodes"));
     let report = || ns.run("report --no-prometheus --read-kubelets --kubelet-insecure-tls -o json");
     let has_both = |report: &Value| {
-        ["cpu", "memory"].iter().all(|own| report["items"][0]["containers"][0][own]["used"].is_string())
+        ["cpu", "memory"].iter().all(|resource| report["items"][0]["containers"][0][resource]["used"].is_string())
     };
     let sampled = until_it(
         "the kubelet has measured it",

@@ -153,7 +153,7 @@ fn it_finishes_a_half_done_persist_with_the_server_and_even_its_records_gone() {
     until("each is half done", || workloads.iter().all(|workload| annotation(&workload.read(), MARKER).is_some()));
     podfit.kill();
     Object::of(&workloads[1].record()).delete();
-    // As if the record had come back from a backup.
+    // As if the WorkloadSize had come back from a backup.
     Object::of(&workloads[2].record()).merge(json!({"status": {"persisting": null}}));
     // No policy names its kind any more, so it belongs to no workload.
     let note = json!({"version": 1, "containers": {"app": resources(DECLARED_SIZE)}}).to_string();

@@ -21,7 +21,7 @@ fn savings_are_net_of_increases_and_leave_out_envelopes_and_what_is_only_possibl
     web.await_resized("20m 48Mi");
     cart.await_true("Recommended");
 
-    // The ledger is written along with any news, which a pause is.
+    // The ledger is written along with any other change of status, which a pause is.
     let mut is_paused = false;
     let has_saved = |ledger: &Value| ledger["rate"]["cpu"] == 80 && ledger["total"]["cpu"].as_i64() >= Some(160);
     let look = || {

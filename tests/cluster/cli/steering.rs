@@ -47,12 +47,12 @@ fn workloads_are_chosen_as_kubectl_chooses_them() {
     let others = [("StatefulSet", "db"), ("CronJob", "nightly"), ("Rollout", "shop")];
     let [db, nightly, shop] = others.map(|(kind, name)| ns.add(workload(kind, name, 0, pending("10m -"))));
     ns.add(shop.owning(workload("ReplicaSet", "shop-1", 0, pending("10m -"))));
-    until("each has a record", || [&web, &db, &nightly, &shop].iter().all(|own| own.record().is_object()));
+    until("each has a record", || [&web, &db, &nightly, &shop].iter().all(|workload| workload.record().is_object()));
 
     let listed = |line: &str| {
         let listed = podfit(&format!("{line} -o json")).json();
-        let own = items(&listed["items"]).iter().filter(|item| item["workload"]["namespace"] == *ns.name);
-        own.map(|item| text(&item["workload"]["name"])).collect::<Vec<_>>().join(" ")
+        let in_namespace = items(&listed["items"]).iter().filter(|item| item["workload"]["namespace"] == *ns.name);
+        in_namespace.map(|item| text(&item["workload"]["name"])).collect::<Vec<_>>().join(" ")
     };
     let pod = format!("pod/{}", text(&web.pod()["metadata"]["name"]));
     for (names, expected) in [

@@ -17,7 +17,7 @@ const WANTED: &str = "30m 48Mi";
 const WEBHOOK: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/podfit";
 
 /// A path in the checkout.
-fn own(path: &str) -> PathBuf {
+fn repo_path(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 

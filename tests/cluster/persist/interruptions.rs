@@ -124,7 +124,8 @@ fn a_users_edit_between_podfits_read_and_its_write_survives_and_rolls_out() {
     let waiting = edits.clone();
     let proxy = Proxy::start(move |call| {
         let mut edits = waiting.lock();
-        match edits.get_mut(call.path()).filter(|_| call.writes_in().is_some()) {
+        let pending = if call.writes_in().is_some() { edits.get_mut(call.path()) } else { None };
+        match pending {
             Some((0, edit)) => {
                 api::patch(call.path(), "application/json-patch+json", edit).unwrap();
                 edits.remove(call.path());

@@ -101,9 +101,11 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     let mut prometheus = Prometheus::start(&history, config, &[]);
     let podfit = start_podfit(turn, &prometheus, &["--prometheus-matcher", "cluster!=other"]);
 
-    let add = |namespace: &str, kind, own| {
-        let placed =
-            with(workload(kind, own, 1, pending(DECLARED_SIZE)), json!({"metadata": {"namespace": namespace}}));
+    let add = |namespace: &str, kind, workload_name| {
+        let placed = with(
+            workload(kind, workload_name, 1, pending(DECLARED_SIZE)),
+            json!({"metadata": {"namespace": namespace}}),
+        );
         Workload(api::apply(placed).unwrap())
     };
     ensure(&name, None);
@@ -122,7 +124,7 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
         "nan",
         "sparse",
     ]
-    .map(|own| add(&name, "Deployment", own));
+    .map(|workload_name| add(&name, "Deployment", workload_name));
     let (report, daemon) = (add(&name, "CronJob", "report"), add(&name, "DaemonSet", "api-bcdfgh"));
     let just_a_week = add(&name, "Deployment", "just-a-week");
     boosted.policy(json!({"startupBoost": {"maxDuration": "20m"}}));
@@ -147,7 +149,9 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     api.await_next_pod("332m 206Mi");
     let explain = |flags: &str| cli::podfit(&format!("explain deploy/twice -n {name} {flags}"));
     let query = explain("-o json").json()["query"].take();
-    until("the query is one that was run", || prometheus.queries().iter().any(|own| own["params"]["query"] == query));
+    until("the query is one that was run", || {
+        prometheus.queries().iter().any(|logged| logged["params"]["query"] == query)
+    });
     let explained = explain("").ok().replace(&name, "NAMESPACE");
     let usage = explained.lines().filter(|line| line.starts_with("  used ")).collect::<Vec<_>>();
     assert!(usage[0].contains("██████████  hourly highs of 305m, over 7d"), "{explained}");

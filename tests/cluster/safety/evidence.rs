@@ -1,4 +1,4 @@
-//! Reading what happened: to a pod, and in podfit's Events and record.
+//! Reading what happened: to a pod, and in podfit's Events and the WorkloadSize.
 
 use std::time::Duration;
 
@@ -71,7 +71,7 @@ pub fn resized_at(pod: &Value) -> jiff::Timestamp {
 
 /// What podfit has noted on the pod about its latest resize, or null.
 fn resized(pod: &Value) -> Value {
-    annotation(pod, "podfit.dev/resized").map_or(Value::Null, |resized| serde_json::from_str(&resized).unwrap())
+    annotation(pod, "podfit.dev/resized").map_or(Value::Null, |resized| serde_json::from_str(resized).unwrap())
 }
 
 /// The size in the pod's spec, less its nudges. Whether there are any depends on a race with the container's restart.

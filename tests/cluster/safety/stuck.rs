@@ -29,8 +29,8 @@ fn await_measured(pod: &Value, mebibytes: u64) {
     let measured = || {
         let summary = lab::kubectl(&[&server, "--insecure-skip-tls-verify", "get", "--raw", "/stats/summary"]);
         let summary: Value = serde_json::from_str(&summary).unwrap();
-        let own = items(&summary["pods"]).iter().find(|own| own["podRef"]["uid"] == pod["metadata"]["uid"])?;
-        own["containers"][0]["memory"]["usageBytes"].as_u64()
+        let stats = items(&summary["pods"]).iter().find(|stats| stats["podRef"]["uid"] == pod["metadata"]["uid"])?;
+        stats["containers"][0]["memory"]["usageBytes"].as_u64()
     };
     until_it("the kubelet has measured the memory", measured, |bytes| *bytes >= Some(mebibytes << 20));
 }

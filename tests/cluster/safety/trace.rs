@@ -56,8 +56,8 @@ impl Trace {
     /// The sizes that a pod's spec has had, in order.
     pub fn sizes_of(&self, pod: &Value) -> Vec<String> {
         let states = self.states.lock();
-        let own = states.iter().filter(|(_, state)| name(state) == name(pod));
-        let mut sizes: Vec<_> = own.map(|(_, state)| size(state, "app")).collect();
+        let of_pod = states.iter().filter(|(_, state)| name(state) == name(pod));
+        let mut sizes: Vec<_> = of_pod.map(|(_, state)| size(state, "app")).collect();
         sizes.dedup();
         sizes
     }
@@ -76,7 +76,9 @@ impl Trace {
         let (states, mut names) = (self.states.lock(), Vec::new());
         let counts = states.iter().map(|(_, pod)| {
             names.retain(|other| *other != name(pod));
-            names.extend(holds(pod).then(|| name(pod)));
+            if holds(pod) {
+                names.push(name(pod));
+            }
             names.len()
         });
         counts.max().unwrap_or(0)

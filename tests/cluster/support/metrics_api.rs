@@ -26,11 +26,12 @@ impl MetricsApi {
         let usage = Arc::new(Mutex::new(Some(resources(usage)["requests"].take())));
         let (current, namespace) = (usage.clone(), ns.name.clone());
         let (server, _) = Server::tls(move |call| {
-            let own = format!("/namespaces/{namespace}/pods");
+            let pods_of_namespace = format!("/namespaces/{namespace}/pods");
             match call.path().strip_prefix(&format!("/apis/{GROUP_VERSION}")) {
                 Some("") => Reply::ok(&discovery()),
                 Some(path) if path.ends_with("/pods") => {
-                    let usage = current.lock().clone().filter(|_| path == "/pods" || path == own);
+                    let is_covered = path == "/pods" || path == pods_of_namespace;
+                    let usage = if is_covered { current.lock().clone() } else { None };
                     Reply::ok(&json!({
                         "kind": "PodMetricsList", "apiVersion": GROUP_VERSION, "metadata": {},
                         "items": usage.map(|usage| samples(&namespace, &usage)).unwrap_or_default(),

@@ -1,5 +1,5 @@
 //! A test's own namespace. Dropping it removes all that the test made, and after a failure first
-//! prints podfit's records and log.
+//! prints the WorkloadSizes and podfit's log.
 
 use std::thread;
 

@@ -1,4 +1,4 @@
-//! A workload as a test sees it: its pods, its next pod, its policy and podfit's record of it.
+//! A workload as a test sees it: its pods, its next pod, its policy and its WorkloadSize.
 
 use std::ops::Deref;
 
@@ -216,7 +216,7 @@ impl Workload {
         assert_eq!(annotation(&pod, DECLARED), None);
     }
 
-    /// The reasons of all of its record's conditions.
+    /// The reasons of all of its WorkloadSize's conditions.
     pub fn reasons(&self) -> Vec<String> {
         let status = self.status();
         items(&status["conditions"]).iter().map(|c| text(&c["reason"]).to_owned()).collect()

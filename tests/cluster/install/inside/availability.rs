@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use super::super::load::Load;
-use super::super::{DECLARED_SIZE, WANTED, WEBHOOK, attempt, ca_bundle, decoded, metric, own, run, serves, settle};
+use super::super::{
+    DECLARED_SIZE, WANTED, WEBHOOK, attempt, ca_bundle, decoded, metric, repo_path, run, serves, settle,
+};
 use super::{Install, OWN_NAMESPACE, metrics_of};
 use crate::support::namespace::ensure;
 use crate::support::prelude::*;
@@ -149,7 +151,7 @@ fn podfit_recovers_by_itself_from_a_60_s_cut_and_from_a_restart_of_the_api_serve
     drop(cut);
     assert_recovers("the cut", "40m 64Mi");
 
-    run(Command::new(own("tests/lab/cluster")).arg("restart"));
+    run(Command::new(repo_path("tests/lab/cluster")).arg("restart"));
     web.policy(fixed("50m 80Mi"));
     assert_recovers("the restart", "50m 80Mi");
 }

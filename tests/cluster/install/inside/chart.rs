@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use super::super::{DECLARED_SIZE, WANTED, attempt, ca_bundle, metric, own, run, serves};
+use super::super::{DECLARED_SIZE, WANTED, attempt, ca_bundle, metric, repo_path, run, serves};
 use super::{Install, kubectl_on_manifest, metrics_of};
 use crate::support::prelude::*;
 
@@ -14,7 +14,7 @@ fn helm(args: &[&str]) -> Command {
     for home in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
         command.env(home, lab::dir().join("helm"));
     }
-    command.current_dir(own("manifests")).args(args).args(["--namespace", NAMESPACE]);
+    command.current_dir(repo_path("manifests")).args(args).args(["--namespace", NAMESPACE]);
     command
 }
 
@@ -49,7 +49,7 @@ fn an_install_and_its_upgrade_do_the_main_job_and_an_uninstall_keeps_the_crds() 
     let Some(release) = release() else { return };
     let install = &release.0;
     let older = lab::dir().join(lab::unique("chart"));
-    run(Command::new("cp").arg("-R").arg(own("manifests/chart")).arg(&older));
+    run(Command::new("cp").arg("-R").arg(repo_path("manifests/chart")).arg(&older));
     let crds = older.join("files/crds.yaml");
     fs::write(&crds, fs::read_to_string(&crds).unwrap().replace("- wls", "- older")).unwrap();
     let record_crd = format!("{}/workloadsizes.podfit.dev", api::collection("CustomResourceDefinition", ""));
@@ -60,7 +60,7 @@ fn an_install_and_its_upgrade_do_the_main_job_and_an_uninstall_keeps_the_crds() 
     install.assert_does_the_main_job("Deployment");
 
     let keys = lab::dir().join(lab::unique("keys"));
-    run(Command::new(own("certs/issue")).arg(&keys).arg("podfit.sizing.svc"));
+    run(Command::new(repo_path("certs/issue")).arg(&keys).arg("podfit.sizing.svc"));
     let files = ["tls.crt", "tls.key", "ca.crt"].map(|name| format!("--from-file={}", keys.join(name).display()));
     run(Command::new("kubectl").args(["create", "secret", "generic", "own", "--namespace", NAMESPACE]).args(files));
     let old_ca = ca_bundle();
@@ -122,7 +122,7 @@ fn rendering_is_repeatable_and_bad_values_are_refused_by_name() {
     assert_eq!(render("1.30.0", monitored).unwrap(), rendered);
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
     let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).expect(kind);
-    let alerts = fs::read_to_string(own("manifests/chart/files/alerts.yaml")).unwrap();
+    let alerts = fs::read_to_string(repo_path("manifests/chart/files/alerts.yaml")).unwrap();
     assert_eq!(of_kind("PrometheusRule")["spec"], serde_saphyr::from_str::<Value>(&alerts).unwrap());
     assert_eq!(of_kind("ServiceMonitor")["metadata"]["labels"]["release"], "prometheus");
 
@@ -137,6 +137,6 @@ fn rendering_is_repeatable_and_bad_values_are_refused_by_name() {
         let error = render(version, values).unwrap_err();
         assert!(error.rsplit_once("Error: ").unwrap().1.contains(cause), "{error}");
     }
-    let kustomized = lab::kubectl(&["kustomize", own("manifests").to_str().unwrap()]);
+    let kustomized = lab::kubectl(&["kustomize", repo_path("manifests").to_str().unwrap()]);
     assert!(kustomized.contains("image: localhost/podfit:"));
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use http::Request;
 
-use super::super::{DECLARED_SIZE, own, run};
+use super::super::{DECLARED_SIZE, repo_path, run};
 use super::{Install, kubectl_on_manifest, metrics_of};
 use crate::support::cli::podfit;
 use crate::support::prelude::*;
@@ -18,7 +18,7 @@ fn it_does_the_main_job_and_an_uninstall_leaves_nothing_in_the_way() {
     }
     let doctor = format!("doctor -n {} -o json", install.shop);
     let verdicts =
-        |checks: Value| items(&checks["items"]).iter().skip(5).map(|own| own["result"].clone()).collect::<Vec<_>>();
+        |checks: Value| items(&checks["items"]).iter().skip(5).map(|check| check["result"].clone()).collect::<Vec<_>>();
     assert_eq!(verdicts(podfit(&doctor).json()), ["PASS"; 6]);
     lab::kubectl(&["delete", "clusterrolebinding", "podfit"]);
     until("doctor misses the permissions", || podfit(&doctor).stdout.contains("service account podfit may not list"));
@@ -45,7 +45,7 @@ fn the_image_has_both_tags_and_nothing_but_the_binary_and_root_certificates() {
     let unpacked = tempfile::tempdir().unwrap();
     let tar = |args: &[&str]| run(Command::new("tar").current_dir(&unpacked).args(args));
     let read = |name: &str| serde_json::from_slice::<Value>(&fs::read(unpacked.path().join(name)).unwrap()).unwrap();
-    tar(&["-xf", own("target/podfit-test-image.tar").to_str().unwrap()]);
+    tar(&["-xf", repo_path("target/podfit-test-image.tar").to_str().unwrap()]);
     let image = read("manifest.json")[0].take();
     let mut tags: Vec<_> = items(&image["RepoTags"]).iter().map(text).collect();
     tags.sort_unstable();
@@ -141,7 +141,7 @@ fn every_metric_that_the_alerts_and_the_dashboard_use_is_served() {
     web.policy(fixed("50m -"));
     web.await_next_pod("50m 32Mi");
     web.await_blocked("ScaledToZero");
-    let files = ["alerts.yaml", "dashboard.json"].map(|name| own("manifests/chart/files").join(name));
+    let files = ["alerts.yaml", "dashboard.json"].map(|name| repo_path("manifests/chart/files").join(name));
     let queries = files.map(|file| fs::read_to_string(file).unwrap()).concat();
     let words = queries.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let names: Vec<_> = words.filter(|word| word.starts_with("podfit_")).collect();

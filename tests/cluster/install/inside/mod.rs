@@ -12,7 +12,7 @@ use std::thread;
 use http::Request;
 use kube::Config;
 
-use super::{DECLARED_SIZE, assert_is_sized_resized_and_persisted, attempt, metric, own, run};
+use super::{DECLARED_SIZE, assert_is_sized_resized_and_persisted, attempt, metric, repo_path, run};
 use crate::support::namespace::ensure;
 use crate::support::prelude::*;
 
@@ -25,7 +25,7 @@ struct Install {
 }
 
 fn kubectl_on_manifest(args: &[&str]) -> String {
-    lab::kubectl(&[args, &["--filename", own("manifests/install.yaml").to_str().unwrap()]].concat())
+    lab::kubectl(&[args, &["--filename", repo_path("manifests/install.yaml").to_str().unwrap()]].concat())
 }
 
 impl Install {
@@ -35,8 +35,8 @@ impl Install {
         if lab::lacks_native_node() {
             return None;
         }
-        let archive = own("target/podfit-test-image.tar");
-        IMPORT.call_once(|| drop(run(Command::new(own("tests/lab/cluster")).arg("import").arg(archive))));
+        let archive = repo_path("target/podfit-test-image.tar");
+        IMPORT.call_once(|| drop(run(Command::new(repo_path("tests/lab/cluster")).arg("import").arg(archive))));
         let install = Self { namespace, shop: lab::unique("shop") };
         ensure(&install.shop, Some("auto"));
         Some(install)

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::super::load::Load;
-use super::super::{DECLARED_SIZE, ca_bundle, metric, own, run, serves, settle};
+use super::super::{DECLARED_SIZE, ca_bundle, metric, repo_path, run, serves, settle};
 use crate::support::namespace::ensure;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
@@ -15,7 +15,7 @@ fn a_mounted_pair_is_swapped_under_load_and_one_with_the_wrong_key_is_not() {
     let root = tempfile::tempdir().unwrap();
     let at = |path: &str| root.path().join(path);
     let read = |path: &str| fs::read_to_string(at(path)).unwrap();
-    let issue = |name: &str| run(Command::new(own("certs/issue")).arg(at(name)).arg("127.0.0.1"));
+    let issue = |name: &str| run(Command::new(repo_path("certs/issue")).arg(at(name)).arg("127.0.0.1"));
     // As the kubelet does it.
     let mount =
         |name: &str| symlink(at(name), at("next")).and_then(|()| fs::rename(at("next"), at("mounted"))).unwrap();
@@ -63,7 +63,7 @@ fn a_renewal_that_is_refused_is_reported_while_the_old_certificate_serves() {
     let turn = Turn::take();
     ensure("podfit-system", None);
     let keys = tempfile::tempdir().unwrap();
-    run(Command::new(own("certs/issue")).arg(keys.path()).arg("127.0.0.1"));
+    run(Command::new(repo_path("certs/issue")).arg(keys.path()).arg("127.0.0.1"));
     // With no key for its CA, podfit wants to replace it.
     let data: Value = ["tls.crt", "tls.key", "ca.crt"]
         .into_iter()

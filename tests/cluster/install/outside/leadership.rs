@@ -27,7 +27,7 @@ fn holder() -> String {
     text(&api::get(LEASE).unwrap()["spec"]["holderIdentity"]).to_owned()
 }
 
-/// The unit tests of `cluster::tenure` have the exact moment at which writes stop.
+/// The unit tests of `k8s::write_fence` have the exact moment at which writes stop.
 #[test]
 fn a_leader_that_cannot_renew_stops_writing_and_starts_no_write_that_could_outlast_its_lease() {
     let wire = Arc::new(Wire::default());

@@ -53,30 +53,30 @@ pub fn only_a_nodes_own_agent_is_believed(install: &Install) {
         json!({"status": {"containerStatuses": [with(container, json!({"ready": false, "restartCount": 0}))]}});
     api::patch(&format!("{}/status", Object::of(&far.pod()).path), api::MERGE, &status).unwrap();
 
-    let (own, other) = (token("node1", "podfit"), token("node2", "podfit"));
+    let (of_node1, other) = (token("node1", "podfit"), token("node2", "podfit"));
     let (leader, about_near) = (install.leader(), report_about(&near.pod()));
-    let unsigned = format!("{}.AAAA", own.rsplit_once('.').unwrap().0);
+    let unsigned = format!("{}.AAAA", of_node1.rsplit_once('.').unwrap().0);
     for token in [None, Some("junk"), Some(&unsigned), Some(&token("node1", "another"))] {
         assert_eq!(send(&leader, token, &about_near).code, 401, "{token:?}");
     }
-    for (token, report) in [(&other, &about_near), (&own, &report_about(&far.pod()))] {
+    for (token, report) in [(&other, &about_near), (&of_node1, &report_about(&far.pod()))] {
         let reply = send(&leader, Some(token), report).json().unwrap();
         assert!(text(&reply["verdicts"][0]["message"]).contains("no such pod on this node"), "{reply}");
     }
     let later = with(about_near.clone(), json!({"speaks": {"min": 8, "max": 9}, "version": 9}));
-    assert!(send(&leader, Some(&own), &later).body.contains("upgrade the server"));
+    assert!(send(&leader, Some(&of_node1), &later).body.contains("upgrade the server"));
     assert_eq!([&near, &far].map(|web| size(&web.pod(), "app")), [DECLARED; 2]);
 
     // A replica that does not lead rescues, and leaves the usage with the agent.
     let follower =
         install.replicas().into_iter().find(|pod| pod["metadata"]["uid"] != leader["metadata"]["uid"]).unwrap();
-    for (token, web) in [(&own, &near), (&other, &far)] {
+    for (token, web) in [(&of_node1, &near), (&other, &far)] {
         let reply = send(&follower, Some(token), &report_about(&web.pod())).json().unwrap();
         assert_eq!((size(&web.pod(), "app").as_str(), &reply["usageTaken"]), (RAISED, &Value::Null), "{reply}");
     }
     near.await_resized(RAISED);
     assert_eq!([&near, &far].map(|web| web.status()["oomKills"].take()), [Value::Null, Value::Null]);
-    assert_eq!(send(&leader, Some(&own), &about_near).json().unwrap()["usageTaken"], true);
+    assert_eq!(send(&leader, Some(&of_node1), &about_near).json().unwrap()["usageTaken"], true);
     until_eq(|| near.status()["oomKills"]["count"].take(), 1);
     node.delete();
 }

@@ -7,7 +7,7 @@ mod grower;
 
 use std::{fs, thread};
 
-use super::{Install, metric, metrics_of, own};
+use super::{Install, metric, metrics_of, repo_path};
 use crate::safety::evidence::await_event;
 use crate::support::cgroups;
 use crate::support::prelude::*;
@@ -26,7 +26,7 @@ fn disabled() -> Value {
 impl Install {
     fn with_agent() -> Option<Self> {
         let install = Self::from_manifest()?;
-        lab::kubectl(&["apply", "--server-side", "--filename", own("manifests/agent.yaml").to_str().unwrap()]);
+        lab::kubectl(&["apply", "--server-side", "--filename", repo_path("manifests/agent.yaml").to_str().unwrap()]);
         install.await_agent();
         Some(install)
     }
