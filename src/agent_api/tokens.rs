@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 use crate::api::agent::AUDIENCE;
 use crate::k8s::{ApiServer, Write, path};
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 
 const ACCOUNT: &str = "system:serviceaccount:podfit-agent:podfit-agent";
 const NODE_NAME: &str = "authentication.kubernetes.io/node-name";

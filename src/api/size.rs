@@ -1,4 +1,4 @@
-//! The stored forms of a pod's size: what it has, and what podfit aims for.
+//! The stored forms of a pod's size: what it has, and the target that podfit has for it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub struct PodSize {
     pub envelope: Option<Resources>,
 }
 
-/// What podfit wants for one resource of one container.
+/// The target for one resource of one container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceTarget {
@@ -29,8 +29,8 @@ pub struct ResourceTarget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub least_limit: Option<Quantity>,
     /// Copied from the running pods: new pods get it, and running ones are left alone.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub held: bool,
+    #[serde(rename = "held", default, skip_serializing_if = "is_default")]
+    pub copies_pods: bool,
     /// Chosen while limits could not fall. They still do not, so a switch to Proportional gets a canary of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub raise_only: bool,
@@ -38,7 +38,7 @@ pub struct ResourceTarget {
 
 impl ResourceTarget {
     pub fn at(request: Quantity) -> Self {
-        Self { request, least_limit: None, held: false, raise_only: false }
+        Self { request, least_limit: None, copies_pods: false, raise_only: false }
     }
 }
 

@@ -128,12 +128,12 @@ impl UsageByWorkload {
         self.usage.get(&workload.key.uid).map(|known| known.source)
     }
 
-    pub fn memory(&self, workload: &NamedWorkload) -> &WorkloadState {
+    pub fn observed(&self, workload: &NamedWorkload) -> &WorkloadState {
         self.usage.get(&workload.key.uid).map_or(&self.nothing, |known| &known.state)
     }
 
     pub fn preview(&self, workload: &NamedWorkload, evidence: Evidence) -> Option<Preview> {
-        preview(&self.snapshot.cluster, &workload.key, self.memory(workload), evidence, self.now)
+        preview(&self.snapshot.cluster, &workload.key, self.observed(workload), evidence, self.now)
     }
 
     async fn connect(&mut self, options: &Options, session: &Session) -> anyhow::Result<Option<Prometheus>> {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::{ApiServer, Error, path};
 use crate::index::Index;
-use crate::model::autoscaler::items;
 use crate::model::controller::Controller;
 use crate::model::features::Features;
+use crate::model::json::items;
 use crate::model::meta::{Meta, ObjectId};
 use crate::model::watched_kind::WatchedKind;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 use crate::plan::refusal::Denial;
 
 #[derive(Clone, Debug, thiserror::Error)]

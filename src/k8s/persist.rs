@@ -12,7 +12,7 @@ use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
 use crate::clock;
 use crate::index::{Index, Origin};
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::pod::REVISION_LABEL;
 use crate::model::watched_kind::WatchedKind;

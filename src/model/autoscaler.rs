@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::controller_object::Conditions;
+use super::json::items;
 use super::lenient::{self, or_default};
 use super::meta::{Meta, ObjectId};
 use super::targeting::HasTarget;
@@ -81,11 +82,6 @@ impl Metric {
         }
         Some(Utilization { resource: Resource::named(&name)?, container, percent: target.average_utilization? })
     }
-}
-
-/// The elements of a JSON array, and none for anything else.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
-    list.as_array().into_iter().flatten()
 }
 
 impl HasTarget for Hpa {

@@ -7,8 +7,14 @@ use std::marker::PhantomData;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use crate::base::resources::null_as_default;
+
+/// The items of a JSON array. Anything else has none.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+    list.as_array().into_iter().flatten()
+}
 
 /// A string that is copied only if it has escapes.
 #[derive(Default, Deserialize)]

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::autoscaler::items;
+use super::json::items;
 use super::meta::Meta;
 use super::placement::{OS_LABEL, Placement, Scheduling, Taint};
 use super::pod::Pod;

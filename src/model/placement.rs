@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::autoscaler::items;
+use super::json::items;
 use super::meta::Meta;
 use crate::api::selector::{Labels, Operator, Requirement, Selector};
 use crate::base::resources::null_as_default;

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::autoscaler::items;
+use super::json::items;
 use crate::api::annotation::Rescue;
 use crate::api::{MANAGER, RESCUE_MANAGER};
 use crate::base::resources::{Resource, Side};

@@ -188,7 +188,7 @@ fn size_for_limit(
     let target = ResourceTarget {
         request: base.container(container).and_then(|spec| spec.resources.requests.memory).unwrap_or_default(),
         least_limit: Some(base.memory_within(container, limit)),
-        held: false,
+        copies_pods: false,
         // Under Proportional the limit may be far below the declared one, and must not jump back to it.
         raise_only: context.settings().rules(container, Memory).limits != LimitMode::Proportional,
     };

@@ -173,7 +173,7 @@ fn steady_targets(
     let findings = target::update(context, gates, &[], group, &mut Effects::new(context.now));
     let targets = group.targets().filter_map(|name, resource, target| {
         let declared = context.template.container(name)?.resources.requests[resource];
-        (!target.held || declared == Some(target.request)).then_some(*target)
+        (!target.copies_pods || declared == Some(target.request)).then_some(*target)
     });
     (targets, findings)
 }
@@ -185,7 +185,7 @@ fn keep_persisted(context: &Context<'_>, targets: &mut Targets) {
             .map(|size| size.containers.get(name).copied().unwrap_or_default().request_limit(resource));
         if let Some(request) = present.request
             && present != declared
-            && targets.get(name, resource).is_none_or(|target| target.held)
+            && targets.get(name, resource).is_none_or(|target| target.copies_pods)
         {
             targets.set(name, resource, ResourceTarget { least_limit: present.limit, ..ResourceTarget::at(request) });
         }

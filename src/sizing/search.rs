@@ -92,7 +92,7 @@ impl<'a> Axis<'a> {
         let mut slots = Vec::new();
         for (position, container) in job.pod.containers.iter().enumerate() {
             let Some(mut target) = job.targets.get(&container.name, resource).copied() else { continue };
-            if container.role == Role::Init || (target.held && job.constraints.live.is_some()) {
+            if container.role == Role::Init || (target.copies_pods && job.constraints.live.is_some()) {
                 continue;
             }
             let mut rule = container_rule(job, container, resource, envelope.as_ref());

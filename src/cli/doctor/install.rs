@@ -12,7 +12,7 @@ use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::k8s::path;
 use crate::k8s::write_fence::LEASE_DURATION;
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 use crate::model::watched_kind::WatchedKind;
 use crate::tls;
 

@@ -84,7 +84,7 @@ fn show(
     let with_usage = |workload| WorkloadUsage {
         workload,
         source: usage.source(workload),
-        state: usage.memory(workload),
+        state: usage.observed(workload),
         share_of_time: shares.get(&workload.key.uid).copied(),
     };
     let report = Report::new(&Inputs {

@@ -128,7 +128,7 @@ fn respect_raises<'a>(inputs: &'a AdmissionInputs, meta: &Meta, pod: &PodResourc
                 continue;
             }
             // A copy of the running pods is of the template before the edit.
-            if target.held {
+            if target.copies_pods {
                 return None;
             }
             match side {

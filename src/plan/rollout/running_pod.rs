@@ -130,7 +130,7 @@ impl<'a> RunningPodSizer<'a> {
         let (pod, resources, now) = (self.pod.pod, self.pod.resources, self.context.now);
         let present = resources.container(name)?.resources.request_limit(resource);
         let state = self.group.get(name, resource);
-        if target.held {
+        if target.copies_pods {
             let limit = limit_despite_hold(state.floors(), resources)?;
             let least_limit = present.limit.max(Some(limit));
             return Some(ResourceTarget { least_limit, ..ResourceTarget::at(present.request?) });

@@ -73,7 +73,7 @@ impl ResourceState {
 
     /// The target, unless it only copies the running pods.
     pub fn chosen_target(&self) -> Option<ResourceTarget> {
-        self.target.filter(|target| !target.held)
+        self.target.filter(|target| !target.copies_pods)
     }
 
     pub fn floors(&self) -> &Floors {
@@ -132,7 +132,7 @@ impl ResourceState {
     /// For as long as the backoff runs, a container with the size that hurt is brought back, whatever has changed
     /// since. So is one that podfit had moved only part of the way there.
     pub fn revert_for(&self, container: RequestLimit, is_podfits_work: bool, now: Time) -> Option<ResourceTarget> {
-        let target = self.proven_target().filter(|target| !target.held)?;
+        let target = self.proven_target().filter(|target| !target.copies_pods)?;
         let reverted = self.running_backoff(now)?;
         let has_harmful_size = container.request == Some(reverted.request) && reverted.request != target.request;
         let edge = Some(if self.is_reverted() { target.request } else { reverted.request });
@@ -225,7 +225,7 @@ impl ResourceState {
         let kept_limit =
             if how.is_limit_refused { None } else { self.floors.after_oom().and_then(|floor| floor.limit) };
         let restored = earlier.map(|earlier| ResourceTarget {
-            held: false,
+            copies_pods: false,
             least_limit: earlier.least_limit.max(kept_limit),
             ..earlier
         });
@@ -335,6 +335,6 @@ impl ResourceState {
 fn differs_for_pods(from: &ResourceTarget, to: &ResourceTarget) -> bool {
     let frees_limit = from.raise_only && !to.raise_only;
     // A copy of the running pods names their limit, which a target that asks for none leaves as it is.
-    let leaves_limit = from.least_limit == to.least_limit || (from.held && to.least_limit.is_none());
+    let leaves_limit = from.least_limit == to.least_limit || (from.copies_pods && to.least_limit.is_none());
     from.request != to.request || frees_limit || !leaves_limit
 }

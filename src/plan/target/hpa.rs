@@ -14,8 +14,8 @@ pub fn held_target(current: &ContainerResource<'_>) -> Option<ResourceTarget> {
     }
     let target = match (current.running, state.target()) {
         (Some(_), _) => current.copy_of_running_pods(),
-        (None, Some(last)) if last.held || current.is_running_size_unknown() => {
-            Some(ResourceTarget { held: true, ..last })
+        (None, Some(last)) if last.copies_pods || current.is_running_size_unknown() => {
+            Some(ResourceTarget { copies_pods: true, ..last })
         }
         (None, _) => None,
     };

@@ -62,7 +62,7 @@ pub fn choose(
         return recover_from_oom(current, recommended, towards_recommendation, resting, findings);
     }
     let staying = match resting {
-        Some(target) if !target.held && allow == Allow::Everything => Some(target.request),
+        Some(target) if !target.copies_pods && allow == Allow::Everything => Some(target.request),
         _ => None,
     };
     let Some(mut next) = first_allowed(current, recommended, [towards_recommendation, staying], findings) else {
@@ -170,7 +170,7 @@ fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut
     ResourceTarget {
         request,
         least_limit: least_limit::for_request(current, request),
-        held: false,
+        copies_pods: false,
         raise_only: current.rules.limits != LimitMode::Proportional,
     }
 }

@@ -67,7 +67,7 @@ impl<'a> ContainerResource<'a> {
     pub fn copy_of(&self, values: RequestLimit) -> Option<ResourceTarget> {
         let keeps_limit = values.limit > self.template.limit || self.memory_limit_follows_request();
         let least_limit = if keeps_limit { values.limit } else { None };
-        Some(ResourceTarget { request: values.request?, least_limit, held: true, raise_only: false })
+        Some(ResourceTarget { request: values.request?, least_limit, copies_pods: true, raise_only: false })
     }
 
     /// A target that makes new pods like the running ones, if the template would not.

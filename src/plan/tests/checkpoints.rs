@@ -21,7 +21,7 @@ fn after_an_hour() -> Cluster {
 }
 
 fn observed(web: &Cluster) -> Span {
-    web.memory.learned.coverage("app", Resource::Cpu).observed()
+    web.observed.learned.coverage("app", Resource::Cpu).observed()
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn usage_is_in_the_checkpoint_and_never_in_the_workload_size() {
 fn a_checkpoint_that_cannot_be_read_is_named_lowers_nothing_and_is_not_replaced() {
     let mut web = Cluster::new("app 2 1Gi", 1);
     web.set_policy(json!({"minHistory": "1m"}));
-    web.memory.load_checkpoint(stored("web", "2:from a later release"), &key().uid, web.now);
+    web.observed.load_checkpoint(stored("web", "2:from a later release"), &key().uid, web.now);
     web.run_using(0.3, 100.0, Span::minutes(30));
     web.assert_pods("app 2 1Gi");
     assert_eq!((web.condition("Recommended").as_str(), web.driver.checkpoint_writes), ("False UsageUnavailable", 0));
@@ -57,7 +57,7 @@ fn a_checkpoint_that_turns_up_is_merged_and_one_of_an_earlier_workload_is_only_r
     for (owner, is_taken) in [("web", true), ("an-earlier-web", false)] {
         let mut web = Cluster::new("app 2 1Gi", 1);
         web.run_using(0.3, 100.0, Span::minutes(5));
-        web.memory.load_checkpoint(stored(owner, &longer), &key().uid, web.now);
+        web.observed.load_checkpoint(stored(owner, &longer), &key().uid, web.now);
         assert_eq!(observed(&web) > Span::minutes(30), is_taken);
         web.run_using(0.3, 100.0, Span::minutes(1));
         assert_eq!(web.driver.checkpoint.unwrap().replaces.as_deref(), Some("7"));
@@ -67,16 +67,16 @@ fn a_checkpoint_that_turns_up_is_merged_and_one_of_an_earlier_workload_is_only_r
 #[test]
 fn usage_leaves_a_workload_size_only_once_a_checkpoint_has_it() {
     let mut web = after_an_hour();
-    let usage = web.memory.learned.encode();
+    let usage = web.observed.learned.encode();
     web.workload_size.as_mut().unwrap().usage.clone_from(&usage);
     web.driver.checkpoint = None;
     web.restart_podfit();
 
     // The first write of the checkpoint fails, and meanwhile the WorkloadSize has to be written.
     web.label("initial");
-    let plan = reconcile(&web.state, &key(), &mut web.memory, &mut web.budget, web.now).unwrap().unwrap();
+    let plan = reconcile(&web.state, &key(), &mut web.observed, &mut web.limits, web.now).unwrap().unwrap();
     assert_eq!((&plan.checkpoint.unwrap().usage, &plan.save.unwrap().status.usage), (&usage, &usage));
-    web.memory.checkpoint.save_failed(web.now);
+    web.observed.checkpoint.save_failed(web.now);
     web.settle();
     assert_eq!(web.status().usage, usage);
 

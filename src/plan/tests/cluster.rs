@@ -51,9 +51,9 @@ pub struct Cluster {
     serial: u64,
 
     // podfit's side.
-    pub memory: WorkloadState,
-    pub budget: ClusterLimits,
-    pub wake: Option<Time>,
+    pub observed: WorkloadState,
+    pub limits: ClusterLimits,
+    pub requeue_at: Option<Time>,
     pub driver: super::driver::Driver,
 }
 
@@ -85,7 +85,7 @@ impl Cluster {
         let metadata =
             json!({"name": "web", "namespace": NAMESPACE, "uid": "web", "generation": 1, "resourceVersion": "0"});
         let mut cluster = Self {
-            budget: ClusterLimits::new(CAPS, &state, now),
+            limits: ClusterLimits::new(CAPS, &state, now),
             state,
             now,
             deployment: json!({"metadata": metadata, "spec": {"replicas": replicas, "template": template}}),
@@ -97,8 +97,8 @@ impl Cluster {
             is_controller_down: false,
             rollouts: 0,
             serial: 0,
-            memory: WorkloadState::default(),
-            wake: None,
+            observed: WorkloadState::default(),
+            requeue_at: None,
             driver: Default::default(),
         };
         cluster.set_node("64", "256Gi");

@@ -42,7 +42,7 @@ pub struct Driver {
     pub refuses: Option<(Resource, Denial)>,
     /// Every action that was planned.
     pub actions: Vec<Action>,
-    pub news: Vec<Note>,
+    pub events: Vec<Note>,
     pub writes: usize,
     pub dry_runs: usize,
     pub checkpoint: Option<SaveCheckpoint>,
@@ -54,7 +54,7 @@ impl Cluster {
     #[track_caller]
     pub fn settle(&mut self) {
         for _ in 0..200 {
-            if !(self.reconcile() | self.kubelet() | self.pass()) {
+            if !(self.reconcile() | self.kubelet() | self.run_podfit()) {
                 return;
             }
         }
@@ -71,9 +71,9 @@ impl Cluster {
     pub fn wait(&mut self, span: Span) {
         let end = self.now + span;
         self.settle();
-        while let Some(wake) = self.wake.filter(|wake| *wake <= end) {
-            assert!(wake > self.now, "podfit asked to be woken in the past");
-            self.now = wake;
+        while let Some(requeue_at) = self.requeue_at.filter(|requeue_at| *requeue_at <= end) {
+            assert!(requeue_at > self.now, "podfit asked to be woken in the past");
+            self.now = requeue_at;
             self.settle();
         }
         self.now = end;
@@ -85,8 +85,8 @@ impl Cluster {
             self.wait(Span::minutes(1));
             for pod in &self.pods {
                 let name = &pod.status.containers[0].name;
-                self.memory.observe(pod, name, Resource::Cpu, self.now, cores);
-                self.memory.observe(pod, name, Resource::Memory, self.now, mebibytes * 1_048_576.0);
+                self.observed.observe(pod, name, Resource::Cpu, self.now, cores);
+                self.observed.observe(pod, name, Resource::Memory, self.now, mebibytes * 1_048_576.0);
             }
         }
         self.settle();
@@ -99,32 +99,32 @@ impl Cluster {
             assert_eq!(read_back, status);
             self.store(read_back);
         }
-        self.memory = WorkloadState::default();
+        self.observed = WorkloadState::default();
         if let Some(save) = &self.driver.checkpoint {
             let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"});
             let spec = json!({"workload": workload, "savedAt": save.saved_at, "usage": save.usage});
             let stored = StoredCheckpoint::digest(&json!({"metadata": {"resourceVersion": "1"}, "spec": spec}));
-            self.memory.load_checkpoint(stored, &key().uid, self.now);
+            self.observed.load_checkpoint(stored, &key().uid, self.now);
         }
-        self.budget = ClusterLimits::new(self.budget.caps, &self.state, self.now);
+        self.limits = ClusterLimits::new(self.limits.caps, &self.state, self.now);
     }
 
     /// One look by podfit. Returns whether it has reason to look again at once.
-    pub fn pass(&mut self) -> bool {
-        let Some(plan) = reconcile(&self.state, &key(), &mut self.memory, &mut self.budget, self.now).unwrap() else {
+    pub fn run_podfit(&mut self) -> bool {
+        let Some(plan) = reconcile(&self.state, &key(), &mut self.observed, &mut self.limits, self.now).unwrap() else {
             return false;
         };
-        self.wake = plan.requeue_at.into_iter().chain(plan.is_throttled.then_some(self.now + Span(1))).min();
+        self.requeue_at = plan.requeue_at.into_iter().chain(plan.is_throttled.then_some(self.now + Span(1))).min();
         let writes = self.driver.writes;
-        let mut has_news = false;
+        let mut has_changed = false;
         if let Some(save) = plan.checkpoint {
             self.driver.checkpoint = Some(save.clone());
             self.driver.checkpoint_writes += 1;
-            self.memory.checkpoint.saved(&save, "1".into());
+            self.observed.checkpoint.saved(&save, "1".into());
         }
         let is_saved = plan.save.is_none_or(|save| self.write(|cluster| cluster.store(save.status)).is_some());
         if is_saved {
-            self.driver.news.extend(plan.events);
+            self.driver.events.extend(plan.events);
             self.driver.actions.extend(plan.actions.iter().cloned());
             for action in plan.actions {
                 let outcome = match action {
@@ -133,11 +133,11 @@ impl Cluster {
                     Action::Persist { open, declared, may_begin } => self.persist(&open, &declared, may_begin),
                 };
                 let Some(is_news) = outcome else { break };
-                has_news |= is_news;
+                has_changed |= is_news;
             }
         }
-        self.budget.settle(&key().uid);
-        has_news || writes != self.driver.writes
+        self.limits.settle(&key().uid);
+        has_changed || writes != self.driver.writes
     }
 
     /// `None` if podfit does not get to know that the write landed.
@@ -174,7 +174,7 @@ impl Cluster {
             .unwrap();
         self.driver.dry_runs += 1;
         if let Some((_, denial)) = self.driver.refuses.as_ref().filter(|(resource, _)| resize.resources()[*resource]) {
-            self.memory.refusals.refused(resize, Refusal::of(denial)?, self.now);
+            self.observed.refusals.refused(resize, Refusal::of(denial)?, self.now);
             return Some(true);
         }
         self.write(|cluster| cluster.edit_pod(position, |pod| annotate(pod, &resize.annotations)))?;
@@ -186,7 +186,7 @@ impl Cluster {
             pod.resources = Ok(resize.after.clone().into());
         };
         self.write(|cluster| cluster.edit_pod(position, resized))?;
-        self.memory.refusals.resized(resize, self.now);
+        self.observed.refusals.resized(resize, self.now);
         Some(true)
     }
 
@@ -195,8 +195,8 @@ impl Cluster {
         // The replacement is made a moment later, as a real one is.
         self.now = Time(self.now.0 + 1);
         self.write(|cluster| cluster.remove_pod(position))?;
-        self.memory.refusals.disrupted(self.now);
-        self.memory.unrecorded_events.push(why);
+        self.observed.refusals.disrupted(self.now);
+        self.observed.unrecorded_events.push(why);
         Some(true)
     }
 
@@ -219,10 +219,10 @@ impl Cluster {
             }
             Step::LabelPods(_) => unreachable!("a Deployment's pods keep their labels"),
             Step::Wait(deadline) => {
-                self.wake = self.wake.into_iter().chain([deadline]).min();
+                self.requeue_at = self.requeue_at.into_iter().chain([deadline]).min();
                 return Some(false);
             }
-            Step::Done(outcome) => self.memory.persist_ended = Some((open.id.clone(), outcome)),
+            Step::Done(outcome) => self.observed.persist_ended = Some((open.id.clone(), outcome)),
         }
         Some(true)
     }
@@ -234,7 +234,7 @@ impl Cluster {
             .filter_map(|action| if let Action::Resize(resize) = action { Some(&**resize) } else { None })
     }
 
-    pub fn has_announced(&self, reason: crate::base::reason::Reason) -> bool {
-        self.driver.news.iter().any(|note| note.reason == reason)
+    pub fn has_event(&self, reason: crate::base::reason::Reason) -> bool {
+        self.driver.events.iter().any(|note| note.reason == reason)
     }
 }

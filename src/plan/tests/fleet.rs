@@ -31,11 +31,11 @@ fn pod(name: &str, spec_size: &str, actual_size: &str, annotations: &Value) -> V
 
 /// A new podfit process looks at every workload once. Returns the annotations of the pods that it resized.
 fn look_at_all(cluster: &mut Cluster, caps: Caps) -> HashMap<String, Value> {
-    let (mut budget, mut resized) = (ClusterLimits::new(caps, &cluster.state, cluster.now), HashMap::new());
+    let (mut limits, mut resized) = (ClusterLimits::new(caps, &cluster.state, cluster.now), HashMap::new());
     for name in (0..WORKLOADS).map(|number| format!("w{number}")) {
         let key = WorkloadKey { namespace: NAMESPACE.into(), uid: name.as_str().into() };
         let plan =
-            reconcile(&cluster.state, &key, &mut WorkloadState::default(), &mut budget, cluster.now).unwrap().unwrap();
+            reconcile(&cluster.state, &key, &mut WorkloadState::default(), &mut limits, cluster.now).unwrap().unwrap();
         if let Some(save) = plan.save {
             cluster.put(
                 &WatchedKind::WorkloadSizes,
@@ -49,7 +49,7 @@ fn look_at_all(cluster: &mut Cluster, caps: Caps) -> HashMap<String, Value> {
             cluster.put(&WatchedKind::Pods, &name, pod(&name, "app 130m", "app 100m", &annotations));
             resized.insert(name.clone(), annotations);
         }
-        budget.settle(&key.uid);
+        limits.settle(&key.uid);
     }
     resized
 }

@@ -18,7 +18,7 @@ fn throttled_cpu_is_not_taken_for_low_demand() {
     let after = |template: &str, throttled: Option<f64>| {
         let mut web = Cluster::new(template, 1);
         for _ in 0..5 {
-            throttled.inspect(|share| web.memory.observe_throttling(&web.pods[0], "app", web.now, *share));
+            throttled.inspect(|share| web.observed.observe_throttling(&web.pods[0], "app", web.now, *share));
             web.run_using(0.3, 100.0, Span::minutes(1));
         }
         recommended_cpu(&web)
@@ -61,15 +61,15 @@ fn what_was_learned_survives_a_restart_and_a_rollout() {
 fn samples_wait_for_a_pass_only_while_a_workload_is_at_rest_and_shows_no_strain() {
     let mut web = Cluster::new("app 2 1Gi", 2);
     let calm_for = |web: &mut Cluster| {
-        let plan = reconcile(&web.state, &key(), &mut web.memory, &mut web.budget, web.now).unwrap().unwrap();
+        let plan = reconcile(&web.state, &key(), &mut web.observed, &mut web.limits, web.now).unwrap().unwrap();
         plan.resync_at.map(|until| until - web.now)
     };
     web.run_using(0.3, 100.0, Span::minutes(20));
     assert_eq!(calm_for(&mut web), Some(Span(0)));
     web.run_using(0.3, 100.0, Span::minutes(50));
     assert!(calm_for(&mut web).is_some_and(|span| Span(0) < span && span <= Span::minutes(5)));
-    assert!(!web.memory.is_strained);
+    assert!(!web.observed.is_strained);
     web.run_using(0.3, 1100.0, Span::minutes(1));
-    assert!(web.memory.is_strained);
+    assert!(web.observed.is_strained);
     assert_eq!(calm_for(&mut web), None);
 }

@@ -82,7 +82,7 @@ fn an_increase_is_reverted_only_if_an_allowed_node_has_room_for_the_old_size_and
         assert_eq!(web.pods[0].resources.as_deref(), Ok(&pod_resources("app 2")));
         web.wait(Span::minutes(30));
         assert_eq!(web.pods[0].resources.as_deref(), Ok(&pod_resources(expected)), "{free} {second_node} {rules}");
-        assert_eq!(web.has_announced(Reason::Unschedulable), expected == "app 500m");
+        assert_eq!(web.has_event(Reason::Unschedulable), expected == "app 500m");
     }
 }
 
@@ -92,7 +92,7 @@ fn room_for_the_old_size_that_comes_free_later_is_noticed() {
     web.add_pending_pod(one_for_each_node());
     web.wait(Span::hours(1));
     web.occupy("second", "3");
-    web.now = web.wake.unwrap();
+    web.now = web.requeue_at.unwrap();
     assert!(web.now - web.pods[1].created < Span::minutes(61));
     web.settle();
     web.assert_pods("app 500m");
@@ -170,7 +170,7 @@ fn a_pod_that_never_starts_does_not_stall_a_canary_that_needs_it() {
     web.fail_to_start(0);
     web.set_policy(fixed("app 200m", json!({"pacing": {"canaryPercent": 90}})));
     web.wait(Span::minutes(11));
-    assert!(web.has_announced(Reason::Promoted));
+    assert!(web.has_event(Reason::Promoted));
     assert_eq!((web.count_with("app 200m"), web.condition("ResizeBlocked").as_str()), (2, "False PodNotReady"));
 }
 

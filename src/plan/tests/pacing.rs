@@ -67,11 +67,11 @@ fn manual_promotion_needs_a_new_value_for_each_change() {
 fn a_quarter_of_the_pods_are_resized_at_once_unless_the_policy_or_the_cluster_cap_says_less() {
     for (max_parallel, cap, expected) in [(None, 50, 3), (Some(5), 50, 5), (Some(5), 2, 2)] {
         let mut web = Cluster::new("app 500m", 10);
-        web.budget.caps = Caps { resizes_in_flight: cap, ..CAPS };
+        web.limits.caps = Caps { resizes_in_flight: cap, ..CAPS };
         web.set_policy(fixed("app 100m", json!({"pacing": {"canaryPercent": 100, "maxParallel": max_parallel}})));
-        web.pass();
+        web.run_podfit();
         web.restart_podfit();
-        web.pass();
+        web.run_podfit();
         assert_eq!(web.count_with("app 100m"), expected);
     }
 }
@@ -79,7 +79,7 @@ fn a_quarter_of_the_pods_are_resized_at_once_unless_the_policy_or_the_cluster_ca
 #[test]
 fn the_cap_on_what_is_added_each_minute_holds_across_a_restart() {
     let mut web = Cluster::new("app 100m", 6);
-    web.budget.caps = Caps { added_per_minute: PerResource { cpu: quantity("1"), memory: quantity("1Gi") }, ..CAPS };
+    web.limits.caps = Caps { added_per_minute: PerResource { cpu: quantity("1"), memory: quantity("1Gi") }, ..CAPS };
     web.set_policy(fixed("app 600m", json!({"pacing": {"canaryPercent": 100}})));
     web.wait(Span::seconds(30));
     web.restart_podfit();
@@ -146,7 +146,7 @@ fn a_guardrail_holds_the_canary_until_it_is_read_and_reverts_it_when_breached() 
             (web.count_with("app 100m"), web.condition("ResizeBlocked").as_str()),
             (1, "False GuardrailUnavailable")
         );
-        web.memory.guardrails.insert("latency".into(), GuardrailReading { at: web.now, value: Ok(value) });
+        web.observed.guardrails.insert("latency".into(), GuardrailReading { at: web.now, value: Ok(value) });
         web.settle();
         web.assert_pods(expected);
     }
@@ -261,13 +261,13 @@ fn there_is_no_boost_that_could_not_be_taken_back() {
 fn boosted_cpu_does_not_feed_the_steady_size() {
     let mut web = boosted();
     web.settle();
-    let before = web.memory.learned.clone();
-    web.memory.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.6);
-    assert_eq!(web.memory.learned, before);
+    let before = web.observed.learned.clone();
+    web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.6);
+    assert_eq!(web.observed.learned, before);
     web.set_ready(0, true);
     web.wait(Span::minutes(2));
-    web.memory.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.03);
-    assert_ne!(web.memory.learned, before);
+    web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.03);
+    assert_ne!(web.observed.learned, before);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn a_controller_that_never_catches_up_gets_the_old_template_back() {
 #[test]
 fn a_users_edit_in_the_middle_of_a_persist_survives_and_rolls_out() {
     let mut web = about_to_persist();
-    web.pass();
+    web.run_podfit();
     web.edit_deployment(|deployment| deployment["spec"]["template"]["spec"]["containers"][0]["image"] = "v2".into());
     web.settle();
     assert_eq!((web.is_paused(), web.rollouts), (false, 1));
@@ -75,15 +75,15 @@ fn a_tool_that_keeps_putting_the_old_value_back_stops_the_persist() {
 #[test]
 fn a_rollout_waits_for_the_cluster_wide_cap() {
     let mut web = Cluster::new("app 500m", 1);
-    web.budget.caps = Caps { rollouts: 1, ..CAPS };
-    web.budget.set_rolling_out(&"other".into(), true);
+    web.limits.caps = Caps { rollouts: 1, ..CAPS };
+    web.limits.set_rolling_out(&"other".into(), true);
     web.set_policy(fixed("app 100m", json!({"persist": {"when": "OnRecommendation", "strategy": "Rollout"}})));
     web.wait(Span::seconds(10));
     assert_eq!(web.template(), pod_resources("app 500m"));
-    web.budget.set_rolling_out(&"other".into(), false);
+    web.limits.set_rolling_out(&"other".into(), false);
     web.wait(Span::seconds(1));
     assert_eq!((web.template(), web.rollouts), (pod_resources("app 100m"), 1));
-    assert!(web.budget.has_rollout_slot());
+    assert!(web.limits.has_rollout_slot());
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_pod_that_arrives_before_the_record_knows_of_the_write_keeps_what_was_declar
     let mut web = Cluster::new("app 100m/200m", 1);
     let persist = json!({"when": "OnRecommendation", "strategy": "Rollout"});
     web.set_policy(fixed("app 300m", json!({"persist": persist, "startupBoost": {}})));
-    web.pass();
+    web.run_podfit();
     web.reconcile();
     assert_eq!((web.template(), web.rollouts), (pod_resources("app 300m/300m"), 1));
     web.assert_pods("app 400m/400m");

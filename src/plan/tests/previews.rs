@@ -12,7 +12,7 @@ use crate::model::watched_kind::WatchedKind;
 use crate::report::preview::{Evidence, Preview, preview};
 
 fn look(web: &Cluster, evidence: Evidence) -> Preview {
-    preview(&web.state, &key(), &web.memory, evidence, web.now).unwrap()
+    preview(&web.state, &key(), &web.observed, evidence, web.now).unwrap()
 }
 
 #[track_caller]
@@ -133,6 +133,6 @@ fn stale_usage_lowers_nothing() {
     let mut web = Cluster::new("app 2 1Gi", 1);
     web.set_policy(json!({"minHistory": "5m"}));
     web.run_using(0.3, 100.0, Span::minutes(20));
-    web.memory.usage_fault = Some("it is from long ago".into());
+    web.observed.usage_fault = Some("it is from long ago".into());
     assert_preview(&web, "app 2 1Gi", &[Reason::UsageUnavailable; 2]);
 }

@@ -55,7 +55,7 @@ impl Referee {
             .workload_size
             .as_ref()
             .and_then(|status| status.target.get("app", Resource::Memory))
-            .is_some_and(|aim| aim.request == request && !aim.held);
+            .is_some_and(|aim| aim.request == request && !aim.copies_pods);
         if self.lowered.get(&pod.uid).filter(is_fresh).is_some() && is_target && pod.unfinished_resize().is_none() {
             self.hurt = Some((request, cluster.now));
         }

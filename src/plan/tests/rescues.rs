@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     fn report(&mut self, usage: Usage) {
-        self.memory.observe_node(&self.pods[0], "app", &usage, self.now);
+        self.observed.observe_node(&self.pods[0], "app", &usage, self.now);
         self.settle();
     }
 
@@ -87,7 +87,7 @@ fn the_limit_rises_first_and_the_request_follows_once_growth_has_stopped() {
     web.wait(Span::days(2));
     web.rescue(200, 200);
     assert_eq!(web.decision(230, 200, None), Decision::UnderWay);
-    web.pass();
+    web.run_podfit();
     web.assert_first_pod("app 50m 100Mi/1200Mi");
 
     for peak in [400, 690, 700] {
@@ -98,7 +98,7 @@ fn the_limit_rises_first_and_the_request_follows_once_growth_has_stopped() {
     web.assert_next_pod("app 50m 100Mi/863Mi");
     web.wait(Span::seconds(25));
     web.assert_first_pod("app 50m 700Mi/1200Mi");
-    assert!(web.has_announced(Reason::RescuePeak) && !web.has_announced(Reason::RaisedByUser));
+    assert!(web.has_event(Reason::RescuePeak) && !web.has_event(Reason::RaisedByUser));
 
     web.restart_podfit();
     web.wait(Span::hours(1));
@@ -179,7 +179,7 @@ fn a_pending_request_is_reset_so_that_a_full_node_cannot_defer_the_limit() {
     web.settle();
     web.assert_pods("app 2 200Mi/256Mi");
     web.rescue(220, 0);
-    web.pass();
+    web.run_podfit();
     web.kubelet();
     assert_eq!(web.pods[0].actual_resources().unwrap().size(), pod_resources("app 100m 128Mi/384Mi").size());
 }
@@ -246,7 +246,7 @@ fn a_rescue_does_not_hide_that_a_decrease_hurt() {
     web.assert_first_pod("app 100m 128Mi/256Mi");
     web.rescue(220, 10);
     web.report_peak(300);
-    assert!(web.has_announced(Reason::RescueNeeded));
+    assert!(web.has_event(Reason::RescueNeeded));
     web.wait(Span::hours(2));
     web.assert_pods("app 100m 512Mi/1Gi");
 }
@@ -264,7 +264,7 @@ fn a_killed_child_counts_once_and_is_answered_like_any_oom_kill() {
     lowered.set_policy(proportional(fixed("app 100m 128Mi", json!({}))));
     lowered.wait(Span::minutes(1));
     lowered.report(Usage { child_kill: kill, ..Usage::default() });
-    assert!(lowered.has_announced(Reason::OOMKilled));
+    assert!(lowered.has_event(Reason::OOMKilled));
     lowered.assert_pods("app 100m 512Mi/1Gi");
 }
 
@@ -284,7 +284,7 @@ fn a_peak_between_samples_raises_the_recommendation_and_lasting_throttling_rever
         web.wait(Span::seconds(10));
         web.report(Usage { throttled_share: Some(0.5), ..Usage::default() });
     }
-    assert!(web.has_announced(Reason::CPUThrottled));
+    assert!(web.has_event(Reason::CPUThrottled));
 }
 
 #[test]
@@ -312,7 +312,7 @@ fn a_rescued_pod_is_neither_evicted_nor_the_canary_of_a_decrease() {
     web.state.features.minor = 33;
     web.rescue(520, 0);
     web.wait(Span::minutes(5));
-    assert!(!web.has_announced(Reason::Evicted));
+    assert!(!web.has_event(Reason::Evicted));
 
     let mut web = guaranteed(json!({}));
     web.rescue(520, 0);

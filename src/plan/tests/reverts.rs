@@ -116,7 +116,7 @@ fn a_readiness_blip_or_one_restart_is_no_harm_but_lasting_loss_or_two_are() {
 fn lasting_usage_above_a_lowered_request_is_reverted() {
     let mut web = shrinking(json!({}));
     web.run_using(0.1, 300.0, Span::minutes(4));
-    assert!(web.has_announced(Reason::UsageAboveRequest));
+    assert!(web.has_event(Reason::UsageAboveRequest));
     web.assert_pods(OLD);
 }
 
@@ -141,10 +141,10 @@ fn lasting_throttling_is_reverted() {
     for share in [0.9, 0.1, 0.9, 0.9, 0.9, 0.9] {
         web.wait(Span::seconds(50));
         assert_eq!(web.count_with("app 50m/100m").min(1), 1);
-        web.memory.observe_throttling(&web.pods[0], "app", web.now, share);
+        web.observed.observe_throttling(&web.pods[0], "app", web.now, share);
     }
     web.settle();
-    assert!(web.has_announced(Reason::CPUThrottled));
+    assert!(web.has_event(Reason::CPUThrottled));
     web.assert_pods("app 500m/1");
 }
 
@@ -304,7 +304,7 @@ fn a_decrease_that_only_new_pods_can_get_is_not_persisted_and_is_watched_when_th
     web.wait(Span::minutes(1));
     web.oom(web.pods.len() - 1);
     web.settle();
-    assert!(web.has_announced(Reason::OOMKilled));
+    assert!(web.has_event(Reason::OOMKilled));
     web.assert_next_pod("app 250m/500m 512Mi/512Mi");
 }
 

@@ -28,9 +28,9 @@ impl Cluster {
 
     /// The total that a shutdown would store.
     fn saved(&mut self) -> Net {
-        self.memory.must_save = true;
+        self.observed.must_save = true;
         self.settle();
-        self.memory.must_save = false;
+        self.observed.must_save = false;
         self.status().savings.as_ref().map(|ledger| ledger.total).unwrap_or_default()
     }
 }

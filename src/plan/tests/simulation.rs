@@ -69,7 +69,7 @@ impl History {
         let story = vec![format!("{} pods of {template}, restarts: {restarts}, {tuning}", cluster.pods.len())];
         let mut history = Self { rng, cluster, referee, tuning, gates: [false; 3], story };
         // podfit must have seen a template before it can tell that a later one is a raise.
-        history.cluster.pass();
+        history.cluster.run_podfit();
         history.referee.check_step(&history.cluster);
         let first = history.want();
         history.story.push(first);
@@ -95,7 +95,7 @@ impl History {
                 cluster.kill(position, Some(Kill { is_oom: true, at: rng.random_bool(0.7).then_some(cluster.now) }));
                 // The kill's report is there to be seen before anything else happens to the pod.
                 cluster.driver.fates.clear();
-                cluster.pass();
+                cluster.run_podfit();
                 format!("OOM in pod {position}")
             }
             22..27 => {
@@ -136,7 +136,7 @@ impl History {
             76..80 => self.rest(),
             _ => {
                 let did = (
-                    cluster.pass(),
+                    cluster.run_podfit(),
                     rng.random_bool(0.6) && cluster.kubelet(),
                     rng.random_bool(0.6) && cluster.reconcile(),
                 );

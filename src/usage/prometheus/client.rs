@@ -20,7 +20,7 @@ use super::query::Matcher;
 use super::{Connection, Service};
 use crate::base::schedule::{Span, Time};
 use crate::k8s::{ApiServer, describe, escape};
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 use crate::tls;
 use crate::usage::history::Error;
 

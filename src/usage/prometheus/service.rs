@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use crate::k8s::{ApiServer, Error, escape, path};
-use crate::model::autoscaler::items;
+use crate::model::json::items;
 
 /// Where an account that may not list every Service looks.
 const USUAL_NAMESPACES: [&str; 4] = ["monitoring", "prometheus", "observability", "kube-prometheus-stack"];
