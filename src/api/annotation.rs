@@ -136,7 +136,7 @@ pub struct Marker {
 impl Annotation for Declared {
     const KEY: &str = super::DECLARED_ANNOTATION;
 
-    /// The same text without a `Value` in between, since every review needs one. The fields are in order of name.
+    /// The same text without a `Value` in between, since every admission request needs one. The fields are in order of name.
     fn text(&self) -> String {
         #[derive(Serialize)]
         struct Versioned<'a> {

@@ -18,12 +18,12 @@ pub struct ByName<V>(Vec<(SmolStr, V)>);
 
 impl<V> ByName<V> {
     fn position(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(own, _)| own.as_str().cmp(name))
+        self.0.binary_search_by(|(entry, _)| entry.as_str().cmp(name))
     }
 
     /// Among a few names, most differ in length and need no comparing.
     fn find(&self, name: &str) -> Option<usize> {
-        if self.0.len() <= 8 { self.0.iter().position(|(own, _)| own == name) } else { self.position(name).ok() }
+        if self.0.len() <= 8 { self.0.iter().position(|(entry, _)| entry == name) } else { self.position(name).ok() }
     }
 
     fn add(&mut self, at: usize, name: SmolStr, value: V) {
@@ -181,10 +181,10 @@ mod tests {
     #[test]
     fn it_is_stored_as_a_map_in_order_of_name_and_the_later_value_wins() {
         let entries = [("b", 1), ("c", 2), ("a", 3), ("b", 4)].map(|(name, value)| (name.to_owned(), value));
-        let (mut own, mut map) = (ByName::from_iter(entries.clone()), BTreeMap::from(entries));
-        *own.get_or_default("bb") += 5;
+        let (mut by_name, mut map) = (ByName::from_iter(entries.clone()), BTreeMap::from(entries));
+        *by_name.get_or_default("bb") += 5;
         map.insert("bb".into(), 5);
-        assert_eq!(serde_json::to_string(&own).unwrap(), r#"{"a":3,"b":4,"bb":5,"c":2}"#);
-        assert_eq!(postcard::to_stdvec(&own), postcard::to_stdvec(&map));
+        assert_eq!(serde_json::to_string(&by_name).unwrap(), r#"{"a":3,"b":4,"bb":5,"c":2}"#);
+        assert_eq!(postcard::to_stdvec(&by_name), postcard::to_stdvec(&map));
     }
 }

@@ -11,7 +11,7 @@ use crate::report::export::{diff, is_changed, kustomize};
 use crate::report::preview::{Evidence, Preview};
 
 pub const EXAMPLES: &str = "\
-Sizes come from podfit's records and from Prometheus, and are those that auto mode would set today.
+Sizes come from podfit's checkpoints and from Prometheus, and are those that auto mode would set today.
 
 Examples:
   podfit export -n shop
@@ -70,7 +70,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let mut sizes: Vec<(&NamedWorkload, Preview)> = previewed.collect();
     if sizes.iter().all(|(_, preview)| preview.recommended.is_empty() && !is_changed(preview)) {
         bail!(
-            "found no usage in Prometheus or in podfit's records; pass --prometheus-url, or install podfit and opt in"
+            "found no usage in Prometheus or in podfit's checkpoints; pass --prometheus-url, or install podfit and opt in"
         );
     }
     let held = sizes.iter().filter(|(_, preview)| !preview.held_by.is_empty()).count();

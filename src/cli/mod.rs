@@ -65,7 +65,7 @@ enum Command {
     Promote(steer::Options),
     /// Stop sizing workloads, and put back the sizes that were declared
     Restore(restore::Options),
-    /// Run the admission webhook and the resizer
+    /// Run the admission webhook and the controller
     Serve(Box<serve::Options>),
     /// Run the node agent, which has containers rescued before they are OOM-killed
     Agent(agent::Options),

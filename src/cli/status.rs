@@ -113,16 +113,16 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
         std::pin::pin!(watcher(workload_sizes, watcher::Config::default()).default_backoff().applied_objects());
     let mut workloads = options.scope.select(&snapshot)?;
     let (mut shown, mut widths) = (HashMap::new(), Vec::new());
-    let mut news = first;
+    let mut changed_items = first;
     loop {
-        news.retain(|item| shown.insert(item.workload.key.clone(), item.clone()).as_ref() != Some(item));
+        changed_items.retain(|item| shown.insert(item.workload.key.clone(), item.clone()).as_ref() != Some(item));
         match options.output.format() {
-            Some(Format::Json) => news.iter().try_for_each(|item| output::print(&output::json(item)?))?,
+            Some(Format::Json) => changed_items.iter().try_for_each(|item| output::print(&output::json(item)?))?,
             Some(Format::Yaml) => {
-                news.iter().try_for_each(|item| output::print(&format!("---\n{}", serde_saphyr::to_string(item)?)))?
+                changed_items.iter().try_for_each(|item| output::print(&format!("---\n{}", serde_saphyr::to_string(item)?)))?
             }
-            _ if news.is_empty() => {}
-            _ => output::print_styled(&table(options, &news).continuing(&mut widths).to_string())?,
+            _ if changed_items.is_empty() => {}
+            _ => output::print_styled(&table(options, &changed_items).continuing(&mut widths).to_string())?,
         }
         let workload_size = match events.next().await {
             Some(Ok(workload_size)) => serde_json::to_value(workload_size)?,
@@ -143,6 +143,6 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
         snapshot.apply(&WatchedKind::WorkloadSizes, &workload_size);
         let changed: Vec<NamedWorkload> =
             workloads.iter().filter(|workload| *workload.id.uid == *uid).cloned().collect();
-        news = items(options, &snapshot, &changed);
+        changed_items = items(options, &snapshot, &changed);
     }
 }

@@ -172,7 +172,7 @@ impl UsageByWorkload {
 
     async fn read(&mut self, prometheus: &Prometheus, workloads: &[NamedWorkload]) -> anyhow::Result<()> {
         let mut namespaces = BTreeMap::<&str, Vec<&ObjectId>>::new();
-        workloads.iter().for_each(|own| namespaces.entry(&own.key.namespace).or_default().push(&own.id));
+        workloads.iter().for_each(|workload| namespaces.entry(&workload.key.namespace).or_default().push(&workload.id));
         let (name, total) = (prometheus.name(), namespaces.len());
         let bar = progress(format!("Reading two weeks of usage from {name}"));
         let reads = namespaces

@@ -1,4 +1,4 @@
-//! The workloads that need a look: now, in their turn, at a set time, or when a cluster-wide cap has room.
+//! The workloads that need a reconcile: now, in their turn, at a set time, or when a cluster-wide cap has room.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU32;
@@ -16,7 +16,7 @@ const THROTTLE_TICK: Duration = Duration::from_secs(1);
 
 pub struct WorkQueue {
     ready: Fifo,
-    /// Workloads with no news of their own. One policy edit can put thousands here, which must neither swamp the API
+    /// Workloads that have not changed themselves. One policy edit can put thousands here, which must neither swamp the API
     /// server nor stand before an OOM kill.
     routine: Fifo,
     pace: Pace,
@@ -104,7 +104,7 @@ impl WorkQueue {
         (!self.routine.order.is_empty()).then(|| now + self.pace.wait(now))
     }
 
-    /// Makes the routine lane wait for the writes that a look from it has led to.
+    /// Makes the routine lane wait for the writes that a reconcile from it has led to.
     pub fn charge(&mut self, writes: usize, now: Instant) {
         self.pace.take_turns(writes.try_into().unwrap_or(u32::MAX), now);
     }
@@ -219,7 +219,7 @@ mod tests {
     }
 
     #[test]
-    fn news_goes_first_and_takes_no_turn() {
+    fn a_workload_that_has_changed_goes_first_and_takes_no_turn() {
         let now = clock::instant();
         let mut queue = swept(now);
         queue.push(key(99));
@@ -229,14 +229,14 @@ mod tests {
     }
 
     #[test]
-    fn looks_that_write_nothing_do_not_wait() {
+    fn reconciles_that_write_nothing_do_not_wait() {
         let now = clock::instant();
         let mut queue = swept(now);
         assert_eq!(std::iter::from_fn(|| queue.pop(now)).count(), 100);
     }
 
     #[test]
-    fn a_workload_whose_turn_comes_during_its_job_is_looked_at_after_it() {
+    fn a_workload_whose_turn_comes_during_its_job_is_reconciled_after_it() {
         let now = clock::instant();
         let mut queue = swept(now);
         queue.push(key(0));

@@ -8,12 +8,12 @@ use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-/// An object can be 3 MiB, and JSON escaping can make its review six times that.
+/// An object can be 3 MiB, and JSON escaping can make its admission request six times that.
 const LARGEST_BODY: usize = 20 << 20;
 /// A body up to this size never competes for room. The limit on connections bounds these.
 pub const SMALL_BODY: usize = 64 << 10;
 const MOST_BYTES_IN_FLIGHT: usize = 64 << 20;
-/// The API server gives up on a review after two seconds.
+/// The API server gives up on an admission request after two seconds.
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Bodies(Semaphore);

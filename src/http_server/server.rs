@@ -22,11 +22,11 @@ use tokio_util::sync::CancellationToken;
 use super::connections::{Activity, Connections};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
-/// The API server connects only when it has a review to send.
+/// The API server connects only when it has a request to send.
 const FIRST_HEADER_DEADLINE: Duration = Duration::from_secs(5);
 const LARGEST_HEADER: usize = 16 << 10;
 /// This also ends idle connections. The API server keeps its own for 90 s, and closing one first would race with a
-/// review and let its pod through unsized.
+/// request and let its pod through unsized.
 const HEADER_DEADLINE: Duration = Duration::from_secs(120);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(3);
 /// How many times the shutdown delay a steady flow of new connections can keep the server up.
@@ -38,7 +38,7 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// A thread for each core, up to four. One alone answers more reviews than an API server can send.
+/// A thread for each core, up to four. One alone answers more requests than an API server can send.
 pub fn runtime() -> std::io::Result<Runtime> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
     Builder::new_multi_thread().thread_name("webhook").worker_threads(threads).enable_all().build()
@@ -109,7 +109,7 @@ async fn serve(
         activity.note_request();
         router.call(request).map_ok(move |mut response| {
             // A connection that stays open stays with this replica, whatever the endpoints say. Asking the client to
-            // close it cannot race with its next review, as closing it here would.
+            // close it cannot race with its next request, as closing it here would.
             if stop.is_cancelled() {
                 response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }

@@ -40,7 +40,7 @@ pub struct NamespaceState {
     pods: HashMap<Uid, Box<Pod>>,
     /// The pods and controllers that each controller owns.
     children: HashMap<Uid, BTreeSet<Uid>>,
-    /// The latest deleted pods that ran out of memory. A controller can remove one before the resizer has looked.
+    /// The latest deleted pods that ran out of memory. A controller can remove one before podfit has seen the kill.
     deleted_oom_pods: VecDeque<Pod>,
 }
 
@@ -67,10 +67,10 @@ impl NamespaceState {
             let sibling =
                 pod.owner.as_ref().and_then(|owner| self.children_of(&owner.uid).find_map(|uid| self.pod(uid)));
             let mut kin = sibling.into_iter().chain(previous.as_deref());
-            if let Some(same) = kin.clone().find(|own| own.declared == pod.declared) {
+            if let Some(same) = kin.clone().find(|sibling| sibling.declared == pod.declared) {
                 pod.declared.clone_from(&same.declared);
             }
-            if let Some(same) = kin.find(|own| own.resources == pod.resources) {
+            if let Some(same) = kin.find(|sibling| sibling.resources == pod.resources) {
                 pod.resources.clone_from(&same.resources);
             }
         }
@@ -113,10 +113,10 @@ impl NamespaceState {
 
     /// Swaps a reference for an equal one that is already here.
     fn share_owner(&self, owner: &mut Option<ObjectId>) {
-        let Some(own) = owner else { return };
-        let known = self.controller(&own.uid).map(|known| &known.id).or_else(|| self.reference_to(&own.uid));
-        if let Some(known) = known.filter(|known| *known == own) {
-            *own = known.clone();
+        let Some(reference) = owner else { return };
+        let known = self.controller(&reference.uid).map(|known| &known.id).or_else(|| self.reference_to(&reference.uid));
+        if let Some(known) = known.filter(|known| *known == reference) {
+            *reference = known.clone();
         }
     }
 
@@ -160,9 +160,9 @@ impl NamespaceState {
         self.quota_usage = quota_usage;
     }
 
-    /// The workload of a built-in kind that has this name, going by the records.
+    /// The workload of a built-in kind that has this name, going by the WorkloadSizes.
     pub fn workload_named(&self, kind: &str, name: &str) -> Option<&Uid> {
-        let kind = BuiltIn::ALL.into_iter().map(BuiltIn::names).find(|(_, own, _)| own.eq_ignore_ascii_case(kind))?;
+        let kind = BuiltIn::ALL.into_iter().map(BuiltIn::names).find(|(_, sibling, _)| sibling.eq_ignore_ascii_case(kind))?;
         Some(
             &self
                 .workload_sizes

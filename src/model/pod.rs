@@ -97,8 +97,8 @@ impl Pod {
     /// Neither finished nor on its way out. The phase lags behind a container that has failed for good.
     pub fn is_active(&self) -> bool {
         let has_failed = self.never_restarts
-            && self.status.containers.iter().any(|own| own.deaths > 0)
-            && self.status.containers.iter().all(|own| own.running_since.is_none());
+            && self.status.containers.iter().any(|container| container.deaths > 0)
+            && self.status.containers.iter().all(|container| container.running_since.is_none());
         !self.is_finished() && !self.is_terminating && !has_failed
     }
 

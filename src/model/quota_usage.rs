@@ -123,14 +123,14 @@ impl QuotaUsage {
     /// Brings a workload's stake up to date.
     pub fn recount(&mut self, quota: &Quota, namespace_state: &NamespaceState, workload: &Uid) {
         let mut held = Held::default();
-        for own in family(namespace_state, workload).filter_map(|uid| self.held.get(uid)) {
-            held.pods += own.pods;
-            held.usage.add(own.usage, 1);
+        for part in family(namespace_state, workload).filter_map(|uid| self.held.get(uid)) {
+            held.pods += part.pods;
+            held.usage.add(part.usage, 1);
         }
         let controllers = family(namespace_state, workload).filter_map(|uid| namespace_state.controller(uid));
         let stake = Stake {
             held,
-            needs: controllers.filter_map(|own| need_of(own, held.pods, quota, namespace_state)).collect(),
+            needs: controllers.filter_map(|controller| need_of(controller, held.pods, quota, namespace_state)).collect(),
         };
         let previous = self.stakes.remove(workload).unwrap_or_default();
         stake.needs.iter().for_each(|need| self.count_need(need, 1));

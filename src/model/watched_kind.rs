@@ -62,7 +62,7 @@ pub enum Digest {
 }
 
 impl WatchedKind {
-    /// Every feed that is watched from the start.
+    /// Every kind that is watched from the start.
     pub fn standard() -> impl Iterator<Item = Self> {
         use WatchedKind::*;
         [

@@ -28,7 +28,7 @@ fn on_sources(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
         });
     }
     if let Some(workloads) = from(Source::Record) {
-        notes.push(format!("The usage of {workloads} is from podfit's records."));
+        notes.push(format!("The usage of {workloads} is from podfit's checkpoints."));
     }
     if let Some(workloads) = from(Source::Live) {
         notes.push(format!(

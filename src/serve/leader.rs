@@ -31,7 +31,7 @@ pub struct Candidate {
     pub pulse: Arc<Pulse>,
     /// Lends the means to write to tasks that run on every replica.
     pub writer: watch::Sender<Option<ApiServer>>,
-    /// Lends a way to the resizer, for what node agents report.
+    /// Lends a way to the controller, for what node agents report.
     pub inlet: watch::Sender<Inlet>,
     pub chargeback: Option<Chargeback>,
     pub stop: CancellationToken,
@@ -62,7 +62,7 @@ impl Candidate {
         let (sampler, mut tap) =
             Sampler::new(&self.options.usage, self.config.clone(), api_server.clone(), index.clone())?;
         let metering =
-            self.chargeback.as_ref().map(|own| own.begin(index.clone(), write_fence.clone(), elector.handover()));
+            self.chargeback.as_ref().map(|chargeback| chargeback.begin(index.clone(), write_fence.clone(), elector.handover()));
         let overhearing = metering.clone().map(|metering| metering.overhear(&mut tap.readings));
         let context = controller::Context {
             api_server: api_server.clone(),
@@ -75,7 +75,7 @@ impl Candidate {
 
         self.inlet.send_replace(Some(sampler.inlet()));
         let mut duties = JoinSet::new();
-        duties.spawn_on(reconciler.map(|()| "the resizer"), &self.controller_thread);
+        duties.spawn_on(reconciler.map(|()| "the controller"), &self.controller_thread);
         duties.spawn_on(
             controller::policy_status::run(api_server.clone(), index).map(|()| "the policies' status"),
             &self.controller_thread,
@@ -88,7 +88,7 @@ impl Candidate {
         self.writer.send_replace(Some(api_server));
         self.metrics.leader.set(1);
 
-        // The Lease is renewed all through a shutdown, which ends when the resizer has saved what it learned.
+        // The Lease is renewed all through a shutdown, which ends when the controller has saved what it learned.
         let ended = tokio::select! {
             why = elector.hold(write_fence) => {
                 tracing::warn!("no longer the leader: {why}");

@@ -38,13 +38,13 @@ const MOST_PROBE_CONNECTIONS: usize = 128;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     telemetry::start_logging(options.log_format);
-    // Watches and the leader's work have one thread of their own. A review then never waits behind a plan or a list, and
-    // the planner never holds the index's lock while a watch wants it, which would shut readers out.
-    let reconciler = Builder::new_multi_thread().thread_name("resizer").worker_threads(1).enable_all().build()?;
+    // Watches and the leader's work share one thread, so the planner never holds the index's lock while a watch wants
+    // it. Admission requests have the other threads.
+    let controller_runtime = Builder::new_multi_thread().thread_name("controller").worker_threads(1).enable_all().build()?;
     let webhook = server::runtime()?;
-    let outcome = webhook.block_on(serve(Arc::new(options), reconciler.handle().clone()));
+    let outcome = webhook.block_on(serve(Arc::new(options), controller_runtime.handle().clone()));
     // Dropping a runtime would wait for a task that is stuck.
-    [reconciler, webhook].into_iter().for_each(Runtime::shutdown_background);
+    [controller_runtime, webhook].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
@@ -101,7 +101,7 @@ async fn serve(options: Arc<Options>, controller_thread: Handle) -> anyhow::Resu
         MOST_PROBE_CONNECTIONS
     });
     background.spawn(probes.map(|()| "the metrics server"));
-    // A connection is driven by the thread that opened it, so a rescue or a Lease must not share one with the resizer.
+    // A connection is driven by the thread that opened it, so a rescue or a Lease must not share one with the controller.
     let api_server = controller_thread
         .spawn(futures::future::lazy({
             let config = config.clone();
@@ -152,7 +152,7 @@ struct Readiness {
 }
 
 impl Readiness {
-    /// A replica that cannot list sizes nothing, so it leaves the reviews to those that can. Autoscalers are the
+    /// A replica that cannot list sizes nothing, so it leaves the admission requests to those that can. Autoscalers are the
     /// exception: a failure there is the same for every replica, and shows in conditions.
     fn check(&self) -> Result<(), String> {
         if self.stop.is_cancelled() {

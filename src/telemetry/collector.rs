@@ -41,7 +41,7 @@ impl Collector {
         let blocked: Gauges = registered(&mut self.registry, "blocked_workloads", "Workloads with ResizeBlocked");
         for status in &statuses {
             by_phase.get_or_create(&[("phase", format!("{:?}", status.phase))]).inc();
-            // Anyone who can edit a record can put any word there.
+            // Anyone who can edit a WorkloadSize can put any word there.
             if let Some(Note { reason, .. }) = status.note_if_true(ConditionType::ResizeBlocked) {
                 blocked.get_or_create(&[("reason", reason.to_string())]).inc();
             }

@@ -15,7 +15,7 @@ use super::Metrics;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
-/// Shows that the resizer is still turning. A leader that only renewed its Lease would keep the others from working.
+/// Shows that the controller is still turning. A leader that only renewed its Lease would keep the others from working.
 #[derive(Default)]
 pub struct Pulse(Mutex<Option<Instant>>);
 
@@ -33,7 +33,7 @@ impl Pulse {
 
     fn check(&self, now: Instant) -> Result<(), String> {
         let silence = self.0.lock().map(|beat| now - beat).filter(|silence| *silence > LONGEST_SILENCE);
-        silence.map_or(Ok(()), |silence| Err(format!("the resizer has been stuck for {} s", silence.as_secs())))
+        silence.map_or(Ok(()), |silence| Err(format!("the controller has been stuck for {} s", silence.as_secs())))
     }
 }
 
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_silent_resizer_is_unhealthy_only_while_it_should_be_running() {
+    fn a_silent_controller_is_unhealthy_only_while_it_should_be_running() {
         let (pulse, later) = (Pulse::default(), Instant::now() + 2 * LONGEST_SILENCE);
         assert_eq!(pulse.check(later), Ok(()));
         pulse.beat();

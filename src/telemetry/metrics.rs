@@ -32,7 +32,7 @@ pub struct Metrics {
     registry: Registry,
     index: Arc<Index>,
     admissions: Counters<2>,
-    /// The one of those that nearly every review adds to.
+    /// The one of those that nearly every admission request adds to.
     sized: OnceLock<Counter>,
     admission_duration: Histogram,
     actions: Counters<1>,
@@ -76,7 +76,7 @@ impl Metrics {
         let mut registry = Registry::with_prefix("podfit");
         let admission_duration = Histogram::new(ADMISSION_SECONDS);
         registry.register("build", "podfit's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
-        registry.register("admission_duration_seconds", "Time taken to answer a review", admission_duration.clone());
+        registry.register("admission_duration_seconds", "Time taken to answer an admission request", admission_duration.clone());
         let rescue_duration = Histogram::new(RESCUE_SECONDS);
         registry.register("rescue_duration_seconds", "Time from an alarm to its resize", rescue_duration.clone());
         let into = &mut registry;
@@ -87,9 +87,9 @@ impl Metrics {
             rescues.get_or_create(&[("reason", reason.to_string())]).inc_by(0);
         }
         Self {
-            admissions: registered(into, "admissions", "Admission reviews, by what became of the pod"),
+            admissions: registered(into, "admissions", "Admission requests, by what became of the pod"),
             actions: registered(into, "actions", "Changes of size, resizes, evictions and persists, by reason"),
-            reverts: registered(into, "reverts", "Sizes that were withdrawn because they did harm"),
+            reverts: registered(into, "reverts", "Sizes that were reverted because they did harm"),
             agent_reports: registered(into, "agent_reports", "Reports from node agents, by what became of them"),
             rescues,
             rescue_duration,
@@ -183,7 +183,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_withdrawn_size_counts_as_a_revert() {
+    fn only_a_reverted_size_counts_as_a_revert() {
         let metrics = Metrics::new(Arc::new(Index::new(ClusterState::default())));
         for reason in [Reason::Resized, Reason::OOMRecovery, Reason::OOMKilled, Reason::AdmissionRejected] {
             metrics.count_action(reason);

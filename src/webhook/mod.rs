@@ -59,7 +59,7 @@ async fn mutate(State(state): State<Arc<(Webhook, Bodies)>>, body: Body) -> Resp
         Ok(body) => body,
         Err(refusal) => return refuse(refusal),
     };
-    // Other reviews must not wait for this thread while it reads megabytes.
+    // Other requests must not wait for this thread while it reads megabytes.
     let parse = || review::parse(&body.bytes);
     let request = match if body.bytes.len() > SMALL_BODY { tokio::task::block_in_place(parse) } else { parse() } {
         Ok(request) => request,
@@ -87,7 +87,7 @@ impl Webhook {
                     has_waited = true;
                 }
                 Err(NoPatch::Final(outcome)) => return Err(outcome),
-                // Boxed, since this future is large, and most reviews never need it.
+                // Boxed, since this future is large, and most requests never need it.
                 Err(NoPatch::NeedsOwner(owner)) => {
                     let lookup = Box::pin(timeout_at(deadline, self.look_up(namespace, &owner))).await;
                     found.push(lookup.unwrap_or(Err(Reason::OwnerUnreadable)).map_err(Outcome::Skipped)?);
@@ -112,7 +112,7 @@ enum NoPatch {
     NeedsOwner(ObjectId),
 }
 
-/// The JSON patch for a review's pod.
+/// The JSON patch for a request's pod.
 fn decide(index: &Index, request: &Request<'_>, found: &[Controller], now: Time) -> Result<Vec<u8>, NoPatch> {
     if !request.is_pod_creation {
         return Err(NoPatch::Final(Outcome::Skipped(Reason::NoWorkload)));

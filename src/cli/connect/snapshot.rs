@@ -21,7 +21,7 @@ use crate::plan::observed::WorkloadState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// Workloads, policies and podfit's records, which must be readable.
+    /// Workloads, policies and WorkloadSizes, which must be readable.
     WorkloadSizes,
     /// Also pods, nodes, autoscalers and every constraint.
     Everything,
@@ -140,7 +140,7 @@ impl Snapshot {
     }
 }
 
-/// The first failure in the order of `feeds`, so that the same fault always gives the same line.
+/// The first failure in the order of the kinds, so that the same fault always gives the same line.
 async fn read_all(
     session: &Session,
     snapshot: &Mutex<Snapshot>,
@@ -200,7 +200,7 @@ async fn list(
     match (watched_kind, namespace) {
         // A role in one namespace can get that namespace, but not list them all.
         (WatchedKind::Namespaces, Some(name)) => {
-            api_server.get(&path("v1", None, &[&plural, name])).await.map(|own| take(&own))
+            api_server.get(&path("v1", None, &[&plural, name])).await.map(|object| take(&object))
         }
         _ => {
             let is_namespaced =

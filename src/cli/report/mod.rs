@@ -19,7 +19,7 @@ use crate::report::{Report, csv, html, table};
 use crate::usage::sample_once;
 
 pub const EXAMPLES: &str = "\
-Usage comes from a Prometheus, which is looked for among the cluster's Services, and from podfit's records. With
+Usage comes from a Prometheus, which is looked for among the cluster's Services, and from podfit's checkpoints. With
 neither, it is sampled now. If no namespace is named and the context's has no workloads, all are read.
 
 Examples:

@@ -87,8 +87,8 @@ impl Figures {
         self.possible = Rate::of(sum(self.possible.net, other.possible.net), prices);
         self.saved = Amount::of(sum(self.saved.net, other.saved.net), prices);
         for (start, amount) in &other.days {
-            let own = self.days.entry(*start).or_default();
-            *own = Amount::of(sum(own.net, amount.net), prices);
+            let day = self.days.entry(*start).or_default();
+            *day = Amount::of(sum(day.net, amount.net), prices);
         }
     }
 }

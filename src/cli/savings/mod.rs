@@ -82,7 +82,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     if items.is_empty() {
         let (place, program) = (snapshot.place(), program());
-        notice(format!("podfit has no record of such a workload in {place}. `{program} status` says why."));
+        notice(format!("podfit looks after no such workload in {place}. `{program} status` says why."));
     }
     let document = Document { prices, since, items, namespaces, total };
     options.output.print(&document, |is_wide| text::render(&document, options.scope.all_namespaces, is_wide, now))

@@ -99,7 +99,7 @@ impl Situation<'_> {
             let mut template = holder["spec"]["template"].clone();
             template.as_object_mut().map(|fields| fields.remove("$patch"));
             fingerprint(&template) == wanted
-                && template_of(BuiltIn::ReplicaSet, holder).is_ok_and(|own| own.resources.size() == *size)
+                && template_of(BuiltIn::ReplicaSet, holder).is_ok_and(|template| template.resources.size() == *size)
         });
         matching.max_by_key(|revision| (revision["revision"].as_i64(), revision["spec"]["replicas"].as_i64()))
     }
@@ -203,7 +203,7 @@ impl Situation<'_> {
             BuiltIn::StatefulSet => name_of(revision),
             _ => revision["metadata"]["labels"][REVISION_LABEL].as_str()?.into(),
         };
-        let outdated = self.pods.iter().filter(|(_, _, own)| own.as_ref() != Some(&label));
+        let outdated = self.pods.iter().filter(|(_, _, present)| present.as_ref() != Some(&label));
         let patches: Vec<_> = outdated
             .map(|(name, uid, _)| (name.clone(), json!({"metadata": {"uid": uid, "labels": {REVISION_LABEL: label}}})))
             .collect();

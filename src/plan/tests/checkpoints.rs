@@ -53,13 +53,14 @@ fn a_checkpoint_that_cannot_be_read_is_named_lowers_nothing_and_is_not_replaced(
 
 #[test]
 fn a_checkpoint_that_turns_up_is_merged_and_one_of_an_earlier_workload_is_only_replaced() {
-    let longer = after_an_hour().memory.learned.encode();
+    let longer = after_an_hour().observed.learned.encode();
     for (owner, is_taken) in [("web", true), ("an-earlier-web", false)] {
         let mut web = Cluster::new("app 2 1Gi", 1);
         web.run_using(0.3, 100.0, Span::minutes(5));
         web.observed.load_checkpoint(stored(owner, &longer), &key().uid, web.now);
         assert_eq!(observed(&web) > Span::minutes(30), is_taken);
-        web.run_using(0.3, 100.0, Span::minutes(1));
+        web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now + Span::minutes(1), 0.3);
+        web.run_podfit();
         assert_eq!(web.driver.checkpoint.unwrap().replaces.as_deref(), Some("7"));
     }
 }

@@ -1,4 +1,4 @@
-//! Carries plans out on the cluster in memory, as the resizer does on a real one, with faults on demand.
+//! Carries plans out on the cluster in memory, as the controller does on a real one, with faults on demand.
 
 use std::collections::VecDeque;
 
@@ -66,7 +66,7 @@ impl Cluster {
         );
     }
 
-    /// Lets time pass. podfit looks only when it has asked to be woken.
+    /// Lets time pass. podfit reconciles only when it has asked for a requeue.
     #[track_caller]
     pub fn wait(&mut self, span: Span) {
         let end = self.now + span;
@@ -92,7 +92,7 @@ impl Cluster {
         self.settle();
     }
 
-    /// A new process knows only what the cluster stores, and reads its record back from JSON.
+    /// A new process knows only what the cluster stores, and reads its WorkloadSize back from JSON.
     pub fn restart_podfit(&mut self) {
         if let Some(status) = self.workload_size.take() {
             let read_back: Status = serde_json::from_value(json!(status)).unwrap();
@@ -109,7 +109,7 @@ impl Cluster {
         self.limits = ClusterLimits::new(self.limits.caps, &self.state, self.now);
     }
 
-    /// One look by podfit. Returns whether it has reason to look again at once.
+    /// One reconcile. Returns whether it has reason to reconcile again at once.
     pub fn run_podfit(&mut self) -> bool {
         let Some(plan) = reconcile(&self.state, &key(), &mut self.observed, &mut self.limits, self.now).unwrap() else {
             return false;

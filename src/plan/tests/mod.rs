@@ -1,4 +1,4 @@
-//! The planner on a fake clock: stories about one workload, and a simulation of random ones.
+//! The planner on a fake clock: stories about one workload.
 
 mod checkpoints;
 mod cluster;

@@ -116,7 +116,7 @@ fn a_raise_on_one_pod_wins_for_a_day() {
 }
 
 #[test]
-fn what_was_declared_survives_the_loss_of_the_record() {
+fn what_was_declared_survives_the_loss_of_the_workload_size() {
     let mut web = about_to_persist();
     web.settle();
     web.delete(&crate::model::watched_kind::WatchedKind::WorkloadSizes, "deployment-web");
@@ -139,7 +139,7 @@ fn a_raise_of_the_envelope_wins_at_once_and_for_a_day() {
 }
 
 #[test]
-fn a_pod_that_arrives_before_the_record_knows_of_the_write_keeps_what_was_declared() {
+fn a_pod_that_arrives_before_the_workload_size_knows_of_the_write_keeps_what_was_declared() {
     let mut web = Cluster::new("app 100m/200m", 1);
     let persist = json!({"when": "OnRecommendation", "strategy": "Rollout"});
     web.set_policy(fixed("app 300m", json!({"persist": persist, "startupBoost": {}})));

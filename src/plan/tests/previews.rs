@@ -61,7 +61,7 @@ fn what_podfit_persisted_is_not_declared() {
 }
 
 #[test]
-fn a_size_that_was_withdrawn_is_not_offered_again() {
+fn a_size_that_was_reverted_is_not_offered_again() {
     let mut web = Cluster::new("app 2 1Gi/1Gi", 2);
     web.set_policy(fixed("app - 256Mi", json!({"memory": {"limits": "Proportional"}})));
     web.wait(Span::minutes(1));

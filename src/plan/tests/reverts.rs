@@ -226,7 +226,7 @@ fn report_refusal(web: &mut Cluster, message: &str) {
 }
 
 #[test]
-fn a_refused_pod_withdraws_the_size_and_another_fixed_size_need_not_wait() {
+fn a_refused_pod_reverts_the_size_and_another_fixed_size_need_not_wait() {
     let mut web = Cluster::new("app 100m", 2);
     web.set_policy(fixed("app 2", json!({})));
     web.wait(Span::minutes(10));
@@ -330,7 +330,7 @@ fn a_switch_to_proportional_limits_gets_a_canary_and_can_be_reverted() {
 }
 
 #[test]
-fn a_quota_that_is_full_only_until_an_old_pod_has_gone_withdraws_nothing() {
+fn a_quota_that_is_full_only_until_an_old_pod_has_gone_reverts_nothing() {
     let mut web = Cluster::new("app 100m", 2);
     web.set_policy(fixed("app 200m", json!({})));
     web.wait(Span::minutes(10));

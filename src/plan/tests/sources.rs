@@ -46,7 +46,7 @@ fn a_measured_size_falls_again_only_after_the_cooldown() {
 }
 
 #[test]
-fn steady_usage_costs_two_record_writes_an_hour_and_missing_usage_holds_the_size() {
+fn steady_usage_costs_two_workload_size_writes_an_hour_and_missing_usage_holds_the_size() {
     let mut web = Cluster::new("app 2 1Gi", 1);
     web.set_policy(json!({"minHistory": "5m"}));
     web.run_using(0.2, 100.0, Span::hours(2));
