@@ -7,15 +7,34 @@ use jiff::Timestamp;
 use crate::base::schedule::Time;
 
 pub fn now() -> Time {
-    Timestamp::now().into()
+    timestamp().into()
 }
 
 /// How long it is until `moment`, to the millisecond.
 pub fn until(moment: Time) -> Duration {
-    Duration::try_from(Timestamp::now().duration_until(moment.into())).unwrap_or_default() + Duration::from_millis(1)
+    Duration::try_from(timestamp().duration_until(moment.into())).unwrap_or_default() + Duration::from_millis(1)
 }
 
 /// The monotonic time that tokio's timers go by.
 pub fn instant() -> Instant {
     tokio::time::Instant::now().into_std()
+}
+
+fn timestamp() -> Timestamp {
+    #[cfg(test)]
+    if let Some((origin, start)) = SIMULATED_ORIGIN.get() {
+        return origin + (instant() - start);
+    }
+    Timestamp::now()
+}
+
+#[cfg(test)]
+thread_local! {
+    static SIMULATED_ORIGIN: std::cell::Cell<Option<(Timestamp, Instant)>> = const { std::cell::Cell::new(None) };
+}
+
+/// Makes this thread's wall clock read `origin` now, and follow tokio's clock from here on, which a test can pause.
+#[cfg(test)]
+pub fn follow_tokio_from(origin: Time) {
+    SIMULATED_ORIGIN.set(Some((origin.into(), instant())));
 }

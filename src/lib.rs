@@ -35,5 +35,7 @@ mod serve;
 mod fixtures;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+#[cfg(test)]
+mod simulation;
 
 pub use cli::main;

@@ -10,11 +10,9 @@ mod nudges;
 mod pacing;
 mod persisting;
 mod previews;
-mod promises;
 mod rescues;
 mod reverts;
 mod savings;
-mod simulation;
 mod sources;
 mod stuck;
 

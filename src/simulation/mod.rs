@@ -1,0 +1,97 @@
+//! Runs podfit through seeded random histories of a cluster in memory, with a referee checking its promises.
+//!
+//! ```text
+//! history ── users, faults ──> cluster <── API calls, admission ──> podfit
+//!                                 │                                   ^
+//!                                log ───────────── watches ───────────┘
+//!                                 └──> referee
+//! ```
+//!
+//! podfit's controller, webhook and agent API are the real ones, on a tokio runtime whose clock is paused, so that an
+//! hour takes milliseconds. `PODFIT_SIMULATION=FIRST..LAST` chooses the seeds, without LAST. A failure prints its seed
+//! and its story, and with a single seed every write as well.
+//!
+//! A seed fixes the story. It cannot fix the order of podfit's hash maps, or which of two ready branches a
+//! `tokio::select!` takes, so on rare occasions a failure needs a few runs to come back.
+
+mod cluster;
+mod coverage;
+mod history;
+mod log;
+mod objects;
+mod podfit;
+mod referee;
+mod scenario;
+mod sizes;
+mod user;
+mod world;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use parking_lot::Mutex;
+
+use cluster::{Cluster, SharedCluster};
+use coverage::Coverage;
+use log::Record;
+
+const DEFAULT_SEEDS: Range<u64> = 0..50;
+
+#[test]
+fn random_histories_keep_every_promise() {
+    let seeds = chosen_seeds();
+    let histories = seeds.end - seeds.start;
+    let (remaining, failed, coverage) = (Mutex::new(seeds), Mutex::new(Vec::new()), Coverage::default());
+    let next_seed = || remaining.lock().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    if !run_history(seed, &coverage, histories == 1) {
+                        failed.lock().push(seed);
+                    }
+                }
+            });
+        }
+    });
+    coverage.print();
+    let mut failed = failed.into_inner();
+    failed.sort_unstable();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    let missing = coverage.missing(histories);
+    assert!(missing.is_empty(), "no history reached these: {missing:#?}");
+}
+
+fn chosen_seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("PODFIT_SIMULATION") else { return DEFAULT_SEEDS };
+    let seeds = text.split_once("..").and_then(|(first, last)| Some(first.parse().ok()?..last.parse().ok()?));
+    seeds.filter(|seeds| !seeds.is_empty()).expect("PODFIT_SIMULATION must be a range, such as 0..1000 or 42..43")
+}
+
+/// Returns whether every promise was kept.
+fn run_history(seed: u64, coverage: &Coverage, shows_writes: bool) -> bool {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let cluster = SharedCluster::default();
+    let history = history::run(seed, cluster.clone(), coverage.clone());
+    let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(history)));
+    if let Err(panic) = &outcome {
+        let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        println!("{}seed {seed} failed: {}\n", account(&cluster.lock(), shows_writes), why.unwrap_or_default());
+    } else if shows_writes {
+        println!("{}", account(&cluster.lock(), shows_writes));
+    }
+    outcome.is_ok()
+}
+
+fn account(cluster: &Cluster, shows_writes: bool) -> String {
+    let mut lines = String::new();
+    for entry in cluster.log.iter().filter(|entry| shows_writes || matches!(entry.record, Record::Story(_))) {
+        lines += &format!("{} {}\n", entry.at, entry.record.describe());
+    }
+    if shows_writes {
+        for workload_size in cluster.objects.all("workloadsizes") {
+            lines += &format!("{}\n", workload_size["status"]);
+        }
+    }
+    lines
+}

@@ -1,0 +1,71 @@
+//! The rules for what the webhook makes of a new pod.
+
+use serde_json::Value;
+
+use super::Referee;
+use super::writes::out_of_bounds;
+use crate::base::resources::{Resource, Side};
+use crate::simulation::cluster::pod_api::{QUOTA, check_quota};
+use crate::simulation::cluster::scheduler::allowed_nodes;
+use crate::simulation::log::Admission;
+use crate::simulation::objects::workload_of;
+use crate::simulation::sizes::{allocatable, amount, app, describe, is_guaranteed, requested, validate};
+
+impl Referee {
+    pub(super) fn check_admission(&mut self, Admission { submitted, admitted }: &Admission) {
+        let (workload, now) = (workload_of(submitted), self.now);
+        self.books_mut(workload).newest_admission = Some((admitted.clone(), now));
+        if self.is_stopped() {
+            self.coverage.count("promise 3: no pod is sized without the label, or while a list fails");
+            assert!(admitted == submitted, "promise 3: a pod was sized without the label, or while a list failed");
+        }
+        if admitted == submitted {
+            return;
+        }
+        let what = format!("{} became {}", describe(submitted), describe(admitted));
+        self.coverage.count("promise 6: an admission changes only sizes");
+        assert_eq!(out_of_bounds(submitted), out_of_bounds(admitted), "promise 6: the webhook changed more than sizes");
+        assert!(is_guaranteed(submitted) == is_guaranteed(admitted), "promise 6: the QoS class changed: {what}");
+        self.check_pod_can_run(submitted, admitted, &what);
+        self.check_usage_is_known(workload, admitted);
+
+        let books = &self.books[workload];
+        for raise in books.raises_in_force(now).filter(|raise| raise.pod.is_none()) {
+            self.coverage.count("promise 7: an admission keeps a raise");
+            let least = amount(app(submitted), raise.key).min(Some(raise.to));
+            let is_from_raised_template = least == Some(raise.to);
+            assert!(
+                !is_from_raised_template || amount(app(admitted), raise.key) >= least,
+                "promise 7: a raise was undone at CREATE: {what}"
+            );
+        }
+        if let Some((_, resource)) = self.hpa(workload) {
+            self.coverage.count("promise 4: a new pod under an HPA gets no new request");
+            let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
+            let is_known = books.past_requests[resource].contains(&request);
+            assert!(is_known || self.is_gated(workload), "promise 4: an HPA scales on {resource}, and {what}");
+        }
+    }
+
+    /// Whatever would have let the pod in as it was submitted must still do so.
+    fn check_pod_can_run(&self, submitted: &Value, admitted: &Value, what: &str) {
+        if let Err(why) = validate(admitted) {
+            panic!("promise 1: {what}, which is invalid: {why}");
+        }
+        let fits_quota = |pod: &Value| check_quota(&self.objects, |resource| requested(pod, resource)).is_ok();
+        if self.objects.get("resourcequotas", QUOTA).is_some() && fits_quota(submitted) {
+            self.coverage.count("promise 1: a sized pod fits the quota");
+            assert!(fits_quota(admitted), "promise 1: {what}, which the quota refuses");
+        }
+        let fits_a_node = |pod: &Value| {
+            let mut nodes = allowed_nodes(&self.objects, pod).into_iter();
+            nodes.any(|node| {
+                Resource::ALL.into_iter().all(|resource| requested(pod, resource) <= allocatable(&node, resource))
+            })
+        };
+        if fits_a_node(submitted) {
+            self.coverage.count("promise 1: a sized pod fits a node");
+            assert!(fits_a_node(admitted), "promise 1: {what}, which is larger than any node that it may use");
+        }
+    }
+}
