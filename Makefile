@@ -63,8 +63,14 @@ test-all: test installables
 test-unit:
 	cargo test --locked
 
+# The histories spend their time in these crates. A profile of its own keeps them from displacing the debug build.
+SIMULATE_PROFILE := --profile simulate --config 'profile.simulate.inherits="dev"' \
+	--config profile.simulate.debug-assertions=false \
+	$(foreach crate,podfit serde_json serde_core tokio jiff,--config profile.simulate.package.$(crate).opt-level=2)
+SEEDS ?= 0..10000
+
 simulate:
-	PODFIT_SIMULATION=0..10000 cargo test --locked --lib simulation
+	PODFIT_SIMULATION=$(SEEDS) cargo test --locked $(SIMULATE_PROFILE) --lib simulation -- --nocapture
 
 # Narrow it with ROWS=reviews,create and WORKLOADS=1000. No controller may act on the objects that it stores.
 bench:

@@ -279,13 +279,13 @@ impl History {
         let container = text(&app_status(pod)["containerID"]).trim_start_matches("containerd://");
         let alarm =
             json!({"podUid": uid(pod), "containerId": container, "usedBytes": limit / 10 * 9, "limitBytes": limit});
-        self.world.podfit().report(node, json!({"alarms": [alarm]})).await;
+        self.world.report(node, json!({"alarms": [alarm]})).await;
 
         let peak = if keeps_growing { limit } else { limit / 10 * 9 };
         for _ in 0..4 {
             self.world.run_for(Span::seconds(10)).await;
             let usage = json!({"podUid": uid(pod), "containerId": container, "peakBytes": peak});
-            self.world.podfit().report(node, json!({"usage": [usage]})).await;
+            self.world.report(node, json!({"usage": [usage]})).await;
         }
     }
 

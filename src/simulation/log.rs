@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::cluster::faults::Fate;
 use super::objects::{Object, WORKLOAD_PLURALS, condition, is_ready, is_terminating, items, name, text};
 use super::sizes::{app_status, describe};
 use crate::base::schedule::Time;
@@ -32,6 +33,10 @@ pub enum Record {
     Admission(Admission),
     /// The API server's validation refused a resize by podfit, for this reason.
     InvalidResize(String),
+    /// A policy engine or a quota refused a resize of the pod with this UID.
+    DeniedResize(String),
+    /// Something went wrong with a write by podfit to this plural.
+    Fault(Fate, String),
 }
 
 #[derive(Clone)]
@@ -91,6 +96,8 @@ impl Record {
             Self::Admission(Admission { submitted, admitted }) => {
                 format!("the webhook turns {} into {}", describe(submitted), describe(admitted))
             }
+            Self::DeniedResize(pod) => format!("a resize of {pod} is denied"),
+            Self::Fault(fate, plural) => format!("a write to {plural} meets its fate: {fate:?}"),
             Self::InvalidResize(why) => format!("a resize is invalid: {why}"),
         }
     }

@@ -67,8 +67,12 @@ impl World {
         outcome
     }
 
-    pub fn podfit(&self) -> &Podfit {
-        self.podfit.as_ref().expect("podfit is up")
+    /// The agent on `node` reports to podfit.
+    pub async fn report(&mut self, node: &str, report: Value) {
+        self.check_on_podfit();
+        if let Some(podfit) = &self.podfit {
+            podfit.report(node, report).await;
+        }
     }
 
     pub fn start_podfit(&mut self) {
@@ -76,6 +80,7 @@ impl World {
         self.publish();
         self.cluster.lock().faults.has_podfit_crashed = false;
         self.podfit = Some(Podfit::start(&self.cluster));
+        self.referee.saw_restart();
     }
 
     pub async fn stop_podfit(&mut self, is_graceful: bool) {
@@ -189,7 +194,7 @@ impl World {
                 samples.extend(samples_of(&pod, usage));
             }
             if samples.len() > before {
-                self.referee.saw_usage(workload, clock::now());
+                self.referee.saw_usage(workload, *usage, clock::now());
             }
         }
         podfit.take_samples(samples);

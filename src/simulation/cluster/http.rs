@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::faults::Fate;
 use super::{Cluster, Refusal, SharedCluster};
-use crate::simulation::log::Actor;
-use crate::simulation::objects::{Object, items, name, text};
+use crate::simulation::log::{Actor, Record};
+use crate::simulation::objects::{Object, items, name, text, uid};
 use crate::simulation::user;
 
 /// Calls take no time here, so a loop of them would keep the clock from ever moving.
@@ -107,7 +107,7 @@ impl Cluster {
         self.written.notify_one();
         let fate = self.faults.fates.pop_front().unwrap_or(Fate::Lands);
         if fate != Fate::Lands {
-            self.tell(format!("a write to {} meets its fate: {fate:?}", call.plural));
+            self.record(Record::Fault(fate, call.plural.clone()));
         }
         match fate {
             Fate::Lands => Some(self.answer(call)),
@@ -207,7 +207,11 @@ impl Cluster {
             object["metadata"]["namespace"] = json!(namespace);
         }
         if call.subresource.as_deref() == Some("resize") {
-            object = self.admit_resize(&stored, &object, &call.parameter("fieldManager"))?;
+            let admitted = self.admit_resize(&stored, &object, &call.parameter("fieldManager"));
+            if admitted.as_ref().is_err_and(|refusal| refusal.code == 403) {
+                self.record(Record::DeniedResize(uid(&stored).into()));
+            }
+            object = admitted?;
         } else if call.plural == "pods" && object["spec"] != stored["spec"] {
             return Err(Refusal::new(422, "pod updates may not change fields other than `spec.containers[*].image`"));
         }

@@ -5,11 +5,15 @@ use serde_json::Value;
 use super::Referee;
 use super::writes::out_of_bounds;
 use crate::base::resources::{Resource, Side};
+use crate::base::schedule::Span;
 use crate::simulation::cluster::pod_api::{QUOTA, check_quota};
 use crate::simulation::cluster::scheduler::allowed_nodes;
 use crate::simulation::log::Admission;
-use crate::simulation::objects::workload_of;
+use crate::simulation::objects::{time, workload_of};
 use crate::simulation::sizes::{allocatable, amount, app, describe, is_guaranteed, requested, validate};
+
+/// Longer than any run of failed writes in a history.
+const LONGEST_WRITE_OUTAGE: Span = Span::minutes(5);
 
 impl Referee {
     pub(super) fn check_admission(&mut self, Admission { submitted, admitted }: &Admission) {
@@ -39,12 +43,24 @@ impl Referee {
                 "promise 7: a raise was undone at CREATE: {what}"
             );
         }
-        if let Some((_, resource)) = self.hpa(workload) {
-            self.coverage.count("promise 4: a new pod under an HPA gets no new request");
-            let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
-            let is_known = books.past_requests[resource].contains(&request);
-            assert!(is_known || self.is_gated(workload), "promise 4: an HPA scales on {resource}, and {what}");
+        self.check_hpa_holds(admitted, &what);
+    }
+
+    /// The webhook learns of an HPA through the WorkloadSize, which podfit does not bring up to date behind a gate.
+    fn check_hpa_holds(&self, admitted: &Value, what: &str) {
+        let workload = workload_of(admitted);
+        let Some((hpa, resource)) = self.hpa(workload) else { return };
+        let books = &self.books[workload];
+        let is_overdue = time(&hpa["metadata"]["creationTimestamp"]) + LONGEST_WRITE_OUTAGE <= self.now;
+        if self.is_gated(workload) || !(books.is_hpa_acknowledged || is_overdue) {
+            return;
         }
+        self.coverage.count("promise 4: a new pod under an HPA gets no new request");
+        let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
+        let known = &books.past_requests[resource];
+        // A quota may leave less than the running pods have, and promise 1 comes first.
+        let may_be_trimmed = self.objects.get("resourcequotas", QUOTA).is_some() && Some(&request) < known.last();
+        assert!(known.contains(&request) || may_be_trimmed, "promise 4: an HPA scales on {resource}, and {what}");
     }
 
     /// Whatever would have let the pod in as it was submitted must still do so.

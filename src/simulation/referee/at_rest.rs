@@ -41,11 +41,20 @@ impl Referee {
 
     fn check_harm_is_undone(&self, workload: &str) {
         let Some(harmful) = self.books[workload].harmful_request(self.now) else { return };
+        // podfit says that it holds the request for an HPA, or that a quota has no room for a revert.
+        let workload_size = self.objects.workload_size(workload);
+        let trims = text(&condition(&workload_size, "SizeTrimmed")["message"]);
+        if self.hpa(workload).is_some_and(|(_, resource)| resource == Resource::Memory)
+            || trims.contains("no more requests.memory")
+        {
+            return;
+        }
         self.coverage.count("promise 5: a size that hurt is gone");
         let has_it = |pod: &Value| amount(app(pod), MEMORY_REQUEST) == Some(harmful);
         let may_restart = self.policy(workload)["disruption"] != "Never";
         for pod in self.objects.pods_of(workload) {
-            let can_be_resized = may_restart || !restarts_on(app(&pod), Resource::Memory);
+            let is_backing_off = self.refused_pods.contains(uid(&pod));
+            let can_be_resized = !is_backing_off && (may_restart || !restarts_on(app(&pod), Resource::Memory));
             assert!(!can_be_resized || !has_it(&pod), "promise 5: {} still has the {harmful} that hurt", name(&pod));
         }
         let template = &self.objects.workload(workload)["spec"]["template"];
@@ -121,6 +130,7 @@ impl Referee {
         let mut holds_end = rescue_ends.chain(books.raises.iter().map(|raise| raise.at + RAISE_HOLDS));
         let trims = text(&condition(&workload_size, "SizeTrimmed")["message"]);
         is_settled(&workload_size)
+            && !(self.is_measured(workload) && books.has_usage_varied)
             && !holds_end.any(|moment| (start..=end).contains(&moment))
             && !announces_retry(trims, end)
             && condition(&workload_size, "Persisted")["status"] != "False"

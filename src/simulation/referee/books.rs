@@ -8,8 +8,9 @@ use super::Referee;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{KEYS, Key, PerResource, Resource, Side};
 use crate::base::schedule::{Span, Time};
+use crate::simulation::cluster::kubelet::is_resize_stuck;
 use crate::simulation::log::{Actor, Write};
-use crate::simulation::objects::{NAMESPACE, Object, count, is_terminating, items, name, text, uid, workload_of};
+use crate::simulation::objects::{HPAS, NAMESPACE, Object, count, is_terminating, items, name, text, uid, workload_of};
 use crate::simulation::sizes::{MEMORY_REQUEST, amount, app, app_status, set_amount};
 
 pub const RAISE_HOLDS: Span = Span::hours(24);
@@ -28,7 +29,11 @@ pub struct Books {
     pub is_rollout_expected: bool,
     pub gated_since: Option<Time>,
     pub first_sample: Option<Time>,
-    pub has_run_out_of_memory: bool,
+    pub first_usage: Option<PerResource<f64>>,
+    /// While the weight of an earlier level or of a peak fades, a measured size rightly keeps moving.
+    pub has_usage_varied: bool,
+    /// podfit has stored the WorkloadSize since the workload's HPA was made.
+    pub is_hpa_acknowledged: bool,
     /// When each pod was last rescued, by UID.
     pub rescues: BTreeMap<String, Time>,
     /// Every request that the main container has had in a pod or in the template.
@@ -94,8 +99,12 @@ impl Referee {
             "pods" if object["metadata"]["namespace"] == NAMESPACE => self.note_pod(write),
             "workloadsizes" => self.note_workload_size(write),
             "events" => self.coverage.count(format!("Event {}", text(&object["reason"]))),
+            HPAS => self.books_mut(name(object)).is_hpa_acknowledged = false,
             _ if write.is_to_workload() => self.note_workload(write),
             _ => {}
+        }
+        if (write.is_to_workload() || write.plural == "replicasets") && self.is_rolled_out(workload_of(object)) {
+            self.books_mut(workload_of(object)).is_rollout_expected = false;
         }
         if write.actor == Actor::User {
             for workload in self.objects.workloads() {
@@ -128,15 +137,33 @@ impl Referee {
             {
                 coverage.count("promise 7: a raise while a persist is half done");
             }
-        } else if is_rolled_out(workload) {
-            books.is_rollout_expected = false;
         }
+    }
+
+    fn is_rolled_out(&self, workload: &str) -> bool {
+        let workload = self.objects.workload(workload);
+        let (spec, status) = (&workload["spec"], &workload["status"]);
+        let (wanted, present, updated) = if workload["kind"] == "DaemonSet" {
+            (&status["desiredNumberScheduled"], &status["currentNumberScheduled"], &status["updatedNumberScheduled"])
+        } else {
+            (&spec["replicas"], &status["replicas"], &status["updatedReplicas"])
+        };
+        // An old ReplicaSet that has just lost a pod is in no count, and will make another.
+        let replica_sets = self.objects.owned_by("replicasets", &workload);
+        status["observedGeneration"] == workload["metadata"]["generation"]
+            && spec["paused"] != true
+            && present == wanted
+            && updated == wanted
+            && replica_sets.iter().filter(|set| count(&set["spec"]["replicas"]) > 0).count() <= 1
     }
 
     fn note_pod(&mut self, write: &Write) {
         let (pod, now) = (write.object(), self.now);
         let workload = workload_of(pod);
         let Some(before) = &write.before else { return self.books_mut(workload).note_requests(pod) };
+        if is_resize_stuck(pod) {
+            self.refused_pods.insert(uid(pod).into());
+        }
         if write.actor == Actor::Rollout && !is_terminating(before) {
             self.check_rollout(workload);
         }
@@ -147,12 +174,12 @@ impl Referee {
                 books.note_raises(Some(uid(pod)), before, pod, now);
             } else if write.actor == Actor::Rescue {
                 books.rescues.insert(uid(pod).into(), now);
-                books.has_run_out_of_memory = true;
+                books.has_usage_varied = true;
             }
         }
         let death = &app_status(pod)["lastState"]["terminated"];
         if death["reason"] == "OOMKilled" && *death != app_status(before)["lastState"]["terminated"] {
-            books.has_run_out_of_memory = true;
+            books.has_usage_varied = true;
             let has_size = |decrease: &Decrease| {
                 now < decrease.at + HARM_IS_REMEMBERED
                     && amount(app(pod), MEMORY_REQUEST) == Some(decrease.to)
@@ -173,6 +200,7 @@ impl Referee {
         }
         let known = write.before.as_ref().map_or(&[][..], |before| items(&before["status"]["history"]));
         let books = self.books_mut(text(&write.object()["spec"]["workload"]["name"]));
+        books.is_hpa_acknowledged |= write.is_by_podfit();
         for entry in items(&status["history"]).iter().filter(|entry| !known.contains(entry)) {
             if let Some((from, to)) = memory_change(text(&entry["message"])) {
                 books.decrease = (entry["reason"] == "SizeChanged" && to < from).then_some(Decrease { to, at: now });
@@ -186,18 +214,4 @@ fn memory_change(message: &str) -> Option<(Quantity, Quantity)> {
     let mut words = message.rsplit_once("app memory ")?.1.split([' ', ',', ';']);
     let (from, _arrow, to) = (words.next()?, words.next()?, words.next()?);
     Some((from.parse().ok()?, to.parse().ok()?))
-}
-
-/// As `kubectl rollout status` judges it.
-pub fn is_rolled_out(workload: &Value) -> bool {
-    let (spec, status) = (&workload["spec"], &workload["status"]);
-    let (wanted, present, updated) = if workload["kind"] == "DaemonSet" {
-        (&status["desiredNumberScheduled"], &status["currentNumberScheduled"], &status["updatedNumberScheduled"])
-    } else {
-        (&spec["replicas"], &status["replicas"], &status["updatedReplicas"])
-    };
-    status["observedGeneration"] == workload["metadata"]["generation"]
-        && spec["paused"] != true
-        && count(present) == count(wanted)
-        && count(updated) == count(wanted)
 }

@@ -1,5 +1,5 @@
 //! Checks podfit's promises. It sees only what a user could: the log of writes, the objects that it rebuilds from that
-//! log, and whether metrics exist. Of a WorkloadSize it reads the phase, the conditions and the history.
+//! log, the metrics, and when podfit restarts. Of a WorkloadSize it reads the phase, the conditions and the history.
 //!
 //! | Promise | |
 //! |---|---|
@@ -18,14 +18,14 @@ mod books;
 mod resizes;
 mod writes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::coverage::Coverage;
 use super::log::{Entry, Record};
-use super::objects::{HPAS, NAMESPACE, Object, Objects, text};
-use crate::base::resources::Resource;
+use super::objects::{HPAS, NAMESPACE, Object, Objects, name, text};
+use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Time};
 use books::Books;
 
@@ -40,34 +40,46 @@ pub struct Referee {
     books: BTreeMap<String, Books>,
     /// When a pod or a template was last written to, by anyone.
     last_change: Time,
+    /// The UIDs of those for which the API server or the kubelet has refused a resize.
+    refused_pods: BTreeSet<String>,
     coverage: Coverage,
 }
 
 impl Referee {
     pub fn new(coverage: Coverage) -> Self {
-        let (objects, now, books, last_change) = Default::default();
-        Self { objects, now, books, last_change, coverage }
+        let (objects, now, books, last_change, refused_pods) = Default::default();
+        Self { objects, now, books, last_change, refused_pods, coverage }
     }
 
     /// Panics if the entry breaks a promise.
     pub fn read(&mut self, entry: &Entry) {
         self.now = entry.at;
         match &entry.record {
-            Record::Story(line) => self.count_faults(line),
+            Record::Story(_) => {}
+            Record::Fault(fate, _) => self.coverage.count(format!("fault: {fate:?}")),
+            Record::DeniedResize(pod) => drop(self.refused_pods.insert(pod.clone())),
             Record::Admission(admission) => self.check_admission(admission),
             Record::InvalidResize(why) => panic!("promise 6: podfit sent an invalid resize: {why}"),
             Record::Write(write) => {
                 if write.is_by_podfit() {
                     self.check_write(write);
                 }
-                self.objects.set(&write.plural, super::objects::name(write.object()), write.after.clone());
+                self.objects.set(&write.plural, name(write.object()), write.after.clone());
                 self.keep_books(write);
             }
         }
     }
 
-    pub fn saw_usage(&mut self, workload: &str, at: Time) {
-        self.books_mut(workload).first_sample.get_or_insert(at);
+    /// `usage` is the level that the workload's main container runs at.
+    pub fn saw_usage(&mut self, workload: &str, usage: PerResource<f64>, at: Time) {
+        let books = self.books_mut(workload);
+        books.first_sample.get_or_insert(at);
+        books.has_usage_varied |= *books.first_usage.get_or_insert(usage) != usage;
+    }
+
+    /// A new process has forgotten its backoffs on single pods, and has to try them again.
+    pub fn saw_restart(&mut self) {
+        self.refused_pods.clear();
     }
 
     pub fn last_change(&self) -> Time {
@@ -102,11 +114,5 @@ impl Referee {
     fn hpa(&self, workload: &str) -> Option<(&Object, Resource)> {
         let hpa = self.objects.get(HPAS, workload)?;
         Some((hpa, Resource::named(text(&hpa["spec"]["metrics"][0]["resource"]["name"]))?))
-    }
-
-    fn count_faults(&self, line: &str) {
-        if let Some((_, fate)) = line.split_once("meets its fate: ") {
-            self.coverage.count(format!("fault: {fate}"));
-        }
     }
 }

@@ -14,6 +14,9 @@ use crate::simulation::sizes::{
     quantity, requested, restarts_on, room_for,
 };
 
+/// A limit that is going to `maxLimit` stops this far short, and takes the rest in nudges.
+const MOST_NUDGES: Quantity = Quantity::from_millis(8 * Quantity::MIB.millis());
+
 /// Why podfit resized a pod, as far as the objects tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Purpose {
@@ -21,7 +24,7 @@ enum Purpose {
     TakeBack,
     Revert,
     BoostEnd,
-    /// A memory limit rises by 1Mi, so that the kubelet writes the pod's cgroup again.
+    /// A memory limit rises by a few Mi, so that the kubelet writes the pod's cgroup again.
     Nudge,
     Rescue,
     NewSize,
@@ -63,7 +66,7 @@ impl Referee {
         let containers =
             || items(&after["spec"]["containers"]).iter().zip(items(&before["status"]["containerStatuses"]));
         let changed = |key| amount(app(before), key) != amount(app(after), key);
-        let limit_growth = amount(app(after), MEMORY_LIMIT).zip(amount(app(before), MEMORY_LIMIT));
+        let limits = amount(app(after), MEMORY_LIMIT).zip(amount(app(before), MEMORY_LIMIT));
         if actor == Actor::Rescue {
             Purpose::Rescue
         } else if containers()
@@ -74,7 +77,7 @@ impl Referee {
             Purpose::Revert
         } else if is_boosted(before) && !changed(MEMORY_REQUEST) && !changed(MEMORY_LIMIT) {
             Purpose::BoostEnd
-        } else if limit_growth.is_some_and(|(new, old)| new == old + Quantity::MIB) && !changed(CPU_REQUEST) {
+        } else if limits.is_some_and(|(new, old)| old < new && new <= old + MOST_NUDGES) && !changed(CPU_REQUEST) {
             Purpose::Nudge
         } else {
             Purpose::NewSize
