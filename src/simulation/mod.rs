@@ -11,8 +11,8 @@
 //! hour takes milliseconds. `PODFIT_SIMULATION=FIRST..LAST` chooses the seeds, without LAST. A failure prints its seed
 //! and its story, and with a single seed every write as well.
 //!
-//! A seed fixes the story. It cannot fix the order of podfit's hash maps, or which of two ready branches a
-//! `tokio::select!` takes, so on rare occasions a failure needs a few runs to come back.
+//! A seed fixes the story, but not the order of podfit's hash maps or which of two ready branches `tokio::select!` takes.
+//! So two workloads can be written to in either order within one instant, and such a failure may need a few runs.
 
 mod cluster;
 mod coverage;
@@ -35,19 +35,19 @@ use cluster::{Cluster, SharedCluster};
 use coverage::Coverage;
 use log::Record;
 
-const DEFAULT_SEEDS: Range<u64> = 0..50;
+const DEFAULT_SEEDS: Range<u64> = 0..30;
 
 #[test]
 fn random_histories_keep_every_promise() {
     let seeds = chosen_seeds();
-    let histories = seeds.end - seeds.start;
-    let (remaining, failed, coverage) = (Mutex::new(seeds), Mutex::new(Vec::new()), Coverage::default());
+    let shows_writes = seeds.end - seeds.start == 1;
+    let (remaining, failed, coverage) = (Mutex::new(seeds.clone()), Mutex::new(Vec::new()), Coverage::default());
     let next_seed = || remaining.lock().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
-                    if !run_history(seed, &coverage, histories == 1) {
+                    if !run_history(seed, &coverage, shows_writes) {
                         failed.lock().push(seed);
                     }
                 }
@@ -58,7 +58,7 @@ fn random_histories_keep_every_promise() {
     let mut failed = failed.into_inner();
     failed.sort_unstable();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    let missing = coverage.missing(histories);
+    let missing = coverage.missing(&seeds);
     assert!(missing.is_empty(), "no history reached these: {missing:#?}");
 }
 

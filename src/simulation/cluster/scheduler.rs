@@ -1,4 +1,4 @@
-//! Binds each pending pod to the node with the most free CPU, among those that have room for it.
+//! Binds each pending pod to the node with the fewest pods, among those that have room for it.
 
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ fn schedule(cluster: &mut Cluster, pod: &Value) {
     let room = |node: &Value, resource| room_for(&cluster.objects, node, pod, resource, footprint);
     let lacks = |node: &Value, resource| room(node, resource) < requested(pod, resource);
     let fitting = nodes.iter().filter(|node| !Resource::ALL.into_iter().any(|resource| lacks(node, resource)));
-    if let Some(node) = fitting.max_by_key(|node| room(node, Resource::Cpu)) {
+    if let Some(node) = fitting.min_by_key(|node| cluster.objects.pods_on(name(node)).len()) {
         cluster.edit(Actor::Controller, "pods", name(pod), |pod| {
             pod["spec"]["nodeName"] = name(node).into();
             set_condition(pod, json!({"type": "PodScheduled", "status": "True"}));

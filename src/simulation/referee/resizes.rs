@@ -40,6 +40,9 @@ impl Referee {
             self.coverage
                 .count(format!("resize of a {} to a {source} size", text(&self.objects.workload(workload)["kind"])));
         }
+        if self.objects.pods_of(workload).iter().any(|pod| pod["spec"]["nodeName"] != after["spec"]["nodeName"]) {
+            self.coverage.count("resize: on one of several nodes");
+        }
         if !after["spec"]["resources"].is_null() {
             self.coverage.count("resize of a pod with pod-level resources");
         }
