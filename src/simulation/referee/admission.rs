@@ -6,7 +6,7 @@ use super::Referee;
 use super::writes::out_of_bounds;
 use crate::base::resources::{Resource, Side};
 use crate::base::schedule::Span;
-use crate::simulation::cluster::pod_api::{QUOTA, check_quota};
+use crate::simulation::cluster::pod_api::check_quota;
 use crate::simulation::cluster::scheduler::allowed_nodes;
 use crate::simulation::log::Admission;
 use crate::simulation::objects::{time, workload_of};
@@ -59,7 +59,7 @@ impl Referee {
         let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
         let known = &books.past_requests[resource];
         // A quota may leave less than the running pods have, and promise 1 comes first.
-        let may_be_trimmed = self.objects.get("resourcequotas", QUOTA).is_some() && Some(&request) < known.last();
+        let may_be_trimmed = self.has_quota() && Some(&request) < known.last();
         assert!(known.contains(&request) || may_be_trimmed, "promise 4: an HPA scales on {resource}, and {what}");
     }
 
@@ -69,7 +69,7 @@ impl Referee {
             panic!("promise 1: {what}, which is invalid: {why}");
         }
         let fits_quota = |pod: &Value| check_quota(&self.objects, |resource| requested(pod, resource)).is_ok();
-        if self.objects.get("resourcequotas", QUOTA).is_some() && fits_quota(submitted) {
+        if self.has_quota() && fits_quota(submitted) {
             self.coverage.count("promise 1: a sized pod fits the quota");
             assert!(fits_quota(admitted), "promise 1: {what}, which the quota refuses");
         }

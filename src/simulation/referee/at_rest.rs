@@ -87,7 +87,8 @@ impl Referee {
                 describe(&pod)
             );
         }
-        if let Some(pod) = self.next_pod(workload).filter(|pod| !is_boosted(pod)) {
+        // The dry run is a pod beyond the replicas, for which a quota need have no room.
+        if let Some(pod) = self.next_pod(workload).filter(|pod| !is_boosted(pod) && !self.has_quota()) {
             assert!(has_size(pod), "promise 8: Settled at {fixed}, and a new pod gets {}", describe(pod));
         }
         if is_true(&workload_size, "Persisted") {
@@ -118,7 +119,8 @@ impl Referee {
     }
 
     pub fn expect_right_sized_pods(&mut self, workload: &str, now: Time) {
-        if self.has_nothing_to_wait_for(workload, now, now + RESCUE_HOLDS) {
+        // Under a quota, a replacement has to make do with less until the pod before it has gone.
+        if self.has_nothing_to_wait_for(workload, now, now + RESCUE_HOLDS) && !self.has_quota() {
             self.coverage.count("promise 4: a new pod in a steady cluster needs no resize");
             self.books_mut(workload).right_sized_from = Some(now);
         }

@@ -106,6 +106,10 @@ impl Referee {
         self.objects.get("sizingpolicies", workload).map_or(&Value::Null, |policy| &policy["spec"])
     }
 
+    fn has_quota(&self) -> bool {
+        !self.objects.all("resourcequotas").is_empty()
+    }
+
     fn is_measured(&self, workload: &str) -> bool {
         self.policy(workload)["source"].is_null()
     }

@@ -56,7 +56,7 @@ impl Referee {
         }
         self.check_restart(purpose, before, after, &what);
         self.check_node_room(before, after, &what);
-        self.check_raises_stand(before, after, &what);
+        self.check_raises_stand(purpose, before, after, &what);
         if purpose == Purpose::NewSize {
             self.check_new_size(before, after, &what);
         }
@@ -108,12 +108,14 @@ impl Referee {
         }
     }
 
-    fn check_raises_stand(&self, before: &Value, after: &Value, what: &str) {
+    fn check_raises_stand(&self, purpose: Purpose, before: &Value, after: &Value, what: &str) {
         let books = &self.books[workload_of(after)];
         for raise in books.raises_in_force(self.now) {
             if raise.pod.as_ref().is_none_or(|pod| pod == uid(after)) && raise.at + REACTION_TIME <= self.now {
                 self.coverage.count("promise 7: a resize keeps a raise");
-                let least = amount(app(before), raise.key).min(Some(raise.to));
+                // A rescue resets what the kubelet has not granted, since its limit would have to wait behind that.
+                let present = if purpose == Purpose::Rescue { app_status(before) } else { app(before) };
+                let least = amount(present, raise.key).min(Some(raise.to));
                 assert!(amount(app(after), raise.key) >= least, "promise 7: a raise was undone on {what}");
             }
         }
