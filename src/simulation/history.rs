@@ -100,6 +100,9 @@ pub async fn run(seed: u64, cluster: SharedCluster, coverage: Coverage) {
     let (world, is_measured) = (World::new(cluster, Referee::new(coverage), seed), rng.random_bool(0.3));
     let mut history = History { rng, world, workloads, is_measured };
     history.begin().await;
+    if seed % 5 == 2 && !is_measured {
+        history.open_with_harmful_decrease().await;
+    }
     for _ in 0..EVENTS {
         history.next_event().await;
     }
@@ -128,6 +131,23 @@ impl History {
         if self.is_measured {
             self.wait_one_of(&[Span::minutes(5), Span::minutes(28), Span::minutes(32)]).await;
         }
+    }
+
+    /// Left to chance, an early OOM kill sets a floor that rules decreases out, and few last long enough to be persisted.
+    async fn open_with_harmful_decrease(&mut self) {
+        let workload = self.workloads[0];
+        self.world
+            .act(|cluster| user::ask_for(cluster, workload, Quantity::from_millis(300), Quantity::MIB.times(150)));
+        self.world.run_for(Span::minutes(7)).await;
+        // Behind a gate nothing but the revert itself can put the size right.
+        if self.rng.random_bool(0.7) {
+            self.world.act(|cluster| user::set_paused(cluster, workload, true));
+        }
+        if let Some(pod) = self.ready_pod(workload) {
+            self.oom_kill(&pod, true).await;
+        }
+        self.rest().await;
+        self.open_gates();
     }
 
     async fn next_event(&mut self) {

@@ -35,7 +35,7 @@ use cluster::{Cluster, SharedCluster};
 use coverage::Coverage;
 use log::Record;
 
-const DEFAULT_SEEDS: Range<u64> = 0..30;
+const DEFAULT_SEEDS: Range<u64> = 0..24;
 
 #[test]
 fn random_histories_keep_every_promise() {

@@ -131,8 +131,9 @@ impl Referee {
         let rescue_ends = books.rescues.values().map(|at| *at + RESCUE_HOLDS);
         let mut holds_end = rescue_ends.chain(books.raises.iter().map(|raise| raise.at + RAISE_HOLDS));
         let trims = text(&condition(&workload_size, "SizeTrimmed")["message"]);
+        let may_drift = self.is_measured(workload) && books.has_usage_varied;
         is_settled(&workload_size)
-            && !(self.is_measured(workload) && books.has_usage_varied)
+            && !may_drift
             && !holds_end.any(|moment| (start..=end).contains(&moment))
             && !announces_retry(trims, end)
             && condition(&workload_size, "Persisted")["status"] != "False"
