@@ -28,8 +28,6 @@ use crate::plan::refusal::{Denial, Refusal};
 pub enum Fate {
     Lands,
     Fails,
-    /// It lands, and podfit never hears.
-    ReplyLost,
     /// It lands, and podfit dies.
     Crash,
 }
