@@ -1620,10 +1620,10 @@ spec:
           writes it; people read it.
         properties:
           spec:
-            description: Names the workload that this record is about.
+            description: Names the workload that this WorkloadSize is about.
             properties:
               workload:
-                description: The workload, which also owns this record.
+                description: The workload, which also owns this object.
                 properties:
                   apiVersion:
                     description: The workload's API version.
@@ -1860,7 +1860,7 @@ spec:
                   type: object
                 type: array
               formatVersion:
-                description: The version of this record's format.
+                description: The version of this object's format.
                 minimum: 0.0
                 type: integer
               heldRange:
@@ -1967,7 +1967,7 @@ spec:
                         state:
                           description: >-
                             Trial while the canary has it, then Promoted, or Untried until some pod has it.
-                            Urgent after an OOM kill. Withdrawn while it is being undone.
+                            Urgent after an OOM kill. Withdrawn while it is being reverted.
                           enum:
                           - Trial
                           - Untried
@@ -2012,7 +2012,7 @@ spec:
                         state:
                           description: >-
                             Trial while the canary has it, then Promoted, or Untried until some pod has it.
-                            Urgent after an OOM kill. Withdrawn while it is being undone.
+                            Urgent after an OOM kill. Withdrawn while it is being reverted.
                           enum:
                           - Trial
                           - Untried
@@ -2025,7 +2025,7 @@ spec:
                       - state
                       type: object
                   type: object
-                description: What recent changes moved, by container, so that they can be undone.
+                description: What recent changes moved, by container, so that they can be reverted.
                 type: object
               oomKills:
                 description: The OOM kills that podfit has seen.
@@ -2321,7 +2321,7 @@ spec:
                     type: string
                   suspension:
                     description: >-
-                      Set when no recent change was left to withdraw. Until retryAt, pods are neither
+                      Set when no recent change was left to revert. Until retryAt, pods are neither
                       sized nor resized.
                     properties:
                       count:
@@ -2348,7 +2348,7 @@ spec:
                 - answeredAt
                 type: object
               savedAt:
-                description: When podfit last wrote this record.
+                description: When podfit last wrote this object.
                 format: date-time
                 type: string
               savings:
@@ -2411,6 +2411,9 @@ spec:
                         decrease:
                           description: Whether it had been a decrease.
                           type: boolean
+                        limitRefused:
+                          description: After a refused pod, whether the refusal was of its memory limit.
+                          type: boolean
                         message:
                           description: The same, for people.
                           type: string
@@ -2418,7 +2421,7 @@ spec:
                           description: What went wrong.
                           type: string
                         request:
-                          description: The request that was withdrawn.
+                          description: The request that was reverted.
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
@@ -2443,6 +2446,9 @@ spec:
                         decrease:
                           description: Whether it had been a decrease.
                           type: boolean
+                        limitRefused:
+                          description: After a refused pod, whether the refusal was of its memory limit.
+                          type: boolean
                         message:
                           description: The same, for people.
                           type: string
@@ -2450,7 +2456,7 @@ spec:
                           description: What went wrong.
                           type: string
                         request:
-                          description: The request that was withdrawn.
+                          description: The request that was reverted.
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
@@ -2467,7 +2473,7 @@ spec:
                       - retryAt
                       type: object
                   type: object
-                description: Sizes that were withdrawn, by container, and when each may be tried again.
+                description: Sizes that were reverted, by container, and when each may be tried again.
                 type: object
               size:
                 description: "The size that new pods get: the target, or while a canary is observed the size from before it."
@@ -2476,7 +2482,7 @@ spec:
                     additionalProperties:
                       properties:
                         cpu:
-                          description: What podfit wants for one resource of one container.
+                          description: The target for one resource of one container.
                           properties:
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
@@ -2500,7 +2506,7 @@ spec:
                           - request
                           type: object
                         memory:
-                          description: What podfit wants for one resource of one container.
+                          description: The target for one resource of one container.
                           properties:
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
@@ -2547,7 +2553,7 @@ spec:
                 additionalProperties:
                   properties:
                     cpu:
-                      description: What podfit wants for one resource of one container.
+                      description: The target for one resource of one container.
                       properties:
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
@@ -2571,7 +2577,7 @@ spec:
                       - request
                       type: object
                     memory:
-                      description: What podfit wants for one resource of one container.
+                      description: The target for one resource of one container.
                       properties:
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
@@ -2598,7 +2604,9 @@ spec:
                 description: The size that the workload is at or moving to, by container.
                 type: object
               usage:
-                description: The learned usage, in a compact form with its own version.
+                description: >-
+                  Learned usage that an earlier release kept here. podfit moves it to the
+                  UsageCheckpoint.
                 type: string
               usageSource:
                 description: Where measured usage was last read.
@@ -2629,6 +2637,74 @@ spec:
                 required:
                 - name
                 type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: usagecheckpoints.podfit.dev
+spec:
+  group: podfit.dev
+  names:
+    kind: UsageCheckpoint
+    plural: usagecheckpoints
+    singular: usagecheckpoint
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.savedAt
+      name: Saved
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The usage that podfit has learned for one workload, saved so that it survives a
+          restart.
+        properties:
+          spec:
+            description: One workload's learned usage.
+            properties:
+              savedAt:
+                description: When podfit last wrote this object.
+                format: date-time
+                type: string
+              usage:
+                description: The learned usage, in a compact form that begins with its version.
+                type: string
+              workload:
+                description: The workload, which also owns this object.
+                properties:
+                  apiVersion:
+                    description: The workload's API version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                type: object
+            required:
+            - savedAt
+            - usage
+            - workload
             type: object
         required:
         - spec

@@ -1712,10 +1712,10 @@ spec:
           why. podfit writes it; people read it.
         properties:
           spec:
-            description: Names the workload that this record is about.
+            description: Names the workload that this WorkloadSize is about.
             properties:
               workload:
-                description: The workload, which also owns this record.
+                description: The workload, which also owns this object.
                 properties:
                   apiVersion:
                     description: The workload's API version.
@@ -1954,7 +1954,7 @@ spec:
                   type: object
                 type: array
               formatVersion:
-                description: The version of this record's format.
+                description: The version of this object's format.
                 minimum: 0
                 type: integer
               heldRange:
@@ -2064,7 +2064,7 @@ spec:
                         state:
                           description: Trial while the canary has it, then Promoted,
                             or Untried until some pod has it. Urgent after an OOM
-                            kill. Withdrawn while it is being undone.
+                            kill. Withdrawn while it is being reverted.
                           enum:
                           - Trial
                           - Untried
@@ -2112,7 +2112,7 @@ spec:
                         state:
                           description: Trial while the canary has it, then Promoted,
                             or Untried until some pod has it. Urgent after an OOM
-                            kill. Withdrawn while it is being undone.
+                            kill. Withdrawn while it is being reverted.
                           enum:
                           - Trial
                           - Untried
@@ -2126,7 +2126,7 @@ spec:
                       type: object
                   type: object
                 description: What recent changes moved, by container, so that they
-                  can be undone.
+                  can be reverted.
                 type: object
               oomKills:
                 description: The OOM kills that podfit has seen.
@@ -2425,7 +2425,7 @@ spec:
                     format: date-time
                     type: string
                   suspension:
-                    description: Set when no recent change was left to withdraw. Until
+                    description: Set when no recent change was left to revert. Until
                       retryAt, pods are neither sized nor resized.
                     properties:
                       count:
@@ -2452,7 +2452,7 @@ spec:
                 - answeredAt
                 type: object
               savedAt:
-                description: When podfit last wrote this record.
+                description: When podfit last wrote this object.
                 format: date-time
                 type: string
               savings:
@@ -2517,6 +2517,10 @@ spec:
                         decrease:
                           description: Whether it had been a decrease.
                           type: boolean
+                        limitRefused:
+                          description: After a refused pod, whether the refusal was
+                            of its memory limit.
+                          type: boolean
                         message:
                           description: The same, for people.
                           type: string
@@ -2524,7 +2528,7 @@ spec:
                           description: What went wrong.
                           type: string
                         request:
-                          description: The request that was withdrawn.
+                          description: The request that was reverted.
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
@@ -2549,6 +2553,10 @@ spec:
                         decrease:
                           description: Whether it had been a decrease.
                           type: boolean
+                        limitRefused:
+                          description: After a refused pod, whether the refusal was
+                            of its memory limit.
+                          type: boolean
                         message:
                           description: The same, for people.
                           type: string
@@ -2556,7 +2564,7 @@ spec:
                           description: What went wrong.
                           type: string
                         request:
-                          description: The request that was withdrawn.
+                          description: The request that was reverted.
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
@@ -2573,7 +2581,7 @@ spec:
                       - retryAt
                       type: object
                   type: object
-                description: Sizes that were withdrawn, by container, and when each
+                description: Sizes that were reverted, by container, and when each
                   may be tried again.
                 type: object
               size:
@@ -2584,7 +2592,7 @@ spec:
                     additionalProperties:
                       properties:
                         cpu:
-                          description: What podfit wants for one resource of one container.
+                          description: The target for one resource of one container.
                           properties:
                             held:
                               description: 'Copied from the running pods: new pods
@@ -2610,7 +2618,7 @@ spec:
                           - request
                           type: object
                         memory:
-                          description: What podfit wants for one resource of one container.
+                          description: The target for one resource of one container.
                           properties:
                             held:
                               description: 'Copied from the running pods: new pods
@@ -2660,7 +2668,7 @@ spec:
                 additionalProperties:
                   properties:
                     cpu:
-                      description: What podfit wants for one resource of one container.
+                      description: The target for one resource of one container.
                       properties:
                         held:
                           description: 'Copied from the running pods: new pods get
@@ -2686,7 +2694,7 @@ spec:
                       - request
                       type: object
                     memory:
-                      description: What podfit wants for one resource of one container.
+                      description: The target for one resource of one container.
                       properties:
                         held:
                           description: 'Copied from the running pods: new pods get
@@ -2715,7 +2723,8 @@ spec:
                 description: The size that the workload is at or moving to, by container.
                 type: object
               usage:
-                description: The learned usage, in a compact form with its own version.
+                description: Learned usage that an earlier release kept here. podfit
+                  moves it to the UsageCheckpoint.
                 type: string
               usageSource:
                 description: Where measured usage was last read.
@@ -2753,6 +2762,81 @@ spec:
         type: object
     served: true
     storage: true
+---
+# Source: podfit/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/component: crds
+    app.kubernetes.io/name: podfit
+  name: usagecheckpoints.podfit.dev
+spec:
+  group: podfit.dev
+  names:
+    kind: UsageCheckpoint
+    plural: usagecheckpoints
+    singular: usagecheckpoint
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.savedAt
+      name: Saved
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The usage that podfit has learned for one workload, saved so
+          that it survives a restart.
+        properties:
+          spec:
+            description: One workload's learned usage.
+            properties:
+              savedAt:
+                description: When podfit last wrote this object.
+                format: date-time
+                type: string
+              usage:
+                description: The learned usage, in a compact form that begins with
+                  its version.
+                type: string
+              workload:
+                description: The workload, which also owns this object.
+                properties:
+                  apiVersion:
+                    description: The workload's API version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                type: object
+            required:
+            - savedAt
+            - usage
+            - workload
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 
 ---
 # Source: podfit/templates/rbac.yaml
@@ -2778,6 +2862,7 @@ rules:
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
   - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch]}
+  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch]}
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -2803,7 +2888,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies, workloadsizes], verbs: [get, list, watch]}
+  - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies, workloadsizes, usagecheckpoints], verbs: [get, list, watch]}
 ---
 # Source: podfit/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::size::PodSize;
 use crate::base::quantity::Quantity;
-use crate::base::resources::{PerResource, Resources, is_default};
+use crate::base::resources::{PerResource, Resource, Resources, is_default};
 use crate::base::schedule::{Span, Time};
 
 const VERSION: u32 = 1;
@@ -73,6 +73,18 @@ pub struct Resized {
     /// A rescue shows in `managedFields` only until the limit is next written, so each resize carries it on.
     #[serde(skip_serializing_if = "is_default")]
     pub rescue: Option<Box<Rescue>>,
+    /// The same goes for a person's resize.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edits: Vec<Edit>,
+}
+
+/// A person's resize of one resource of a running pod.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    /// `None` for the envelope.
+    pub container: Option<String>,
+    pub resource: Resource,
+    pub at: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

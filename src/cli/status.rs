@@ -118,9 +118,9 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
         changed_items.retain(|item| shown.insert(item.workload.key.clone(), item.clone()).as_ref() != Some(item));
         match options.output.format() {
             Some(Format::Json) => changed_items.iter().try_for_each(|item| output::print(&output::json(item)?))?,
-            Some(Format::Yaml) => {
-                changed_items.iter().try_for_each(|item| output::print(&format!("---\n{}", serde_saphyr::to_string(item)?)))?
-            }
+            Some(Format::Yaml) => changed_items
+                .iter()
+                .try_for_each(|item| output::print(&format!("---\n{}", serde_saphyr::to_string(item)?)))?,
             _ if changed_items.is_empty() => {}
             _ => output::print_styled(&table(options, &changed_items).continuing(&mut widths).to_string())?,
         }

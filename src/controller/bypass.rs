@@ -36,7 +36,8 @@ impl Judged {
             .and_then(|controller| namespace_state.workload_sizes.get(&workload_size_name(&controller.id)));
         let workload_size = workload_size.filter(|workload_size| workload_size.workload == key.uid);
         let change = workload_size.and_then(|workload_size| workload_size.status.as_ref().ok()?.change.as_ref());
-        let template = namespace_state.controller(&key.uid).and_then(|controller| controller.detail.as_ref()?.template.as_ref());
+        let template =
+            namespace_state.controller(&key.uid).and_then(|controller| controller.detail.as_ref()?.template.as_ref());
         let bypassed = unmarked.into_iter().filter(|pod| {
             change.is_some_and(|change| change.started_at + GRACE < pod.created)
                 && would_be_sized(cluster, &key.namespace, pod, template, now) == Some(true)

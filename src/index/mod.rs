@@ -130,7 +130,9 @@ impl Index {
     pub async fn controller(&self, namespace: &str, uid: &str) -> Controller {
         let mut changes = self.structure();
         loop {
-            if let Some(seen) = self.cluster().namespaces.get(namespace).and_then(|state| state.controller(uid).cloned()) {
+            if let Some(seen) =
+                self.cluster().namespaces.get(namespace).and_then(|state| state.controller(uid).cloned())
+            {
                 return seen;
             }
             changes.changed().await.ok();

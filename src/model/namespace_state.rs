@@ -114,7 +114,8 @@ impl NamespaceState {
     /// Swaps a reference for an equal one that is already here.
     fn share_owner(&self, owner: &mut Option<ObjectId>) {
         let Some(reference) = owner else { return };
-        let known = self.controller(&reference.uid).map(|known| &known.id).or_else(|| self.reference_to(&reference.uid));
+        let known =
+            self.controller(&reference.uid).map(|known| &known.id).or_else(|| self.reference_to(&reference.uid));
         if let Some(known) = known.filter(|known| *known == reference) {
             *reference = known.clone();
         }
@@ -162,7 +163,8 @@ impl NamespaceState {
 
     /// The workload of a built-in kind that has this name, going by the WorkloadSizes.
     pub fn workload_named(&self, kind: &str, name: &str) -> Option<&Uid> {
-        let kind = BuiltIn::ALL.into_iter().map(BuiltIn::names).find(|(_, sibling, _)| sibling.eq_ignore_ascii_case(kind))?;
+        let kind =
+            BuiltIn::ALL.into_iter().map(BuiltIn::names).find(|(_, sibling, _)| sibling.eq_ignore_ascii_case(kind))?;
         Some(
             &self
                 .workload_sizes

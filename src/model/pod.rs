@@ -8,12 +8,12 @@ use smol_str::SmolStr;
 
 use super::meta::{BuiltIn, Meta, ObjectId, Uid};
 use super::placement::Scheduling;
-use super::pod_edits::{Edit, edits_of, rescue_of};
+use super::pod_edits::{edits_of, rescue_of};
 use super::pod_resources::PodResources;
 use super::pod_status::{Phase, PodStatus};
 use super::quota::QuotaTraits;
 use super::spec::PodSpec;
-use crate::api::annotation::{Boost, Declared, Rescue, Resized};
+use crate::api::annotation::{Boost, Declared, Edit, Rescue, Resized};
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
 

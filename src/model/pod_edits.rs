@@ -5,18 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::items;
-use crate::api::annotation::Rescue;
+use crate::api::annotation::{Edit, Rescue};
 use crate::api::{MANAGER, RESCUE_MANAGER};
 use crate::base::resources::{Resource, Side};
 use crate::base::schedule::Time;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Edit {
-    /// `None` for the envelope.
-    pub container: Option<String>,
-    pub resource: Resource,
-    pub at: Time,
-}
 
 fn containers_in(spec: &Value) -> impl Iterator<Item = (String, &Value)> {
     let lists = ["f:containers", "f:initContainers"].into_iter().filter_map(|list| spec[list].as_object());

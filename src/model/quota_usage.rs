@@ -130,7 +130,9 @@ impl QuotaUsage {
         let controllers = family(namespace_state, workload).filter_map(|uid| namespace_state.controller(uid));
         let stake = Stake {
             held,
-            needs: controllers.filter_map(|controller| need_of(controller, held.pods, quota, namespace_state)).collect(),
+            needs: controllers
+                .filter_map(|controller| need_of(controller, held.pods, quota, namespace_state))
+                .collect(),
         };
         let previous = self.stakes.remove(workload).unwrap_or_default();
         stake.needs.iter().for_each(|need| self.count_need(need, 1));

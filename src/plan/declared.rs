@@ -101,6 +101,9 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
         changes.is_persist_overwritten = true;
         open = None;
     }
+    // A person can edit what podfit has just written before any reconcile has seen it.
+    let annotated = annotation.and_then(|annotation| annotation.persisted.as_ref());
+    let landed = open.map(|open| &open.to).filter(|to| annotated == Some(to));
     let (mut declared, mut persisted) = (template.clone(), template.clone());
     let has_podfit_written = known.persisted.is_some() || open.is_some();
     if known.size.envelope.is_none() && has_podfit_written {
@@ -126,7 +129,7 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
             set(&mut persisted, holder, key, was_written);
         } else {
             set(&mut declared, holder, key, present);
-            let raised_to = if present > of(last_seen) { present } else { None };
+            let raised_to = if present > of(landed.unwrap_or(last_seen)) { present } else { None };
             changes.edits.push(TemplateEdit { container: holder.map(String::from), key, raised_to });
         }
     }

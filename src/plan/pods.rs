@@ -1,7 +1,8 @@
 //! Which of a workload's pods count, and for what. Every step takes its pods from here.
 
+use super::declared::RAISE_WINS_FOR;
 use super::workload::Workload;
-use crate::api::annotation::Rescue;
+use crate::api::annotation::{Edit, Rescue};
 use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
@@ -60,6 +61,14 @@ impl<'a> WorkloadPods<'a> {
     pub fn as_evidence_of_need(&self) -> impl Iterator<Item = &'a Pod> {
         self.as_evidence().filter(|pod| !pod.is_skipped)
     }
+}
+
+/// The resizes by hand that podfit may not lower yet, whether or not it has raised those values further since.
+pub fn recent_edits(pod: &Pod, now: Time) -> impl Iterator<Item = &Edit> {
+    let is_superseded =
+        |old: &Edit| pod.edits.iter().any(|new| new.container == old.container && new.resource == old.resource);
+    let carried = pod.resized.iter().flat_map(|resized| &resized.edits).filter(move |edit| !is_superseded(edit));
+    pod.edits.iter().chain(carried).filter(move |edit| now < edit.at + RAISE_WINS_FOR)
 }
 
 /// The pod's rescue, for as long as it keeps the raised limit.

@@ -8,6 +8,7 @@ use super::effects::Effects;
 use super::gates::{Allow, Gates};
 use super::hold::Hold;
 use super::observed::WorkloadState;
+use super::pods::recent_edits;
 use super::refusal::unsupported;
 use super::workload::{Workload, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
@@ -203,7 +204,11 @@ fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resize
         containers.push((*container).into());
     }
     let never_resized = Resized { at: pod.created, was_ready: pod.status.is_ready, ..Resized::default() };
-    Resized { rescue: Some(Box::new(Rescue { containers, at: now })), ..pod.resized.clone().unwrap_or(never_resized) }
+    Resized {
+        rescue: Some(Box::new(Rescue { containers, at: now })),
+        edits: recent_edits(pod, now).cloned().collect(),
+        ..pod.resized.clone().unwrap_or(never_resized)
+    }
 }
 
 /// What the controller learns from a dry run, for which there is no time here.

@@ -61,8 +61,10 @@ impl Candidate {
         let (events, post_events) = Events::new(api_server.clone());
         let (sampler, mut tap) =
             Sampler::new(&self.options.usage, self.config.clone(), api_server.clone(), index.clone())?;
-        let metering =
-            self.chargeback.as_ref().map(|chargeback| chargeback.begin(index.clone(), write_fence.clone(), elector.handover()));
+        let metering = self
+            .chargeback
+            .as_ref()
+            .map(|chargeback| chargeback.begin(index.clone(), write_fence.clone(), elector.handover()));
         let overhearing = metering.clone().map(|metering| metering.overhear(&mut tap.readings));
         let context = controller::Context {
             api_server: api_server.clone(),

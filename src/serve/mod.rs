@@ -40,7 +40,8 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     telemetry::start_logging(options.log_format);
     // Watches and the leader's work share one thread, so the planner never holds the index's lock while a watch wants
     // it. Admission requests have the other threads.
-    let controller_runtime = Builder::new_multi_thread().thread_name("controller").worker_threads(1).enable_all().build()?;
+    let controller_runtime =
+        Builder::new_multi_thread().thread_name("controller").worker_threads(1).enable_all().build()?;
     let webhook = server::runtime()?;
     let outcome = webhook.block_on(serve(Arc::new(options), controller_runtime.handle().clone()));
     // Dropping a runtime would wait for a task that is stuck.

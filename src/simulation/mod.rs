@@ -62,6 +62,23 @@ fn random_histories_keep_every_promise() {
     assert!(missing.is_empty(), "no history reached these: {missing:#?}");
 }
 
+/// Each of these seeds once showed a fault in podfit. They tell other stories once the way of drawing them changes.
+#[test]
+fn histories_that_found_faults_keep_every_promise() {
+    let seeds = [
+        (150, "an OOM kill under an HPA, just after a revert"),
+        (189, "an HPA cancels a trial that reached no pod"),
+        (490, "a person raises a template that podfit has just written"),
+        (676, "podfit raises a pod beyond a person's raise, and then wants to lower it"),
+        (748, "an HPA arrives while a decrease is watched"),
+        (807, "an HPA arrives during a rollout"),
+        (1029, "an HPA holds a Guaranteed pod at part of a core"),
+    ];
+    for (seed, story) in seeds {
+        assert!(run_history(seed, &Coverage::default(), false), "{story}");
+    }
+}
+
 fn chosen_seeds() -> Range<u64> {
     let Ok(text) = std::env::var("PODFIT_SIMULATION") else { return DEFAULT_SEEDS };
     let seeds = text.split_once("..").and_then(|(first, last)| Some(first.parse().ok()?..last.parse().ok()?));

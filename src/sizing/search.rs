@@ -283,6 +283,7 @@ fn container_rule<'a>(
     // The kubelet may have pinned whole cores to such a container.
     let has_whole_cores =
         is_guaranteed && resource == Resource::Cpu && declared.request_or_zero().is_multiple_of(Quantity::ONE);
+    let copies_pods = job.targets.get(&container.name, resource).is_some_and(|target| target.copies_pods);
 
     let ranges = || {
         job.constraints
@@ -311,7 +312,7 @@ fn container_rule<'a>(
         current,
         rules: job.settings.rules(&container.name, resource),
         is_guaranteed,
-        unit: if has_whole_cores { Quantity::ONE } else { resource.unit() },
+        unit: if has_whole_cores && !copies_pods { Quantity::ONE } else { resource.unit() },
         // Among equal ceilings, the order of their notes decides which one is reported.
         outer_ceiling: range_ceilings.chain(envelope_ceiling).min(),
         max_ratio: ranges().filter_map(|(_, bounds)| bounds.max_ratio[resource]).min(),

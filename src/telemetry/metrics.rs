@@ -76,7 +76,11 @@ impl Metrics {
         let mut registry = Registry::with_prefix("podfit");
         let admission_duration = Histogram::new(ADMISSION_SECONDS);
         registry.register("build", "podfit's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
-        registry.register("admission_duration_seconds", "Time taken to answer an admission request", admission_duration.clone());
+        registry.register(
+            "admission_duration_seconds",
+            "Time taken to answer an admission request",
+            admission_duration.clone(),
+        );
         let rescue_duration = Histogram::new(RESCUE_SECONDS);
         registry.register("rescue_duration_seconds", "Time from an alarm to its resize", rescue_duration.clone());
         let into = &mut registry;

@@ -10,7 +10,7 @@ use crate::model::pod_status::Phase;
 use crate::plan::cluster_limits::ClusterLimits;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::declared::RAISE_WINS_FOR;
-use crate::plan::pods::RESCUE_LASTS;
+use crate::plan::pods::{RESCUE_LASTS, recent_edits};
 use crate::plan::refusal::unsupported;
 use crate::plan::state::group::GroupState;
 use crate::sizing::Sized;
@@ -52,7 +52,7 @@ impl<'a> PodPlans<'a> {
             let refusals = context.observed.refusals.of_pod(&pod.uid, group.change_started());
             let limits_end_at = (refusals.ends())
                 .chain(context.observed.refusals.of_pods_like(resources).map(|backoff| backoff.retry_at))
-                .chain(pod.edits.iter().map(|edit| edit.at + RAISE_WINS_FOR))
+                .chain(recent_edits(pod, context.now).map(|edit| edit.at + RAISE_WINS_FOR))
                 .chain(pod.rescue.as_ref().map(|rescue| rescue.at + RESCUE_LASTS));
             PodPlan {
                 managed,

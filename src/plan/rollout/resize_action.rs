@@ -14,7 +14,7 @@ use crate::patch::describe;
 use crate::plan::actions::{Resize, added_requests};
 use crate::plan::declared::annotated_size;
 use crate::plan::nudges::{limit_before_nudges, memory_of};
-use crate::plan::pods::recent_rescue;
+use crate::plan::pods::{recent_edits, recent_rescue};
 
 /// The size that a pod should get next, and why.
 pub struct ResizeIntent {
@@ -70,6 +70,7 @@ impl ResizeIntent {
             envelope: envelopes.map(|(from, to)| Box::new(EnvelopeChange { from, to })),
             nudged: self.limits_before_nudges(plan),
             rescue: recent_rescue(pod, now).cloned().map(Box::new),
+            edits: recent_edits(pod, now).cloned().collect(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::plan::declared::RAISE_WINS_FOR;
 use crate::plan::hold::limit_despite_hold;
 use crate::plan::nudges::keeping_nudges;
 use crate::plan::observed::refusals::{PodRefusals, running_causes};
-use crate::plan::pods::was_recently_rescued;
+use crate::plan::pods::{recent_edits, was_recently_rescued};
 use crate::plan::state::group::GroupState;
 use crate::sizing::{Constraints, Job, Live, NodeBound, Sized, size};
 
@@ -112,11 +112,8 @@ impl<'a> RunningPodSizer<'a> {
 
     /// `container` is `None` for the envelope.
     fn is_resized_by_hand(&self, container: Option<&str>, resource: Resource) -> bool {
-        self.pod.pod.edits.iter().any(|edit| {
-            edit.container.as_deref() == container
-                && edit.resource == resource
-                && self.context.now < edit.at + RAISE_WINS_FOR
-        })
+        recent_edits(self.pod.pod, self.context.now)
+            .any(|edit| edit.container.as_deref() == container && edit.resource == resource)
     }
 
     /// The workload's target as it applies to this pod. `None` leaves the container as it is.

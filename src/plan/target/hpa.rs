@@ -8,20 +8,35 @@ use crate::plan::hold::limit_despite_hold;
 
 pub fn held_target(current: &ContainerResource<'_>) -> Option<ResourceTarget> {
     let state = current.state;
-    // A revert goes on, since it brings back the request that the HPA was tuned for.
-    if state.is_reverted() {
-        return state.target();
-    }
-    let target = match (current.running, state.target()) {
-        (Some(_), _) => current.copy_of_running_pods(),
-        (None, Some(last)) if last.copies_pods || current.is_running_size_unknown() => {
-            Some(ResourceTarget { copies_pods: true, ..last })
-        }
-        (None, _) => None,
+    let target = if keeps_target(current) {
+        state.target()
+    } else if current.running.is_some() {
+        current.copy_of_running_pods()
+    } else {
+        // No pod shows what is running, so the last target stands in, unless it never reached one.
+        let is_in_use = |last: &ResourceTarget| current.is_running_size_unknown() && current.any_pod_has(last.request);
+        let last = state.target().filter(|last| last.copies_pods || is_in_use(last));
+        last.map(|last| ResourceTarget { copies_pods: true, ..last })
     };
     let Some(limit) = limit_despite_hold(state.floors(), &current.context.template) else { return target };
     let target = target.or(current.copy_of(current.template))?;
     Some(ResourceTarget { least_limit: target.least_limit.max(Some(limit)), ..target })
+}
+
+/// Whether podfit's latest move outlasts the arrival of the HPA.
+fn keeps_target(current: &ContainerResource<'_>) -> bool {
+    let state = current.state;
+    if !state.is_reverted() {
+        // A move that every pod has already stays watched, so that it can still be reverted.
+        return state.watched_move().is_some_and(|watched| current.every_pod_has(watched.to.request));
+    }
+    // A revert brings back the request that the HPA was tuned for. A trial that reached no pod leaves nothing to revert.
+    match (state.last_backoff(), state.target()) {
+        (Some(reverted), Some(earlier)) if reverted.backoff.reason == Reason::TrialCancelled => {
+            current.any_pod_has(reverted.request) || current.any_pod_has(earlier.request)
+        }
+        _ => true,
+    }
 }
 
 pub fn note(hpa: &Hpa, ContainerResource { name, resource, .. }: &ContainerResource<'_>) -> Note {

@@ -63,6 +63,20 @@ impl<'a> ContainerResource<'a> {
         !self.context.workload.detail.rollout.is_complete()
     }
 
+    pub fn any_pod_has(&self, request: Quantity) -> bool {
+        self.requests_of_pods().any(|present| present == Some(request))
+    }
+
+    pub fn every_pod_has(&self, request: Quantity) -> bool {
+        self.any_pod_has(request) && self.requests_of_pods().all(|present| present == Some(request))
+    }
+
+    fn requests_of_pods(&self) -> impl Iterator<Item = Option<Quantity>> {
+        let containers =
+            self.context.pods.representative().filter_map(|pod| pod.resources.as_deref().ok()?.container(self.name));
+        containers.map(|container| container.resources.requests[self.resource])
+    }
+
     /// A target that gives new pods `values`, and leaves running ones alone.
     pub fn copy_of(&self, values: RequestLimit) -> Option<ResourceTarget> {
         let keeps_limit = values.limit > self.template.limit || self.memory_limit_follows_request();

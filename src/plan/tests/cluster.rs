@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::annotation::Edit;
 use crate::api::annotation::{Annotation, Boost, Declared, Resized};
 use crate::api::workload_size::Status;
 use crate::base::quantity::Quantity;
@@ -14,7 +15,6 @@ use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::pod::Pod;
-use crate::model::pod_edits::Edit;
 use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::{ContainerStatus, Kill, Phase, PodStatus};
 use crate::model::spec::PodTemplate;
