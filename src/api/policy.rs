@@ -183,7 +183,7 @@ pub struct FixedRequests {
 ]))]
 pub struct ResourceTuning {
     /// The directions in which the request may move. Default: Both.
-    pub change: Option<Change>,
+    pub change: Option<Direction>,
     /// The least request. Default: 10m of CPU, 32Mi of memory.
     pub min: Option<Quantity>,
     /// The largest request.
@@ -209,7 +209,7 @@ pub struct ResourceTuning {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Change {
+pub enum Direction {
     #[default]
     Both,
     Up,

@@ -232,8 +232,10 @@ pub struct Move {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum MoveState {
     Trial,
-    Untried,
-    Promoted,
+    #[serde(rename = "Untried")]
+    AwaitingPod,
+    #[serde(rename = "Promoted")]
+    Watched,
     Urgent,
     #[serde(rename = "Withdrawn")]
     Reverted,

@@ -47,7 +47,7 @@ impl Chargeback {
     /// Nothing, without `--usage-events-url`.
     pub fn new(options: &Options, usage: &usage::Options, metrics: &Delivery) -> anyhow::Result<Option<Self>> {
         let Some(receiver) = Receiver::new(options)? else { return Ok(None) };
-        let (interval, delay) = usage.pace();
+        let (interval, delay) = usage.pace()?;
         let between_samples = Span(2 * interval.0 + SOURCE_REFRESH.0);
         let timing = Timing {
             window: options.usage_events_interval,

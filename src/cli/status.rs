@@ -54,7 +54,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 fn items(options: &Options, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> Vec<Item> {
     let is_listed = |workload: &&NamedWorkload| {
         !options.scope.names.is_empty()
-            || snapshot.cluster.ceiling(&workload.key.namespace) != Mode::Disabled
+            || snapshot.cluster.namespace_mode(&workload.key.namespace) != Mode::Disabled
             || snapshot.workload_size(workload).is_some()
     };
     let item = |named: &NamedWorkload| {

@@ -72,7 +72,8 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
     }
     let namespaces: BTreeSet<&str> = workloads.iter().map(|workload| &*workload.key.namespace).collect();
     let is_off = |name: &&str| {
-        snapshot.cluster.ceiling(name) == Mode::Disabled && !snapshot.unreadable.contains(&WatchedKind::Namespaces)
+        snapshot.cluster.namespace_mode(name) == Mode::Disabled
+            && !snapshot.unreadable.contains(&WatchedKind::Namespaces)
     };
     if verb == Verb::Resume {
         for name in namespaces.into_iter().filter(is_off) {

@@ -95,7 +95,7 @@ impl UsageByWorkload {
                 && state.learned.newest().is_some()
             {
                 let is_stale = stale_since(&state.learned, &workload.id, usage_by_workload.now).is_some();
-                let known = KnownUsage { source: Source::Record, state, is_stale };
+                let known = KnownUsage { source: Source::Checkpoint, state, is_stale };
                 usage_by_workload.usage.insert(workload.key.uid.clone(), known);
             }
         }

@@ -1,4 +1,4 @@
-//! What a job needs to reach the cluster.
+//! What an execution needs to reach the cluster.
 
 use std::sync::Arc;
 
@@ -17,15 +17,15 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
 }
 
-/// The workload that a job is for.
+/// The workload that an execution is for.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct Execution<'a> {
     pub context: &'a Context,
     pub namespace: &'a str,
     pub workload: &'a ObjectId,
 }
 
-impl Job<'_> {
+impl Execution<'_> {
     pub fn record_event(&self, event: Note) {
         self.context.metrics.count_action(event.reason);
         self.context.events.publish(self.namespace, self.workload, event);

@@ -1,16 +1,16 @@
 //! The controller: runs the planner for each workload that needs it, and carries the plans out. Only the leader runs it.
 //!
 //! ```text
-//! watches, usage, timers -> workqueue -> reconciler: plan::reconcile -> job: API writes
+//! watches, usage, timers -> workqueue -> reconciler: plan::reconcile -> execution: API writes
 //!                               ^                                          |
-//!                               +----------- what the job found -----------+
+//!                               +----------- what the execution found -----------+
 //! ```
 //!
-//! One task makes every plan, so that the cluster-wide caps need no lock, and jobs run side by side. It never polls.
+//! One task makes every plan, so that the cluster-wide caps need no lock, and executions run side by side. It never polls.
 
 mod bypass;
 mod context;
-mod job;
+mod execution;
 mod pod;
 pub mod policy_status;
 mod readings;
@@ -36,7 +36,7 @@ pub use context::Context;
 const START_RETRY: Duration = Duration::from_secs(2);
 const SAVE_DEADLINE: Duration = Duration::from_secs(15);
 
-/// Returns once it has been told to stop and has saved what it learned, or if a job has panicked.
+/// Returns once it has been told to stop and has saved what it learned, or if an execution has panicked.
 pub async fn run(
     context: Context,
     caps: Caps,
@@ -67,14 +67,14 @@ pub async fn run(
     loop {
         pulse.beat();
         reconciler.reconcile_some();
-        reconciler.context.metrics.workqueue_depth.set((reconciler.queue.depth() + reconciler.jobs.len()) as i64);
+        reconciler.context.metrics.workqueue_depth.set((reconciler.queue.depth() + reconciler.executions.len()) as i64);
         let now = clock::instant();
         let has_work = reconciler.has_work(now);
         tokio::select! {
             () = stop.cancelled() => break,
             touched = touches.next() => touched.into_iter().for_each(|touched| reconciler.touch(touched)),
             Some(reading) = readings.recv() => reconciler.take(reading),
-            Some(ended) = reconciler.jobs.join_next() => match ended {
+            Some(ended) = reconciler.executions.join_next() => match ended {
                 Ok((key, report)) => reconciler.finish(&key, report),
                 Err(_) => return,
             },

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::context::Job;
+use super::context::Execution;
 use crate::api::selector::Labels;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Span;
@@ -25,11 +25,11 @@ pub enum Finding {
 }
 
 /// An error is a fault of the moment, to be tried again.
-pub async fn resize(job: Job<'_>, resize: Box<Resize>) -> Result<Finding, Error> {
-    match attempt(job, &resize).await {
+pub async fn resize(execution: Execution<'_>, resize: Box<Resize>) -> Result<Finding, Error> {
+    match attempt(execution, &resize).await {
         Ok(Attempt::Done) => {
             if resize.before != resize.after {
-                job.record_event(resize.stuck.clone().unwrap_or_else(|| resize.why.clone()));
+                execution.record_event(resize.stuck.clone().unwrap_or_else(|| resize.why.clone()));
             }
             Ok(Finding::Resized(resize))
         }
@@ -51,13 +51,13 @@ enum Attempt {
 }
 
 /// Three calls, whatever the number of containers: a dry run, the annotations, and the resize.
-async fn attempt(job: Job<'_>, resize: &Resize) -> Result<Attempt, Error> {
-    let features = job.context.index.cluster().features;
+async fn attempt(execution: Execution<'_>, resize: &Resize) -> Result<Attempt, Error> {
+    let features = execution.context.index.cluster().features;
     let pod = PodApi {
-        api_server: &job.context.api_server,
-        index: Some(&job.context.index),
+        api_server: &execution.context.api_server,
+        index: Some(&execution.context.index),
         features,
-        namespace: job.namespace,
+        namespace: execution.namespace,
         name: &resize.pod,
         uid: &resize.uid,
     };
@@ -75,7 +75,7 @@ async fn attempt(job: Job<'_>, resize: &Resize) -> Result<Attempt, Error> {
             return Ok(Attempt::WouldBeAltered(Reason::LimitRangeWouldInject.because(detail)));
         }
     };
-    if resize.disrupts && !disruption_budgets_allow(job, &labels).await? {
+    if resize.disrupts && !disruption_budgets_allow(execution, &labels).await? {
         return Ok(Attempt::DisruptionBudgetExhausted);
     }
 
@@ -90,17 +90,21 @@ async fn attempt(job: Job<'_>, resize: &Resize) -> Result<Attempt, Error> {
 }
 
 /// The budgets are read at this moment and not watched, since a count that is out of date could allow too much.
-async fn disruption_budgets_allow(job: Job<'_>, pod_labels: &Labels) -> Result<bool, Error> {
-    let list = job.context.api_server.get(&path("policy/v1", Some(job.namespace), &["poddisruptionbudgets"])).await?;
+async fn disruption_budgets_allow(execution: Execution<'_>, pod_labels: &Labels) -> Result<bool, Error> {
+    let list = execution
+        .context
+        .api_server
+        .get(&path("policy/v1", Some(execution.namespace), &["poddisruptionbudgets"]))
+        .await?;
     let budgets: Vec<_> = items(&list["items"]).map(DisruptionBudget::digest).collect();
     Ok(may_disrupt(&budgets, pod_labels))
 }
 
 /// One try only: even a failed eviction can use up a disruption.
-pub async fn evict(job: Job<'_>, pod: &str, uid: &str, why: Note) -> Result<Finding, Error> {
+pub async fn evict(execution: Execution<'_>, pod: &str, uid: &str, why: Note) -> Result<Finding, Error> {
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}, "deleteOptions": {"preconditions": {"uid": uid}}});
-    let eviction_path = path("v1", Some(job.namespace), &["pods", pod, "eviction"]);
-    match job.context.api_server.write(Write::Create, &eviction_path, &eviction).await {
+    let eviction_path = path("v1", Some(execution.namespace), &["pods", pod, "eviction"]);
+    match execution.context.api_server.write(Write::Create, &eviction_path, &eviction).await {
         Ok(_) => Ok(Finding::Evicted(why)),
         Err(Error::Denied(denial)) => {
             refusal::of_eviction(&denial).map(Finding::EvictionRefused).ok_or(Error::Denied(denial))

@@ -1,4 +1,4 @@
-//! Takes workloads from the work queue, plans each, starts a job for its writes, and takes in what the job found.
+//! Takes workloads from the work queue, plans each, starts an execution for its writes, and takes in what the execution found.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use super::bypass;
 use super::context::Context;
-use super::job::{self, Report};
+use super::execution::{self, Report};
 use super::pod::Finding;
 use super::workqueue::{Lane, WorkQueue};
 use crate::api::policy::Mode;
@@ -26,7 +26,7 @@ use crate::plan::observed::WorkloadState;
 use crate::plan::reconcile::{Plan, reconcile};
 use crate::usage::Watchlist;
 
-const PARALLEL_JOBS: usize = 16;
+const PARALLEL_EXECUTIONS: usize = 16;
 /// Reconciles made before the loop checks its watches and timers again.
 const BATCH: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ pub struct Reconciler {
     pub context: Context,
     pub queue: WorkQueue,
     pub workloads: HashMap<WorkloadKey, Box<Tracked>>,
-    pub jobs: JoinSet<(WorkloadKey, Report)>,
+    pub executions: JoinSet<(WorkloadKey, Report)>,
     watchlist: Watchlist,
     limits: ClusterLimits,
     is_stopping: bool,
@@ -74,7 +74,7 @@ impl Reconciler {
             context,
             queue: WorkQueue::new(writes_per_second, clock::instant()),
             workloads: HashMap::default(),
-            jobs: JoinSet::new(),
+            executions: JoinSet::new(),
             watchlist,
             limits,
             is_stopping: false,
@@ -96,7 +96,7 @@ impl Reconciler {
     }
 
     pub fn has_work(&self, now: Instant) -> bool {
-        self.queue.has_ready(now) && self.jobs.len() < PARALLEL_JOBS
+        self.queue.has_ready(now) && self.executions.len() < PARALLEL_EXECUTIONS
     }
 
     /// Queues the workloads that a change in the cluster may bear on.
@@ -110,7 +110,7 @@ impl Reconciler {
         let namespaces = cluster.namespaces.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == *name));
         for (name, namespace) in namespaces {
             let key_of = |uid: &Uid| WorkloadKey { namespace: name.clone(), uid: uid.clone() };
-            if cluster.ceiling(name) != Mode::Disabled {
+            if cluster.namespace_mode(name) != Mode::Disabled {
                 for uid in namespace.owners().filter(|uid| namespace.workload_of(uid) == *uid) {
                     self.queue.push_to(Lane::Routine, key_of(uid));
                 }
@@ -130,7 +130,7 @@ impl Reconciler {
 
     pub fn reconcile_some(&mut self) {
         for _ in 0..BATCH {
-            if self.jobs.len() >= PARALLEL_JOBS {
+            if self.executions.len() >= PARALLEL_EXECUTIONS {
                 return;
             }
             let Some((key, lane)) = self.queue.pop(clock::instant()) else { return };
@@ -178,8 +178,8 @@ impl Reconciler {
         }
         self.queue.mark_busy(key.clone());
         let context = self.context.clone();
-        self.jobs.spawn(async move {
-            let report = job::run(&context, &key, plan).await;
+        self.executions.spawn(async move {
+            let report = execution::run(&context, &key, plan).await;
             (key, report)
         });
     }
@@ -246,19 +246,19 @@ impl Reconciler {
         }
     }
 
-    /// Lets running jobs end, then stores every workload's learned usage and ledger.
+    /// Lets running executions end, then stores every workload's learned usage and ledger.
     pub async fn save_all(&mut self) {
         self.is_stopping = true;
-        while let Some(Ok((key, report))) = self.jobs.join_next().await {
+        while let Some(Ok((key, report))) = self.executions.join_next().await {
             self.finish(&key, report);
         }
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.workloads.entry(key.clone()).or_default().state.must_save = true;
             self.reconcile_one(key, Lane::Prompt);
-            if self.jobs.len() >= PARALLEL_JOBS {
-                self.jobs.join_next().await;
+            if self.executions.len() >= PARALLEL_EXECUTIONS {
+                self.executions.join_next().await;
             }
         }
-        while self.jobs.join_next().await.is_some() {}
+        while self.executions.join_next().await.is_some() {}
     }
 }

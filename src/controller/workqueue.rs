@@ -25,7 +25,7 @@ pub struct WorkQueue {
     last_free_slots: usize,
     timers: BTreeSet<(Instant, WorkloadKey)>,
     timer_of: HashMap<WorkloadKey, Instant>,
-    /// Workloads with a job running or a failure to sit out, and whether each was pushed meanwhile.
+    /// Workloads with an execution running or a failure to sit out, and whether each was pushed meanwhile.
     held: HashMap<WorkloadKey, Held>,
 }
 
@@ -113,7 +113,7 @@ impl WorkQueue {
         self.held.insert(key, Held::Busy { is_wanted: false });
     }
 
-    /// After a failure nothing wakes the workload until `pause` is over, not even the failed job's own writes.
+    /// After a failure nothing wakes the workload until `pause` is over, not even the failed execution's own writes.
     pub fn mark_idle(&mut self, key: &WorkloadKey, pause: Option<Duration>) {
         let was_wanted = matches!(self.held.remove(key), Some(Held::Busy { is_wanted: true }));
         if let Some(pause) = pause {
@@ -188,7 +188,7 @@ mod tests {
         queue
     }
 
-    fn start_jobs(queue: &mut WorkQueue, now: Instant) -> Vec<WorkloadKey> {
+    fn start_executions(queue: &mut WorkQueue, now: Instant) -> Vec<WorkloadKey> {
         let mut started = Vec::new();
         while let Some((key, lane)) = queue.pop(now) {
             queue.mark_busy(key.clone());
@@ -200,13 +200,13 @@ mod tests {
     }
 
     #[test]
-    fn routine_jobs_keep_the_pace_and_rest_saves_up_no_more_than_a_second() {
+    fn routine_executions_keep_the_pace_and_rest_saves_up_no_more_than_a_second() {
         let now = clock::instant();
         let mut queue = swept(now);
-        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4].map(key));
+        assert_eq!(start_executions(&mut queue, now), [0, 1, 2, 3, 4].map(key));
         assert_eq!(queue.next_turn(now), Some(now + Duration::from_millis(200)));
-        assert_eq!(start_jobs(&mut queue, now + Duration::from_millis(400)), [5, 6].map(key));
-        assert_eq!(start_jobs(&mut queue, now + Duration::from_secs(60)).len(), 5);
+        assert_eq!(start_executions(&mut queue, now + Duration::from_millis(400)), [5, 6].map(key));
+        assert_eq!(start_executions(&mut queue, now + Duration::from_secs(60)).len(), 5);
     }
 
     #[test]
@@ -223,9 +223,9 @@ mod tests {
         let now = clock::instant();
         let mut queue = swept(now);
         queue.push(key(99));
-        assert_eq!(start_jobs(&mut queue, now), [99, 0, 1, 2, 3, 4].map(key));
+        assert_eq!(start_executions(&mut queue, now), [99, 0, 1, 2, 3, 4].map(key));
         queue.push(key(98));
-        assert_eq!(start_jobs(&mut queue, now), [key(98)]);
+        assert_eq!(start_executions(&mut queue, now), [key(98)]);
     }
 
     #[test]
@@ -236,12 +236,12 @@ mod tests {
     }
 
     #[test]
-    fn a_workload_whose_turn_comes_during_its_job_is_reconciled_after_it() {
+    fn a_workload_whose_turn_comes_during_its_execution_is_reconciled_after_it() {
         let now = clock::instant();
         let mut queue = swept(now);
         queue.push(key(0));
-        assert_eq!(start_jobs(&mut queue, now), [0, 1, 2, 3, 4, 5].map(key));
+        assert_eq!(start_executions(&mut queue, now), [0, 1, 2, 3, 4, 5].map(key));
         queue.mark_idle(&key(0), None);
-        assert_eq!(start_jobs(&mut queue, now), [key(0)]);
+        assert_eq!(start_executions(&mut queue, now), [key(0)]);
     }
 }

@@ -57,7 +57,7 @@ impl Store {
 
     /// A namespace that has lost its label still has WorkloadSizes, and work of podfit's that may need reverting.
     fn has_business_in(&self, namespace: &str) -> bool {
-        self.cluster.ceiling(namespace) != Mode::Disabled
+        self.cluster.namespace_mode(namespace) != Mode::Disabled
             || namespace == self.cluster.own_namespace
             || self
                 .cluster

@@ -55,7 +55,7 @@ pub enum Touched {
 
 impl ClusterState {
     /// The mode that a namespace's label allows.
-    pub fn ceiling(&self, namespace: &str) -> Mode {
+    pub fn namespace_mode(&self, namespace: &str) -> Mode {
         let labels = self.namespaces.get(namespace).and_then(|namespace_state| namespace_state.labels.as_ref());
         match labels.and_then(|labels| labels.get(MODE_LABEL)).map(SmolStr::as_str) {
             _ if self.is_off_limits(namespace) => Mode::Disabled,
@@ -73,7 +73,7 @@ impl ClusterState {
 
     pub fn opted_in(&self) -> impl Iterator<Item = (&str, &NamespaceState)> {
         let all = self.namespaces.iter().map(|(name, namespace_state)| (name.as_str(), namespace_state));
-        all.filter(|(name, _)| self.ceiling(name) != Mode::Disabled)
+        all.filter(|(name, _)| self.namespace_mode(name) != Mode::Disabled)
     }
 
     /// Whether every first list has ended, and those that podfit cannot work without have succeeded.

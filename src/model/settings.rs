@@ -8,7 +8,7 @@ pub mod layers;
 
 use super::policy::Policy;
 use crate::api::policy::{
-    Change, ContainerTuning, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
+    ContainerTuning, Direction, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
     PersistWhen, Profile, Promote, Rescue, RescueMode, ResourceTuning, Source, StartupBoost, Tuning,
 };
 use crate::base::quantity::Quantity;
@@ -47,7 +47,7 @@ pub struct Settings<'a> {
 /// The settings for one resource of one container.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
-    pub change: Change,
+    pub change: Direction,
     pub min: Quantity,
     pub max: Quantity,
     pub limits: LimitMode,
@@ -118,7 +118,7 @@ impl<'a> Settings<'a> {
         let tuning = overrides.and_then(|overrides| overrides.of(resource)).unwrap_or_default();
         let mut rules = Rules::from(tuning.or(self.resources[resource]), resource);
         if overrides.is_some_and(|overrides| overrides.skip == Some(true)) {
-            rules.change = Change::Never;
+            rules.change = Direction::Never;
         }
         rules
     }

@@ -15,7 +15,7 @@ use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
 use crate::model::pod_resources::PodResources;
 use crate::model::settings::Settings;
-use crate::sizing::{Constraints, Job, Sized, size};
+use crate::sizing::{Constraints, Sized, SizingInput, size};
 
 pub struct Context<'a> {
     pub workload: &'a Workload<'a>,
@@ -112,12 +112,18 @@ impl<'a> Context<'a> {
         let constraints =
             self.constraints.on(&self.template, &template.traits, Charge::Template, nodes, self.least_envelope);
         let settings = self.settings();
-        Some(size(&Job { pod: &self.template, declared: &declared, targets, settings, constraints: &constraints }))
+        Some(size(&SizingInput {
+            pod: &self.template,
+            declared: &declared,
+            targets,
+            settings,
+            constraints: &constraints,
+        }))
     }
 
     /// What `targets` would make of `pod` if no LimitRange, quota or node stood in the way.
     pub fn size_unconstrained(&self, pod: &PodResources, declared: &PodResources, targets: &Targets) -> PodResources {
         let constraints = Constraints { features: self.workload.cluster.features, ..Constraints::default() };
-        size(&Job { pod, declared, targets, settings: self.settings(), constraints: &constraints }).resources
+        size(&SizingInput { pod, declared, targets, settings: self.settings(), constraints: &constraints }).resources
     }
 }

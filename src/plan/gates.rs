@@ -81,7 +81,7 @@ impl Gates {
 
 /// A reason to touch neither new pods nor running ones.
 fn full_stop(workload: &Workload<'_>) -> Option<Note> {
-    if workload.ceiling == Mode::Disabled {
+    if workload.namespace_mode == Mode::Disabled {
         let detail = format!("the namespace's {MODE_LABEL} label is not recommend, initial or auto");
         return Some(Reason::NotOptedIn.because(detail));
     }

@@ -4,7 +4,7 @@
 
 use super::state::floors::Floors;
 use super::workload::Workload;
-use crate::api::policy::Change;
+use crate::api::policy::Direction;
 use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 use crate::model::autoscaler::Hpa;
@@ -19,7 +19,7 @@ pub enum Hold<'a> {
 
 impl<'a> Hold<'a> {
     pub fn on(workload: &Workload<'a>, container: &str, resource: Resource) -> Option<Self> {
-        if workload.settings.rules(container, resource).change == Change::Never {
+        if workload.settings.rules(container, resource).change == Direction::Never {
             return Some(Self::Policy);
         }
         workload.hpas().find(|hpa| hpa.holds(container, resource)).map(Self::Hpa)

@@ -13,7 +13,7 @@ use super::refusal::unsupported;
 use super::workload::{Workload, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
 use crate::api::annotation::{Declared, Rescue, Resized};
-use crate::api::policy::{Change, LimitMode, Mode, RescueMode};
+use crate::api::policy::{Direction, LimitMode, Mode, RescueMode};
 use crate::api::size::ResourceTarget;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -26,7 +26,7 @@ use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::workload_size::Unreadable;
 use crate::patch::describe;
-use crate::sizing::{Job, Live, NodeBound, Sized, size};
+use crate::sizing::{Live, NodeBound, Sized, SizingInput, size};
 
 const STEP_PERCENT: i64 = 150;
 /// The kubelet can take a second over a resize that follows another, so each provides for several seconds of growth.
@@ -81,7 +81,7 @@ pub fn decide(cluster: &ClusterState, emergency: &Emergency<'_>, now: Time) -> D
     let is_sized =
         pod.resources.as_deref().is_ok_and(|resources| resources.long_running().any(|spec| spec.name == container))
             && workload.sizes_container(container)
-            && workload.settings.rules(container, Memory).change != Change::Never;
+            && workload.settings.rules(container, Memory).change != Direction::Never;
     if workload.settings.mode < Mode::Auto || workload.settings.rescue == RescueMode::Disabled {
         Decision::NotWanted(Reason::Disabled)
     } else if pod.is_skipped || workload.detail.is_skipped || !is_sized || pod.is_finished() {
@@ -147,7 +147,8 @@ fn raise(workload: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Resul
     }
     let sized = size_for_limit(&context, emergency, &base, &declared, wanted.max(limit));
 
-    let is_unblocked = is_on_its_way && base != *before && limit_in(&sized.resources) == Some(limit);
+    let would_restart = before.container(container).is_some_and(|spec| spec.restarts_on.memory);
+    let is_unblocked = is_on_its_way && !would_restart && base != *before && limit_in(&sized.resources) == Some(limit);
     if limit_in(&sized.resources) > Some(limit) || is_unblocked {
         let size = annotated_size(&declared, |name| workload.sizes_container(name));
         let has_only_envelope_limit =
@@ -194,7 +195,13 @@ fn size_for_limit(
         raise_only: context.settings().rules(container, Memory).limits != LimitMode::Proportional,
     };
     let targets = [(*container, Memory, target)].into_iter().collect();
-    size(&Job { pod: base, declared, targets: &targets, settings: context.settings(), constraints: &constraints })
+    size(&SizingInput {
+        pod: base,
+        declared,
+        targets: &targets,
+        settings: context.settings(),
+        constraints: &constraints,
+    })
 }
 
 /// The pod's annotation about its latest resize, with this rescue added.

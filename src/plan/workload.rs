@@ -29,7 +29,7 @@ pub struct Workload<'a> {
     pub controller: &'a Controller,
     pub detail: &'a Detail,
     /// The mode that the namespace's label allows.
-    pub ceiling: Mode,
+    pub namespace_mode: Mode,
     /// The matching policies, best first.
     pub policies: Vec<&'a Policy>,
     pub settings: Settings<'a>,
@@ -84,8 +84,8 @@ impl<'a> Workload<'a> {
         let id = &controller.id;
         let policies: Vec<&Policy> =
             cluster.policies_of(namespace_state, id, &detail.labels).into_iter().map(Arc::as_ref).collect();
-        let ceiling = cluster.ceiling(namespace);
-        let settings = Settings::merge(ceiling, &policies);
+        let namespace_mode = cluster.namespace_mode(namespace);
+        let settings = Settings::merge(namespace_mode, &policies);
         let workload_size = namespace_state.workload_sizes.get(&workload_size_name(id)).map(Box::as_ref);
         let mut workload = Self {
             cluster,
@@ -94,7 +94,7 @@ impl<'a> Workload<'a> {
             id,
             controller,
             detail,
-            ceiling,
+            namespace_mode,
             policies,
             settings,
             workload_size,
@@ -151,7 +151,7 @@ impl<'a> Workload<'a> {
     /// Without the label podfit starts nothing, but it keeps an existing WorkloadSize true and reverts what it must.
     pub fn needs_workload_size(&self) -> bool {
         let is_finished_job = self.kind() == Some(BuiltIn::Job) && self.detail.replicas == Some(0);
-        let is_wanted = self.ceiling != Mode::Disabled && !is_finished_job;
+        let is_wanted = self.namespace_mode != Mode::Disabled && !is_finished_job;
         !self.detail.is_terminating && (is_wanted || self.matching_workload_size().is_some())
     }
 

@@ -1,6 +1,6 @@
 //! Whether a recommendation is worth acting on: the policy's bounds, the deadband and the cooldown.
 
-use crate::api::policy::Change;
+use crate::api::policy::Direction;
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -52,7 +52,7 @@ pub fn decide(
     let default_percent = if is_from_vpa { VPA_MIN_CHANGE_PERCENT } else { DEFAULT_MIN_CHANGE_PERCENT[resource] };
     let deadband = in_force.scale_up(rules.tuning.min_change_percent.unwrap_or(default_percent).into(), 100);
     match cooling {
-        _ if rules.change == Change::Up && goal < in_force => Decision::Stay,
+        _ if rules.change == Direction::Up && goal < in_force => Decision::Stay,
         _ if !is_within(in_force) => Decision::Move(if is_allowed { goal } else { rules.bound(in_force, resource) }),
         _ if wanted.is_exact => Decision::Move(goal),
         _ if !is_allowed || goal == in_force || goal.distance(in_force) < deadband => Decision::Stay,

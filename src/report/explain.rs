@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::next_steps::next_steps;
 use super::status::Standing;
 use crate::api::condition::ConditionType;
-use crate::api::policy::{Change, Mode};
+use crate::api::policy::{Direction, Mode};
 use crate::api::workload_size::{Phase, Recommendation, Status, UsageSource};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -193,7 +193,7 @@ fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &
         return None;
     }
     let is_trusted = if goal > in_force { recommended.may_rise } else { recommended.may_fall };
-    Some(if rules.change == Change::Up && goal < in_force {
+    Some(if rules.change == Direction::Up && goal < in_force {
         "a policy lets it only rise".into()
     } else if !is_trusted {
         recommended.origin.detail

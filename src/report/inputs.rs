@@ -43,7 +43,8 @@ pub struct WorkloadUsage<'a> {
 pub enum Source {
     Prometheus,
     /// What the controller has learned and stored.
-    Record,
+    #[serde(rename = "Record")]
+    Checkpoint,
     /// One sample, taken by the command.
     Live,
     /// Made up for the demo.

@@ -44,7 +44,7 @@ fn first_step(
 ) -> String {
     let waiting = status.condition(ConditionType::ResizeBlocked);
     let waiting = waiting.filter(|condition| !condition.has_reason(Reason::ResizeUnchanged));
-    let is_mode_from_label = status.mode == context.workload.ceiling;
+    let is_mode_from_label = status.mode == context.workload.namespace_mode;
     match (blocked_by, status.phase, waiting) {
         (_, Phase::Reverting, _) => "The size that hurt is being taken back from the pods".into(),
         (Some(Reason::Paused | Reason::Skipped), ..) => "Nothing, until it is resumed".into(),

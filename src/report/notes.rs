@@ -27,7 +27,7 @@ fn on_sources(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
             None => format!("Prometheus at {name} adds no usage for these pods."),
         });
     }
-    if let Some(workloads) = from(Source::Record) {
+    if let Some(workloads) = from(Source::Checkpoint) {
         notes.push(format!("The usage of {workloads} is from podfit's checkpoints."));
     }
     if let Some(workloads) = from(Source::Live) {

@@ -2,7 +2,7 @@
 //!
 //! It runs the planner's own steps, starting from what the user declared.
 
-use crate::api::policy::{Change, Mode, Profile, ResourceTuning};
+use crate::api::policy::{Direction, Mode, Profile, ResourceTuning};
 use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
@@ -141,7 +141,7 @@ pub fn preview(
 
 /// Policies apply, apart from those that only say when or how the size arrives.
 fn opt_in(workload: &mut Workload<'_>, evidence: Evidence) {
-    workload.ceiling = Mode::Auto;
+    workload.namespace_mode = Mode::Auto;
     workload.settings = Settings::merge(Mode::Auto, &workload.policies);
     let settings = &mut workload.settings;
     if settings.mode != Mode::Disabled && settings.fault(&workload.policies).is_none() {
@@ -211,14 +211,14 @@ fn shortfall(
     let rules = context.settings().rules(name, resource);
     let recommended = match recommend(context, group.get(name, resource), name, resource) {
         Ok(recommended) => recommended?,
-        Err(why) => return (rules.change != Change::Never).then_some(why),
+        Err(why) => return (rules.change != Direction::Never).then_some(why),
     };
     let (request, asked) = (sized.container(name)?.resources.requests[resource], recommended.recommendation.request);
     let by_policy = |what: String| Some(Reason::PolicyBound.because(format!("a policy {what}")));
     match rules.change {
         _ if is_near(request, asked.max(rules.min)) => None,
-        Change::Never => by_policy(format!("keeps {name} {resource} as it is")),
-        Change::Up if Some(asked) < request => by_policy(format!("lets {name} {resource} only rise")),
+        Direction::Never => by_policy(format!("keeps {name} {resource} as it is")),
+        Direction::Up if Some(asked) < request => by_policy(format!("lets {name} {resource} only rise")),
         _ if asked > rules.max => by_policy(format!("caps {name} {resource} at {}", rules.max)),
         _ if recommended.origin.reason.is_usable_source() => None,
         _ => Some(recommended.origin),

@@ -2,7 +2,7 @@
 
 use crate::api::condition::ConditionType;
 use crate::api::ledger::Net;
-use crate::api::policy::{Change, Mode};
+use crate::api::policy::{Direction, Mode};
 use crate::api::size::{ResourceTarget, Targets};
 use crate::api::workload_size::Status;
 use crate::base::reason::Reason;
@@ -17,7 +17,7 @@ use crate::plan::state::group::GroupState;
 use crate::plan::status::savings::{freed, net_saving};
 use crate::plan::workload::with_workload;
 use crate::recommend::decision::{Decision, SourceRecommendation, decide};
-use crate::sizing::{Job, NodeBound, size};
+use crate::sizing::{NodeBound, SizingInput, size};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Balance {
@@ -38,7 +38,8 @@ pub fn balance(cluster: &ClusterState, key: &WorkloadKey, now: Time) -> Option<B
             let (charge, nodes) = (Charge::Existing(Some(&context.template)), NodeBound::Unknown);
             let constraints = context.constraints.on(&reserved, &pod.traits, charge, nodes, context.least_envelope);
             let settings = context.settings();
-            let sized = size(&Job { pod: &reserved, declared, targets: &targets, settings, constraints: &constraints });
+            let sized =
+                size(&SizingInput { pod: &reserved, declared, targets: &targets, settings, constraints: &constraints });
             Some((reserved.requests(), sized.resources.requests()))
         };
         let pods = context.managed_pods.iter().filter(|managed| !managed.pod.is_skipped);
@@ -71,7 +72,7 @@ fn recommended_targets(context: &Context<'_>, group: &GroupState, pod: &PodResou
         };
         let present = pod.container(name)?.resources.requests[resource];
         match decide(&recommended, &rules, resource, present, None) {
-            Decision::Move(goal) if rules.change != Change::Never => {
+            Decision::Move(goal) if rules.change != Direction::Never => {
                 Some(ResourceTarget::at(group.get(name, resource).floors().lift(goal)))
             }
             _ => None,

@@ -47,7 +47,7 @@ impl Standing {
                 }
             }
             Err(cause) => without_status(Phase::Disabled, Reason::RecordUnreadable, cause.to_string()),
-            Ok(None) if workload.ceiling == Mode::Disabled => {
+            Ok(None) if workload.namespace_mode == Mode::Disabled => {
                 without_status(Phase::Disabled, Reason::NotOptedIn, "its namespace has not opted in".into())
             }
             Ok(None) if workload.settings.mode == Mode::Disabled => {

@@ -23,6 +23,7 @@ mod podfit;
 mod referee;
 mod scenario;
 mod sizes;
+mod upgrade;
 mod user;
 mod world;
 
@@ -72,7 +73,11 @@ fn histories_that_found_faults_keep_every_promise() {
         (676, "podfit raises a pod beyond a person's raise, and then wants to lower it"),
         (748, "an HPA arrives while a decrease is watched"),
         (807, "an HPA arrives during a rollout"),
+        (1012, "a pod is resized by hand under an HPA that has cancelled a trial"),
         (1029, "an HPA holds a Guaranteed pod at part of a core"),
+        (1201, "the pods of a Guaranteed workload recover from an OOM kill on a full node"),
+        (1348, "a rescue meets a pending resize that would restart the container"),
+        (1388, "a quota refuses a fixed size that is approached in steps"),
     ];
     for (seed, story) in seeds {
         assert!(run_history(seed, &Coverage::default(), false), "{story}");

@@ -2,7 +2,7 @@
 //! and ResourceQuota admission, and the scheduler's need for room. The search only asks whether a candidate passes, so
 //! a new constraint needs nothing but a check here.
 
-use super::{Job, NodeBound, QuotaEntry, QuotaShare};
+use super::{NodeBound, QuotaEntry, QuotaShare, SizingInput};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{KEYS, RequestLimit, Resource, Side};
@@ -11,16 +11,16 @@ use crate::model::limit_range::LimitRange;
 use crate::model::node::{Room, covers};
 use crate::model::pod_resources::{PodResources, Qos};
 
-/// Checks `candidate`, which differs from the job's pod in `resource`.
-pub fn check(job: &Job<'_>, candidate: &PodResources, resource: Resource) -> Result<(), Note> {
-    let constraints = job.constraints;
+/// Checks `candidate`, which differs from the input's pod in `resource`.
+pub fn check(input: &SizingInput<'_>, candidate: &PodResources, resource: Resource) -> Result<(), Note> {
+    let constraints = input.constraints;
     check_validity(candidate, resource, constraints.features)?;
-    check_qos(job, candidate)?;
+    check_qos(input, candidate)?;
     check_limit_ranges(candidate, resource, &constraints.limit_ranges)?;
     if candidate.qos() != Qos::BestEffort {
         constraints.quotas.iter().try_for_each(|share| check_quota(share, candidate, resource))?;
     }
-    check_nodes(&constraints.nodes, job.pod.requests(), candidate.requests(), resource)
+    check_nodes(&constraints.nodes, input.pod.requests(), candidate.requests(), resource)
 }
 
 /// The built-in validation of a pod's resources.
@@ -61,10 +61,10 @@ pub fn check_validity(pod: &PodResources, resource: Resource, features: Features
     }
 }
 
-fn check_qos(job: &Job<'_>, candidate: &PodResources) -> Result<(), Note> {
-    match (job.pod.qos(), candidate.qos()) {
+fn check_qos(input: &SizingInput<'_>, candidate: &PodResources) -> Result<(), Note> {
+    match (input.pod.qos(), candidate.qos()) {
         (before, after) if before == after => Ok(()),
-        (Qos::BestEffort, Qos::Burstable) if job.constraints.live.is_none() => Ok(()),
+        (Qos::BestEffort, Qos::Burstable) if input.constraints.live.is_none() => Ok(()),
         (Qos::BestEffort, _) => {
             Err(Reason::QosWouldChange.because("a running BestEffort pod cannot gain requests; new pods are sized"))
         }

@@ -1,7 +1,7 @@
 //! How the envelope, which is Kubernetes' pod-level resources, follows the containers. It rises when they no longer fit
 //! in it, and with `envelope: Fit` it also falls by what they gave up. podfit never adds an envelope to a pod.
 
-use super::Job;
+use super::SizingInput;
 use super::limit::LimitRule;
 use crate::api::policy::EnvelopeMode;
 use crate::base::quantity::Quantity;
@@ -9,18 +9,18 @@ use crate::base::resources::{Resource, Side};
 use crate::model::pod_resources::{PodResources, Qos};
 
 /// The envelope's rules for one resource. `None` when there is no envelope, or it cannot change.
-pub fn limit_rule<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>> {
-    let current = job.pod.envelope?;
-    if job.constraints.live.as_ref().is_some_and(|live| live.is_envelope_fixed) {
+pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<LimitRule<'a>> {
+    let current = input.pod.envelope?;
+    if input.constraints.live.as_ref().is_some_and(|live| live.is_envelope_fixed) {
         return None;
     }
     Some(LimitRule {
         subject: "the envelope's",
         resource,
-        declared: job.declared.envelope.unwrap_or(current).request_limit(resource),
+        declared: input.declared.envelope.unwrap_or(current).request_limit(resource),
         current: current.request_limit(resource),
-        rules: job.settings.envelope_rules(resource),
-        is_guaranteed: job.pod.qos() == Qos::Guaranteed,
+        rules: input.settings.envelope_rules(resource),
+        is_guaranteed: input.pod.qos() == Qos::Guaranteed,
         unit: resource.unit(),
         outer_ceiling: None,
         max_ratio: None,
@@ -30,15 +30,15 @@ pub fn limit_rule<'a>(job: &Job<'_>, resource: Resource) -> Option<LimitRule<'a>
 
 /// Refits `pod`'s envelope to its containers. `headroom` is what containers with no limit of their own need above
 /// their requests.
-pub fn follow(job: &Job<'_>, rule: &LimitRule<'_>, pod: &mut PodResources, headroom: Quantity) {
+pub fn follow(input: &SizingInput<'_>, rule: &LimitRule<'_>, pod: &mut PodResources, headroom: Quantity) {
     let resource = rule.resource;
     let aggregate_of = |resources: &PodResources| resources.aggregate((resource, Side::Request)).unwrap_or_default();
     let aggregate = aggregate_of(pod);
-    let given_up = match job.settings.envelope {
+    let given_up = match input.settings.envelope {
         EnvelopeMode::RaiseOnly => Quantity::ZERO,
-        EnvelopeMode::Fit => aggregate_of(job.declared) - aggregate,
+        EnvelopeMode::Fit => aggregate_of(input.declared) - aggregate,
     };
-    let least = job.constraints.least_envelope.request_limit(resource);
+    let least = input.constraints.least_envelope.request_limit(resource);
     let wanted = aggregate.max(rule.declared.request_or_zero() - given_up).max(least.request_or_zero());
 
     let largest_limit = pod.largest_container_limit(resource);
@@ -50,7 +50,7 @@ pub fn follow(job: &Job<'_>, rule: &LimitRule<'_>, pod: &mut PodResources, headr
 
     let Some(envelope) = &mut pod.envelope else { return };
     // A missing request stays missing, unless the server is about to fill it in from the containers anyway.
-    let will_be_defaulted = envelope.limits != Default::default() && aggregate != aggregate_of(job.pod);
+    let will_be_defaulted = envelope.limits != Default::default() && aggregate != aggregate_of(input.pod);
     if rule.current.request.is_none() && !will_be_defaulted {
         pair.request = None;
     }

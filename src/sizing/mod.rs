@@ -23,7 +23,7 @@ use crate::model::settings::Settings;
 
 pub use check::{check_limit_ranges, check_validity};
 
-pub struct Job<'a> {
+pub struct SizingInput<'a> {
     pub pod: &'a PodResources,
     /// The same pod as the user wrote it. Ratios and ceilings come from here, so they never drift.
     pub declared: &'a PodResources,
@@ -88,6 +88,6 @@ pub struct Sized {
     pub notes: Vec<Note>,
 }
 
-pub fn size(job: &Job<'_>) -> Sized {
-    search::run(job)
+pub fn size(input: &SizingInput<'_>) -> Sized {
+    search::run(input)
 }

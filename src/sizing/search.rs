@@ -3,7 +3,7 @@
 
 use super::check::check;
 use super::limit::LimitRule;
-use super::{Job, Sized, envelope};
+use super::{Sized, SizingInput, envelope};
 use crate::api::policy::LimitMode;
 use crate::api::size::ResourceTarget;
 use crate::base::quantity::Quantity;
@@ -25,16 +25,16 @@ struct Slot<'a> {
 
 /// The search along one resource.
 struct Axis<'a> {
-    job: &'a Job<'a>,
+    input: &'a SizingInput<'a>,
     resource: Resource,
     slots: Vec<Slot<'a>>,
     envelope: Option<LimitRule<'a>>,
 }
 
-pub fn run(job: &Job<'_>) -> Sized {
+pub fn run(input: &SizingInput<'_>) -> Sized {
     let mut notes = Vec::new();
-    let axes = Resource::ALL.map(|resource| Axis::new(job, resource, &mut notes));
-    let mut resources = starting_point(job, &axes);
+    let axes = Resource::ALL.map(|resource| Axis::new(input, resource, &mut notes));
+    let mut resources = starting_point(input, &axes);
     let mut obstacles = Vec::new();
     for _ in 0..MOST_ROUNDS {
         let before = resources.clone();
@@ -55,21 +55,21 @@ pub fn run(job: &Job<'_>) -> Sized {
 }
 
 /// The search needs a pod that passes the checks to start from. That is nearly always the pod as it is.
-fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
-    if job.pod.qos() == Qos::BestEffort {
+fn starting_point(input: &SizingInput<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
+    if input.pod.qos() == Qos::BestEffort {
         // A quota may demand both requests at once, and then neither could be the first to appear.
-        let mut seeded = job.pod.clone();
+        let mut seeded = input.pod.clone();
         for axis in axes {
             for slot in &axis.slots {
                 axis.put(&mut seeded, slot, axis.resource.unit().min(slot.target.request), None);
             }
         }
-        let passes = Resource::ALL.into_iter().all(|resource| check(job, &seeded, resource).is_ok());
-        return if passes { seeded } else { job.pod.clone() };
+        let passes = Resource::ALL.into_iter().all(|resource| check(input, &seeded, resource).is_ok());
+        return if passes { seeded } else { input.pod.clone() };
     }
-    let mut resources = job.pod.clone();
+    let mut resources = input.pod.clone();
     for axis in axes.iter().filter(|axis| !axis.slots.is_empty()) {
-        if check(job, &resources, axis.resource).is_err() {
+        if check(input, &resources, axis.resource).is_err() {
             // A LimitRange may be newer than the pod's size. The declared size may still pass.
             let mut declared = resources.clone();
             for slot in &axis.slots {
@@ -77,7 +77,7 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
                 axis.put(&mut declared, slot, request, None);
             }
             axis.settle(&mut declared, &[], Quantity::ZERO);
-            if check(job, &declared, axis.resource).is_ok() {
+            if check(input, &declared, axis.resource).is_ok() {
                 resources = declared;
             }
         }
@@ -86,16 +86,16 @@ fn starting_point(job: &Job<'_>, axes: &[Axis<'_>; 2]) -> PodResources {
 }
 
 impl<'a> Axis<'a> {
-    fn new(job: &'a Job<'a>, resource: Resource, notes: &mut Vec<Note>) -> Self {
-        let mut envelope = envelope::limit_rule(job, resource);
-        let fixed_limits = job.constraints.live.as_ref().and_then(|live| live.fixed_limits[resource].as_ref());
+    fn new(input: &'a SizingInput<'a>, resource: Resource, notes: &mut Vec<Note>) -> Self {
+        let mut envelope = envelope::limit_rule(input, resource);
+        let fixed_limits = input.constraints.live.as_ref().and_then(|live| live.fixed_limits[resource].as_ref());
         let mut slots = Vec::new();
-        for (position, container) in job.pod.containers.iter().enumerate() {
-            let Some(mut target) = job.targets.get(&container.name, resource).copied() else { continue };
-            if container.role == Role::Init || (target.copies_pods && job.constraints.live.is_some()) {
+        for (position, container) in input.pod.containers.iter().enumerate() {
+            let Some(mut target) = input.targets.get(&container.name, resource).copied() else { continue };
+            if container.role == Role::Init || (target.copies_pods && input.constraints.live.is_some()) {
                 continue;
             }
-            let mut rule = container_rule(job, container, resource, envelope.as_ref());
+            let mut rule = container_rule(input, container, resource, envelope.as_ref());
             if target.raise_only && rule.rules.limits == LimitMode::Proportional {
                 rule.rules.limits = LimitMode::RaiseOnly;
             }
@@ -104,7 +104,7 @@ impl<'a> Axis<'a> {
             {
                 // This only keeps a limit from falling. One that the user has set too low is theirs.
                 let declared =
-                    rule.declared.limit.or(job.declared.envelope.and_then(|envelope| envelope.limits.memory));
+                    rule.declared.limit.or(input.declared.envelope.and_then(|envelope| envelope.limits.memory));
                 target.least_limit = target.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
             }
             let (mut ideal, shortfall) = rule.pair_for(target.request, target.least_limit);
@@ -116,7 +116,7 @@ impl<'a> Axis<'a> {
                 rule.rules.limits = LimitMode::Keep;
                 ideal = rule.pair_for(target.request, target.least_limit).0;
             }
-            match frozen(job, container, resource, ideal) {
+            match frozen(input, container, resource, ideal) {
                 Some(_) if ideal == rule.current => {}
                 Some(note) => notes.push(note),
                 None => slots.push(Slot { position, rule, target, ideal }),
@@ -127,7 +127,7 @@ impl<'a> Axis<'a> {
         {
             envelope.rules.limits = LimitMode::Keep;
         }
-        Self { job, resource, slots, envelope }
+        Self { input, resource, slots, envelope }
     }
 
     fn is_at_ideals(&self, resources: &PodResources) -> bool {
@@ -217,7 +217,7 @@ impl<'a> Axis<'a> {
             }
         }
         self.settle(&mut candidate, group, headroom);
-        check(self.job, &candidate, self.resource).map(|()| candidate)
+        check(self.input, &candidate, self.resource).map(|()| candidate)
     }
 
     fn pair_in(&self, resources: &PodResources, slot: &Slot<'_>) -> RequestLimit {
@@ -232,9 +232,9 @@ impl<'a> Axis<'a> {
     /// Lets the envelope follow the containers, and keeps a Burstable pod from turning Guaranteed by accident.
     fn settle(&self, resources: &mut PodResources, moved: &[&Slot<'_>], headroom: Quantity) {
         if let Some(rule) = &self.envelope {
-            envelope::follow(self.job, rule, resources, headroom);
+            envelope::follow(self.input, rule, resources, headroom);
         }
-        if resources.qos() != Qos::Guaranteed || self.job.pod.qos() == Qos::Guaranteed {
+        if resources.qos() != Qos::Guaranteed || self.input.pod.qos() == Qos::Guaranteed {
             return;
         }
         let open_gap = |rule: &LimitRule<'_>, resources: &mut Resources| {
@@ -270,23 +270,26 @@ impl Progress {
 }
 
 fn container_rule<'a>(
-    job: &Job<'_>,
+    input: &SizingInput<'_>,
     container: &'a Container,
     resource: Resource,
     envelope: Option<&LimitRule<'_>>,
 ) -> LimitRule<'a> {
     let current = container.resources.request_limit(resource);
-    let declared =
-        job.declared.container(&container.name).map_or(current, |declared| declared.resources.request_limit(resource));
-    let has_envelope = job.pod.envelope.is_some_and(|envelope| envelope != Resources::default());
-    let is_guaranteed = !has_envelope && job.pod.qos() == Qos::Guaranteed;
+    let declared = input
+        .declared
+        .container(&container.name)
+        .map_or(current, |declared| declared.resources.request_limit(resource));
+    let has_envelope = input.pod.envelope.is_some_and(|envelope| envelope != Resources::default());
+    let is_guaranteed = !has_envelope && input.pod.qos() == Qos::Guaranteed;
     // The kubelet may have pinned whole cores to such a container.
     let has_whole_cores =
         is_guaranteed && resource == Resource::Cpu && declared.request_or_zero().is_multiple_of(Quantity::ONE);
-    let copies_pods = job.targets.get(&container.name, resource).is_some_and(|target| target.copies_pods);
+    let copies_pods = input.targets.get(&container.name, resource).is_some_and(|target| target.copies_pods);
 
     let ranges = || {
-        job.constraints
+        input
+            .constraints
             .limit_ranges
             .iter()
             .flat_map(|range| range.per_container.iter().map(move |bounds| (range, bounds)))
@@ -300,40 +303,40 @@ fn container_rule<'a>(
         // The API server holds only regular containers to the envelope's limit.
         _ if container.role != Role::Regular => None,
         Some(rule) => rule.ceiling().zip(rule.why_capped()),
-        None => job.pod.envelope.and_then(|fixed| fixed.limits[resource]).map(|limit| {
+        None => input.pod.envelope.and_then(|fixed| fixed.limits[resource]).map(|limit| {
             (limit, Reason::EnvelopeFull.because(format!("the envelope's {resource} limit cannot rise above {limit}")))
         }),
     };
-    let is_live_memory = job.constraints.live.is_some() && resource == Resource::Memory;
+    let is_live_memory = input.constraints.live.is_some() && resource == Resource::Memory;
     LimitRule {
         subject: &container.name,
         resource,
         declared,
         current,
-        rules: job.settings.rules(&container.name, resource),
+        rules: input.settings.rules(&container.name, resource),
         is_guaranteed,
         unit: if has_whole_cores && !copies_pods { Quantity::ONE } else { resource.unit() },
         // Among equal ceilings, the order of their notes decides which one is reported.
         outer_ceiling: range_ceilings.chain(envelope_ceiling).min(),
         max_ratio: ranges().filter_map(|(_, bounds)| bounds.max_ratio[resource]).min(),
         is_limit_one_way: is_live_memory
-            && !job.constraints.features.lowers_memory_limits()
+            && !input.constraints.features.lowers_memory_limits()
             && !container.restarts_on[resource],
     }
 }
 
 /// Why this resource of a running container cannot change now.
-fn frozen(job: &Job<'_>, container: &Container, resource: Resource, ideal: RequestLimit) -> Option<Note> {
-    let live = job.constraints.live.as_ref()?;
+fn frozen(input: &SizingInput<'_>, container: &Container, resource: Resource, ideal: RequestLimit) -> Option<Note> {
+    let live = input.constraints.live.as_ref()?;
     let name = &container.name;
     let changes_cgroup = resource == Resource::Cpu || ideal.limit != container.resources.limits[resource];
-    let is_unlimited = job.pod.containers.iter().any(|any| any.resources.limits[resource].is_none());
-    if container.role == Role::Sidecar && !job.constraints.features.resizes_sidecars() {
+    let is_unlimited = input.pod.containers.iter().any(|any| any.resources.limits[resource].is_none());
+    if container.role == Role::Sidecar && !input.constraints.features.resizes_sidecars() {
         Some(
             Reason::SidecarNotResizable
                 .because(format!("resizing the sidecar {name} needs Kubernetes 1.33; new pods are sized")),
         )
-    } else if changes_cgroup && is_unlimited && !job.constraints.features.resizes_without_limits() {
+    } else if changes_cgroup && is_unlimited && !input.constraints.features.resizes_without_limits() {
         let detail =
             format!("before Kubernetes 1.32, resizing {resource} needs a limit on every container; new pods are sized");
         Some(Reason::ResizeUnsupported.because(detail))

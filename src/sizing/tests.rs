@@ -89,7 +89,7 @@ impl Case {
         };
         let policy = policy("p", &self.spec);
         let settings = Settings::merge(Mode::Auto, &[&policy]);
-        size(&Job {
+        size(&SizingInput {
             pod,
             declared: &self.declared,
             targets: &targets.collect(),

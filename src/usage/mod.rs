@@ -15,9 +15,14 @@
 //!
 //! - A live one: implement [`live::LiveSource`] in a file under `live/`, and add it to [`live::sources`] in order of
 //!   preference. The server and `podfit report` both read that list.
-//! - A history one: implement [`history::HistorySource`], as `prometheus/source.rs` does. Add its flags to `options`,
-//!   and construct it in [`Sampler::new`], and in `cli/usage.rs` if commands should read it too. It only has to fetch
-//!   points by pod name. Backfill, retries, splitting large queries and finding each pod's workload are in `history`.
+//! - A history one: implement [`history::HistorySource`], as `prometheus/source.rs` does. It only has to fetch points by
+//!   pod name, with their throttling, since the kubelets are then not asked. Backfill, retries, splitting large queries
+//!   and finding each pod's workload are in `history`.
+//!   1. For the server, add its flags to `options` and the chart, and return it from [`Options::history_source`], which
+//!      also decides between two that are configured. Guardrails stay with Prometheus.
+//!   2. For the commands, construct it in `cli/usage.rs` and `cli/backtest/mod.rs`, and give it a name for the report in
+//!      `report::inputs::Source`.
+//!   3. Describe it in docs/usage.md.
 
 mod guardrails;
 pub mod history;

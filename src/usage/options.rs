@@ -1,6 +1,9 @@
 //! The flags that say where usage comes from. Addresses and credentials are the administrator's, never a policy's.
 
-use super::prometheus::Connection;
+use std::sync::Arc;
+
+use super::history::HistorySource;
+use super::prometheus::{Connection, Prometheus};
 use crate::base::schedule::Span;
 
 #[derive(Clone, clap::Args)]
@@ -15,14 +18,22 @@ pub struct Options {
     pub(super) kubelet_insecure_tls: bool,
     /// How long a sample may take to reach Prometheus. Usage is read that much later
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = Span::parse_interval)]
-    pub(super) prometheus_delay: Span,
+    prometheus_delay: Span,
     #[command(flatten)]
     pub(super) prometheus: Connection,
 }
 
 impl Options {
+    /// The history source that the flags ask for, and how much later than it happened usage is read from it.
+    pub fn history_source(&self) -> anyhow::Result<Option<(Arc<dyn HistorySource>, Span)>> {
+        if let Some(prometheus) = Prometheus::connect(&self.prometheus)? {
+            return Ok(Some((Arc::new(prometheus), self.prometheus_delay)));
+        }
+        Ok(None)
+    }
+
     /// How often usage is read, and how much later than it happened.
-    pub fn pace(&self) -> (Span, Span) {
-        (self.usage_interval, if self.prometheus.is_given() { self.prometheus_delay } else { Span(0) })
+    pub fn pace(&self) -> anyhow::Result<(Span, Span)> {
+        Ok((self.usage_interval, self.history_source()?.map_or(Span(0), |(_, delay)| delay)))
     }
 }

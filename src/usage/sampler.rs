@@ -54,9 +54,9 @@ impl Sampler {
         let (sender, readings) = mpsc::channel(64);
         let interval = options.usage_interval;
         let prometheus = Prometheus::connect(&options.prometheus)?.map(Arc::new);
-        let history = prometheus.clone().map(|source| {
-            Arc::new(Follower::new(source, index.clone(), interval, options.prometheus_delay, sender.clone()))
-        });
+        let history = options
+            .history_source()?
+            .map(|(source, delay)| Arc::new(Follower::new(source, index.clone(), interval, delay, sender.clone())));
         let kubelets =
             KubeletClient::new(config, options.kubelet_insecure_tls).context("cannot set up the kubelet client")?;
         let tap = Tap { watchlist: Watchlist::default(), readings };

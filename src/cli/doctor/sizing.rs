@@ -76,7 +76,7 @@ fn modes(context: &Context<'_>, namespaces: &Namespaces) -> Result<Vec<(Meta, Mo
     let with_mode = |object: &Value| {
         let meta = Meta::deserialize(&object["metadata"]).ok().filter(|meta| meta.deletion_timestamp.is_none())?;
         cluster.apply(&meta, WatchedKind::Namespaces.digest(&meta, Some(object)));
-        let mode = cluster.ceiling(&meta.name);
+        let mode = cluster.namespace_mode(&meta.name);
         Some((meta, mode))
     };
     Ok(namespaces.as_ref().map_err(Clone::clone)?.iter().filter_map(with_mode).collect())

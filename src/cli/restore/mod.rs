@@ -150,7 +150,7 @@ impl Run<'_> {
         if !self.options.all {
             let is_by_name = self.options.scope.names_each(workloads);
             let is_served =
-                |workload: &&NamedWorkload| snapshot.cluster.ceiling(&workload.key.namespace) != Mode::Disabled;
+                |workload: &&NamedWorkload| snapshot.cluster.namespace_mode(&workload.key.namespace) != Mode::Disabled;
             for workload in workloads.iter().filter(|workload| is_by_name || is_served(workload)) {
                 annotate(self.session, workload, &json!({SKIP_ANNOTATION: "true"}), self.options.dry_run).await?;
                 self.tell(&workload.key.namespace, &workload.to_string(), &format!("exempted with {SKIP_ANNOTATION}"));

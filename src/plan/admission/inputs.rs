@@ -26,7 +26,7 @@ use crate::plan::workload::Workload;
 
 #[derive(Debug)]
 pub struct AdmissionInputs {
-    pub ceiling: Mode,
+    pub namespace_mode: Mode,
     /// Best first.
     pub policies: Box<[Arc<Policy>]>,
     /// While it runs, pods are left as declared.
@@ -83,7 +83,7 @@ impl AdmissionInputs {
         }
         let policies = workload.cluster.policies_of(workload.namespace_state, workload.id, &workload.detail.labels);
         Ok(Self {
-            ceiling: workload.ceiling,
+            namespace_mode: workload.namespace_mode,
             policies: policies.into_iter().cloned().collect(),
             suspension: state.suspension().cloned().map(Box::new),
             targets,

@@ -39,7 +39,7 @@ pub fn admit(
         return Err(skip(Reason::CacheUnavailable));
     }
     let namespace = match cluster.namespaces.get(arrival.namespace) {
-        Some(namespace) if cluster.ceiling(arrival.namespace) >= Mode::Initial => namespace,
+        Some(namespace) if cluster.namespace_mode(arrival.namespace) >= Mode::Initial => namespace,
         _ => return Err(skip(Reason::NotOptedIn)),
     };
     if namespace.outlines > 0 {

@@ -20,7 +20,7 @@ use crate::model::settings::Settings;
 use crate::model::spec::PodTemplate;
 use crate::plan::constraints::{Charge, WorkloadConstraints};
 use crate::plan::declared::annotated_size;
-use crate::sizing::{Job, check_validity, size};
+use crate::sizing::{SizingInput, check_validity, size};
 
 pub struct Arrival<'a> {
     pub namespace: &'a str,
@@ -50,7 +50,7 @@ pub(super) fn size_pod(
         return Err(suspension.reason);
     }
     let policies: SmallVec<[&Policy; 4]> = inputs.policies.iter().map(Arc::as_ref).collect();
-    let (settings, features) = (Settings::merge(inputs.ceiling, &policies), constraints.features);
+    let (settings, features) = (Settings::merge(inputs.namespace_mode, &policies), constraints.features);
 
     // A second invocation starts again from the pod as it first arrived, so the order of webhooks does not matter.
     let mut earlier = arrival.meta.stored::<Declared>().ok().flatten();
@@ -79,11 +79,16 @@ pub(super) fn size_pod(
     let (nodes, least_envelope) =
         (constraints.largest_nodes(&arrival.pod.placement), least_envelope(inputs, &original));
     let constraints = constraints.on(&original, &arrival.pod.traits, Charge::Arriving, nodes, least_envelope);
-    let job =
-        Job { pod: &original, declared: &declared, targets: &targets, settings: &settings, constraints: &constraints };
-    let (mut sized, mut boost) = (size(&job).resources, None);
+    let input = SizingInput {
+        pod: &original,
+        declared: &declared,
+        targets: &targets,
+        settings: &settings,
+        constraints: &constraints,
+    };
+    let (mut sized, mut boost) = (size(&input).resources, None);
     if !arrival.is_windows
-        && let Some((boosted, annotation)) = startup_boost::apply(&inputs.boostable, &job, &sized)
+        && let Some((boosted, annotation)) = startup_boost::apply(&inputs.boostable, &input, &sized)
     {
         sized = boosted;
         boost = Some(annotation.text());

@@ -175,7 +175,7 @@ impl Update {
 /// The namespace, if the webhook sizes its pods and podfit knows all of it.
 fn sizes_new_pods<'a>(cluster: &'a ClusterState, namespace: &str) -> Option<&'a NamespaceState> {
     let state = cluster.namespaces.get(namespace)?;
-    (cluster.has_synced() && cluster.ceiling(namespace) >= Mode::Initial && state.outlines == 0).then_some(state)
+    (cluster.has_synced() && cluster.namespace_mode(namespace) >= Mode::Initial && state.outlines == 0).then_some(state)
 }
 
 fn quotas_of(namespace: &NamespaceState) -> Vec<(Quota, QuotaTotals)> {

@@ -8,7 +8,7 @@ use crate::patch::describe;
 use crate::plan::constraints::Charge;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::state::group::GroupState;
-use crate::sizing::{Job, check_limit_ranges, check_validity, size};
+use crate::sizing::{SizingInput, check_limit_ranges, check_validity, size};
 
 /// A template's new values, and the pod that they make.
 pub struct NewTemplate {
@@ -65,8 +65,14 @@ pub fn sized(context: &Context<'_>, start: &PodResources, targets: &Targets) -> 
     let declared = context.baseline.declared_pod(&pod, None);
     let nodes = context.constraints.largest_nodes(&template.placement.ignoring_passing_taints());
     let constraints = context.constraints.on(&pod, &template.traits, Charge::Template, nodes, context.least_envelope);
-    let job = Job { pod: &pod, declared: &declared, targets, settings: context.settings(), constraints: &constraints };
-    let sized = size(&job).resources;
+    let input = SizingInput {
+        pod: &pod,
+        declared: &declared,
+        targets,
+        settings: context.settings(),
+        constraints: &constraints,
+    };
+    let sized = size(&input).resources;
 
     let written = values_that_give(context, &template.resources, &sized);
     // A template accepts values that no pod can be created from.

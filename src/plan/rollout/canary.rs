@@ -260,7 +260,7 @@ fn start_watches(context: &Context<'_>, group: &mut GroupState) -> bool {
     for (name, resource, state) in group.iter_mut() {
         let Some(latest) = state.latest_move() else { continue };
         let mut pods = context.pods.all().filter_map(|pod| pod.resources.as_deref().ok());
-        if latest.state == MoveState::Untried && pods.any(|pod| has_move(pod, name, resource, &latest)) {
+        if latest.state == MoveState::AwaitingPod && pods.any(|pod| has_move(pod, name, resource, &latest)) {
             state.start_watch(context.now);
             has_begun = true;
         }

@@ -14,7 +14,7 @@ use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource::Memory;
 use crate::base::schedule::{Span, Time};
-use crate::model::pod_resources::PodResources;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::plan::cluster_limits::ClusterLimits;
 use crate::plan::nudges::{self, ALL_NUDGES, MOST_NUDGES, memory_of, with_limit, with_memory};
 
@@ -55,6 +55,12 @@ pub fn begin(view: &RolloutView<'_>, pod: &PodPlan<'_>, intent: ResizeIntent, li
         Some((after, refresh)) => ResizeIntent { after, refresh: Some(refresh), ..intent },
         None => intent,
     }
+}
+
+/// The memory that the pod's node must keep free for the nudges. Only in a Guaranteed pod do they raise the request.
+pub fn room_needed(intent: &ResizeIntent) -> Quantity {
+    let is_beginning = intent.refresh.as_ref().is_some_and(|refresh| refresh.nudges == 0);
+    if is_beginning && intent.after.qos() == Qos::Guaranteed { ALL_NUDGES } else { Quantity::ZERO }
 }
 
 /// The container whose raise to `after` the kubelet may get wrong.

@@ -115,6 +115,7 @@ fn add_resize(
     if intent.reason != Reason::CgroupRefreshed && intent.stuck.is_none() {
         intent = cgroup_workaround::begin(view, pod, intent, limits);
     }
+    let room_for_nudges = cgroup_workaround::room_needed(&intent);
     let resize = intent.into_action(view, pod);
     if resize.after == resize.before && !pod.may_tidy {
         return;
@@ -125,7 +126,8 @@ fn add_resize(
         obstacle.report(chosen, effects);
         return;
     }
-    let added = added_requests(&resize.before, &resize.after);
+    let mut added = added_requests(&resize.before, &resize.after);
+    added.memory = added.memory + room_for_nudges;
     limits.spend_resize(&view.context.workload.id.uid, pod.pod.node.as_deref(), added, view.context.now);
     chosen.actions.push(Action::Resize(Box::new(resize)));
 }

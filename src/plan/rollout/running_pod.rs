@@ -1,7 +1,7 @@
 //! Sizes one running pod: within the room on its node, and around what the kubelet has refused, what a person has
 //! resized by hand, and what a rescue has raised.
 
-use crate::api::policy::{Change, Disruption};
+use crate::api::policy::{Direction, Disruption};
 use crate::api::size::{ResourceTarget, Targets};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -12,12 +12,12 @@ use crate::plan::cluster_limits::ClusterLimits;
 use crate::plan::constraints::Charge;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::declared::RAISE_WINS_FOR;
-use crate::plan::hold::limit_despite_hold;
+use crate::plan::hold::{Hold, limit_despite_hold};
 use crate::plan::nudges::keeping_nudges;
 use crate::plan::observed::refusals::{PodRefusals, running_causes};
 use crate::plan::pods::{recent_edits, was_recently_rescued};
 use crate::plan::state::group::GroupState;
-use crate::sizing::{Constraints, Job, Live, NodeBound, Sized, size};
+use crate::sizing::{Constraints, Live, NodeBound, Sized, SizingInput, size};
 
 pub struct RunningPodSizer<'a> {
     context: &'a Context<'a>,
@@ -47,10 +47,10 @@ impl<'a> RunningPodSizer<'a> {
         let targets =
             targets.filter_map(|name, resource, target| self.adapt(name, resource, target, &mut kept_by_hand));
         let settings = self.context.settings();
-        let job = Job { pod: resources, declared, targets: &targets, settings, constraints: &constraints };
-        let mut sized = size(&job);
+        let input = SizingInput { pod: resources, declared, targets: &targets, settings, constraints: &constraints };
+        let mut sized = size(&input);
         if let Some(targets) = keeping_nudges(pod, resources, &sized.resources, &targets) {
-            sized = size(&Job { targets: &targets, ..job });
+            sized = size(&SizingInput { targets: &targets, ..input });
         }
         sized.notes.extend(kept_by_hand);
         if is_negligible(resources, &sized) {
@@ -134,6 +134,11 @@ impl<'a> RunningPodSizer<'a> {
         }
 
         let mut target = *target;
+        // A target that has outlasted the arrival of an HPA moves a request only to revert it, or to end a boost.
+        let is_held = matches!(Hold::on(self.context.workload, name, resource), Some(Hold::Hpa(_)));
+        if is_held && state.revert_for(present, true, now).is_none() && pod.active_boost().is_none() {
+            target.request = present.request?;
+        }
         if resource == Resource::Memory
             && was_recently_rescued(pod, name, now)
             && let Some(limit) = resources.enforced_memory_limit(name)
@@ -142,7 +147,7 @@ impl<'a> RunningPodSizer<'a> {
         }
         let is_decrease = target.request < present.request_or_zero();
         let is_reverting_increase = state.running_backoff(now).is_some_and(|reverted| !reverted.decrease);
-        let may_only_rise = self.context.settings().rules(name, resource).change == Change::Up
+        let may_only_rise = self.context.settings().rules(name, resource).change == Direction::Up
             && !is_reverting_increase
             && pod.active_boost().is_none();
         let is_resized_by_hand = self.is_resized_by_hand(Some(name), resource);

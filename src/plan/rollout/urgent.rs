@@ -109,7 +109,7 @@ fn needed_resize(
 fn revert_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
     let (context, pod) = (view.context, plan.pod);
     let is_as_declared = plan.managed.declared == *plan.resources;
-    let is_stopped = context.workload.detail.is_skipped || context.workload.ceiling == Mode::Disabled;
+    let is_stopped = context.workload.detail.is_skipped || context.workload.namespace_mode == Mode::Disabled;
     let is_restored = is_stopped && is_as_declared && pod.resized.is_none();
     let was_sized = pod.declared.is_some() && !is_restored;
     let reverts = view.group.reverts_for(plan.resources, pod.declared.is_some() || !is_as_declared, context.now);

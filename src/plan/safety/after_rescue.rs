@@ -13,13 +13,12 @@ use crate::plan::context::Context;
 use crate::plan::effects::Effects;
 use crate::plan::observed::signals::Peak;
 use crate::plan::pods::recent_rescue;
+use crate::plan::state::floors::LIMIT_OVER_PEAK_PERCENT;
 use crate::plan::state::group::GroupState;
 use crate::plan::state::resource::ResourceState;
 
 /// A peak that has stood through two reports is taken as the end of the growth.
 const PEAK_STANDS: Span = Span::seconds(25);
-/// This leaves a container at its peak below the level of an alarm.
-const LIMIT_OVER_PEAK_PERCENT: i64 = 125;
 
 struct Rescued<'a> {
     pod: &'a Pod,

@@ -1,7 +1,12 @@
 //! Safety: reverts a change that hurt, and answers a lack of memory with a floor.
 //!
-//! To add a cause for a revert, add it to `base::reason::Reason`, to `Reason::is_revert_cause` and to docs/reasons.md.
-//! Then write a check in [`regression`], and list it in `CHECKS` there. [`revert`] does the rest.
+//! To add a cause for a revert:
+//!
+//! 1. Add it to `base::reason::Reason` and `Reason::is_revert_cause`, and to docs/reasons.md and docs/safety.md.
+//! 2. If one pod shows it, write a check in [`regression`] and list it in `CHECKS` there. Otherwise call [`revert`] from
+//!    [`respond`], as `TrialCancelled` does.
+//! 3. If it needs a new measurement, keep that in `observed::signals`. Ask for a costly one through [`Watch`].
+//! 4. Tell its story in `plan/tests/reverts.rs`.
 
 mod after_rescue;
 mod exposure;

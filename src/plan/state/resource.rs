@@ -1,11 +1,11 @@
 //! The state machine of one resource of one container.
 //!
 //! ```text
-//!            propose            promote             start_watch              expire
-//! (at rest) ---------> Trial -----------> Untried --------------> Promoted ----------> (at rest)
-//!     |                  | escalate                                   ^
-//!     | propose, after   v                      expire                |
-//!     +-- an OOM kill -> Urgent --------------------------------------+
+//!            propose            promote                 start_watch             expire
+//! (at rest) ---------> Trial -----------> AwaitingPod --------------> Watched ----------> (at rest)
+//!     |                  | escalate                                      ^
+//!     | propose, after   v                      expire                   |
+//!     +-- an OOM kill -> Urgent -----------------------------------------+
 //!
 //! revert takes any of these to Reverted, with a backoff and often a floor, and expire takes that to rest.
 //! ```
@@ -189,14 +189,14 @@ impl ResourceState {
             self.proven_range = Some(Range { min: range.min.min(request), max: range.max.max(request) });
         }
         if self.is_on_trial() {
-            self.set_move_state(MoveState::Untried);
+            self.set_move_state(MoveState::AwaitingPod);
         }
     }
 
     /// A pod has the promoted move. For one that only new pods can get, that may be much later than the move itself.
     pub fn start_watch(&mut self, now: Time) {
         if let Some(latest) = &mut self.latest_move {
-            latest.state = MoveState::Promoted;
+            latest.state = MoveState::Watched;
             latest.at = latest.at.max(now - WATCH);
         }
     }
@@ -283,11 +283,11 @@ impl ResourceState {
         let Some(latest) = self.latest_move else { return };
         let has_been_settled_for = |span| settled_at.is_some_and(|settled| now > settled + span);
         match latest.state {
-            MoveState::Promoted if now > latest.at + LONGEST_WATCH || has_been_settled_for(WATCH) => {
+            MoveState::Watched if now > latest.at + LONGEST_WATCH || has_been_settled_for(WATCH) => {
                 self.latest_move = None;
             }
             MoveState::Reverted if has_been_settled_for(REVERT_LINGERS) => self.latest_move = None,
-            MoveState::Urgent if settled_at.is_some() => self.set_move_state(MoveState::Promoted),
+            MoveState::Urgent if settled_at.is_some() => self.set_move_state(MoveState::Watched),
             _ => {}
         }
     }

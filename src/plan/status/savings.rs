@@ -10,7 +10,7 @@ use crate::plan::observed::ledger::LedgerState;
 /// Brings the ledger up to now. Each change to a pod brings a reconcile, so the last rate has held since the last one.
 pub fn count(context: &Context<'_>, ledger: &mut LedgerState) {
     let workload = context.workload;
-    let sees_pods = workload.ceiling != Mode::Disabled && workload.cluster.sees_pods();
+    let sees_pods = workload.namespace_mode != Mode::Disabled && workload.cluster.sees_pods();
     let rate = sees_pods.then(|| freed(context));
     ledger.advance(workload.stored().ok().flatten(), rate, context.now);
 }

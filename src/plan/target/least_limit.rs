@@ -2,9 +2,7 @@
 
 use super::resource::ContainerResource;
 use crate::base::quantity::Quantity;
-
-/// The margin above the recent peak below which a memory limit is never taken.
-const LIMIT_OVER_PEAK_PERCENT: i64 = 125;
+use crate::plan::state::floors::LIMIT_OVER_PEAK_PERCENT;
 
 pub fn for_request(current: &ContainerResource<'_>, request: Quantity) -> Option<Quantity> {
     let floor = current.state.floors().limit();

@@ -17,7 +17,7 @@ use super::gates::{Allow, Gates};
 use super::state::group::GroupState;
 use super::state::resource::Retargeted;
 use crate::api::condition::Verdict;
-use crate::api::policy::Change;
+use crate::api::policy::Direction;
 use crate::api::size::ByContainer;
 use crate::api::workload_size::{MoveState, Recommendation};
 use crate::base::reason::{Note, Reason};
@@ -46,7 +46,7 @@ pub fn update(
             Ok(None) => (None, None),
             Err(why_not) => (None, Some(why_not)),
         };
-        if current.rules.change != Change::Never {
+        if current.rules.change != Direction::Never {
             origins.extend(origin);
         }
         if let Some(recommended) = &recommended {

@@ -71,7 +71,7 @@ pub fn choose(
     // A size that follows the time of day needs no canary within the range that has already passed one.
     let is_proven = next.target.is_some_and(|target| current.state.is_within_proven_range(target.request));
     if is_proven && recommended.is_some_and(|recommended| recommended.follows_cycle) {
-        next.begins_as = MoveState::Promoted;
+        next.begins_as = MoveState::Watched;
     }
     next
 }
@@ -135,8 +135,7 @@ fn first_allowed(
         // A refusal is about one value, so a person who has fixed another need not wait.
         let backoff = &reverted.backoff;
         let was_refused = matches!(backoff.reason, Reason::AdmissionRejected | Reason::Unschedulable);
-        let is_fixed = recommended.is_some_and(|recommended| recommended.is_exact);
-        if was_refused && is_fixed && target.request != reverted.request {
+        if was_refused && recommended.is_some_and(|fixed| is_another_choice(current, fixed, &target, reverted)) {
             return Some(NextTarget { ends_backoff: true, ..NextTarget::on_trial(Some(target)) });
         }
         let detail = format!("{}; not tried again before {}", backoff.message, backoff.retry_at);
@@ -144,6 +143,24 @@ fn first_allowed(
         findings.lasts_until(backoff.retry_at);
     }
     None
+}
+
+/// Whether a policy now fixes another request than the one that led to the revert.
+fn is_another_choice(
+    current: &ContainerResource<'_>,
+    recommended: &SourceRecommendation,
+    target: &ResourceTarget,
+    reverted: &RevertBackoff,
+) -> bool {
+    if !recommended.is_exact || target.request == reverted.request {
+        return false;
+    }
+    if current.rules.tuning.max_step_percent.is_none() {
+        return true;
+    }
+    // What was refused may have been one step on the way to the same request.
+    let fixed = current.rules.bound(recommended.recommendation.request, current.resource);
+    if reverted.decrease { fixed > reverted.request } else { fixed < reverted.request }
 }
 
 /// The running backoff of a revert, if `target` moves the same way as what was reverted.

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::log::{Actor, Entry, Record, Write};
-use super::objects::{Object, Objects, count, name};
+use super::objects::{Object, Objects, count, name, text};
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use faults::Faults;
@@ -62,6 +62,14 @@ impl Cluster {
         metadata["creationTimestamp"] = json!(clock::now());
         metadata["generation"] = 1.into();
         self.store(actor, plural, None, object)
+    }
+
+    /// Takes in an object from another cluster, with its UID and resourceVersion.
+    pub fn import(&mut self, plural: &str, object: Value) {
+        let version = text(&object["metadata"]["resourceVersion"]).parse().unwrap();
+        self.resource_version = self.resource_version.max(version);
+        let object = Arc::new(object);
+        self.objects.set(plural, name(&object), Some(object.clone()));
     }
 
     /// As on a real server, a write that changes nothing gets no new resourceVersion.

@@ -54,7 +54,10 @@ impl Referee {
         let may_restart = self.policy(workload)["disruption"] != "Never";
         for pod in self.objects.pods_of(workload) {
             let is_backing_off = self.refused_pods.contains(uid(&pod));
-            let can_be_resized = !is_backing_off && (may_restart || !restarts_on(app(&pod), Resource::Memory));
+            // Only a kubelet that can resize pod-level resources reports them.
+            let is_envelope_fixed = !pod["spec"]["resources"].is_null() && pod["status"]["resources"].is_null();
+            let can_be_resized =
+                !is_backing_off && !is_envelope_fixed && (may_restart || !restarts_on(app(&pod), Resource::Memory));
             assert!(!can_be_resized || !has_it(&pod), "promise 5: {} still has the {harmful} that hurt", name(&pod));
         }
         let template = &self.objects.workload(workload)["spec"]["template"];
@@ -132,7 +135,10 @@ impl Referee {
         let mut holds_end = rescue_ends.chain(books.raises.iter().map(|raise| raise.at + RAISE_HOLDS));
         let trims = text(&condition(&workload_size, "SizeTrimmed")["message"]);
         let may_drift = self.is_measured(workload) && books.has_usage_varied;
+        // A revert's target stands for an hour, and an HPA's hold only then copies the running pods again.
+        let has_recent_revert = workload_size["status"]["moves"].to_string().contains("Withdrawn");
         is_settled(&workload_size)
+            && !(has_recent_revert && self.hpa(workload).is_some())
             && !may_drift
             && !holds_end.any(|moment| (start..=end).contains(&moment))
             && !announces_retry(trims, end)

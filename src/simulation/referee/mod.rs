@@ -43,16 +43,25 @@ pub struct Referee {
     /// The UIDs of those for which the API server or the kubelet has refused a resize.
     refused_pods: BTreeSet<String>,
     coverage: Coverage,
+    is_absent: bool,
 }
 
 impl Referee {
     pub fn new(coverage: Coverage) -> Self {
         let (objects, now, books, last_change, refused_pods) = Default::default();
-        Self { objects, now, books, last_change, refused_pods, coverage }
+        Self { objects, now, books, last_change, refused_pods, coverage, is_absent: false }
+    }
+
+    /// For a story that begins in the middle, where a referee would have no books to judge by.
+    pub fn absent() -> Self {
+        Self { is_absent: true, ..Self::new(Coverage::default()) }
     }
 
     /// Panics if the entry breaks a promise.
     pub fn read(&mut self, entry: &Entry) {
+        if self.is_absent {
+            return;
+        }
         self.now = entry.at;
         match &entry.record {
             Record::Story(_) => {}

@@ -41,10 +41,6 @@ impl Connection {
     pub fn has_headers(&self) -> bool {
         !self.prometheus_header.is_empty()
     }
-
-    pub fn is_given(&self) -> bool {
-        self.prometheus_url.is_some()
-    }
 }
 
 fn url(text: &str) -> Result<Url, &'static str> {

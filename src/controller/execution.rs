@@ -4,7 +4,7 @@
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::context::{Context, Job};
+use super::context::{Context, Execution};
 use super::pod::{self, Finding};
 use crate::base::reason::Note;
 use crate::index::Origin;
@@ -20,7 +20,7 @@ use crate::plan::reconcile::Plan;
 
 const PARALLEL_ACTIONS: usize = 8;
 
-/// What a job has found.
+/// What an execution has found.
 #[derive(Default)]
 pub struct Report {
     pub pods: Vec<Finding>,
@@ -34,22 +34,24 @@ pub struct Report {
 }
 
 pub async fn run(context: &Context, key: &WorkloadKey, plan: Plan) -> Report {
-    let job = Job { context, namespace: &key.namespace, workload: &plan.workload };
+    let execution = Execution { context, namespace: &key.namespace, workload: &plan.workload };
     let mut report = Report::default();
-    // A checkpoint that cannot be written must not keep a pod from its resize, so it is no failure of the job.
+    // A checkpoint that cannot be written must not keep a pod from its resize, so it is no failure of the execution.
     if let Some(save) = plan.checkpoint {
-        let saved = checkpoints::save(&context.api_server, job.namespace, job.workload, &save).await;
-        report.checkpoint = Some((save, saved.inspect_err(|error| log(job, "store the UsageCheckpoint", error)).ok()));
+        let saved = checkpoints::save(&context.api_server, execution.namespace, execution.workload, &save).await;
+        report.checkpoint =
+            Some((save, saved.inspect_err(|error| log(execution, "store the UsageCheckpoint", error)).ok()));
     }
     if let Some(save) = &plan.save
-        && let Err(error) = store(job, save).await
+        && let Err(error) = store(execution, save).await
     {
-        log(job, "store the WorkloadSize", &error);
+        log(execution, "store the WorkloadSize", &error);
         return Report { has_failed: true, ..report };
     }
-    plan.events.into_iter().for_each(|event| job.record_event(event));
+    plan.events.into_iter().for_each(|event| execution.record_event(event));
 
-    let mut actions = stream::iter(plan.actions).map(|action| act(job, action)).buffer_unordered(PARALLEL_ACTIONS);
+    let mut actions =
+        stream::iter(plan.actions).map(|action| act(execution, action)).buffer_unordered(PARALLEL_ACTIONS);
     while let Some(part) = actions.next().await {
         report.pods.extend(part.pods);
         report.persist = report.persist.or(part.persist);
@@ -59,17 +61,17 @@ pub async fn run(context: &Context, key: &WorkloadKey, plan: Plan) -> Report {
     report
 }
 
-async fn act(job: Job<'_>, action: Action) -> Report {
+async fn act(execution: Execution<'_>, action: Action) -> Report {
     let mut report = Report::default();
     let (step, outcome) = match action {
         Action::Resize(resize) => {
-            ("resize a pod", pod::resize(job, resize).await.map(|finding| report.pods.push(finding)))
+            ("resize a pod", pod::resize(execution, resize).await.map(|finding| report.pods.push(finding)))
         }
         Action::Evict { pod, uid, why } => {
-            ("evict a pod", pod::evict(job, &pod, &uid, why).await.map(|finding| report.pods.push(finding)))
+            ("evict a pod", pod::evict(execution, &pod, &uid, why).await.map(|finding| report.pods.push(finding)))
         }
         Action::Persist { open, declared, may_begin } => {
-            let Job { context, namespace, workload } = job;
+            let Execution { context, namespace, workload } = execution;
             let (api_server, index) = (&context.api_server, Some(&*context.index));
             let persist =
                 Persist { api_server, index, namespace, workload, open: &open, declared: &declared, may_begin };
@@ -78,25 +80,25 @@ async fn act(job: Job<'_>, action: Action) -> Report {
         }
     };
     if let Err(error) = outcome {
-        log(job, step, &error);
+        log(execution, step, &error);
         report.has_failed = true;
     }
     report
 }
 
-fn log(job: Job<'_>, step: &str, error: &Error) {
+fn log(execution: Execution<'_>, step: &str, error: &Error) {
     // Losing a race is routine, and so is a namespace on its way out.
     match error.code() {
         Some(404 | 409) => {
-            tracing::debug!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}")
+            tracing::debug!(namespace = execution.namespace, workload = %execution.workload, %error, "cannot {step}")
         }
         _ if error.is_namespace_terminating() => {}
-        _ => tracing::warn!(namespace = job.namespace, workload = %job.workload, %error, "cannot {step}"),
+        _ => tracing::warn!(namespace = execution.namespace, workload = %execution.workload, %error, "cannot {step}"),
     }
 }
 
-async fn store(job: Job<'_>, save: &Save) -> Result<(), Error> {
-    let Job { context, namespace, workload } = job;
+async fn store(execution: Execution<'_>, save: &Save) -> Result<(), Error> {
+    let Execution { context, namespace, workload } = execution;
     let object =
         OwnedObject { kind: "WorkloadSize", plural: "workloadsizes", namespace, name: &save.name, owner: workload };
     let fields = [("spec", json!({"workload": reference_to(workload)})), ("status", json!(save.status))];
