@@ -76,6 +76,7 @@ fn histories_that_found_faults_keep_every_promise() {
         (1012, "a pod is resized by hand under an HPA that has cancelled a trial"),
         (1029, "an HPA holds a Guaranteed pod at part of a core"),
         (1201, "the pods of a Guaranteed workload recover from an OOM kill on a full node"),
+        (1280, "a node fills up before a Guaranteed pod's nudge"),
         (1348, "a rescue meets a pending resize that would restart the container"),
         (1388, "a quota refuses a fixed size that is approached in steps"),
     ];

@@ -108,7 +108,8 @@ fn assert_is_settled_and_persisted(cluster: &Cluster, workload: &str) {
     assert_eq!(status["declared"]["containers"]["app"]["requests"], json!({"cpu": "100m", "memory": "128Mi"}));
     let pods = cluster.objects.pods_of(workload);
     for spec in pods.iter().map(|pod| &pod["spec"]).chain([&object["spec"]["template"]["spec"]]) {
-        assert_eq!(spec["containers"][0]["resources"]["requests"], json!({"cpu": "50m", "memory": "64Mi"}));
+        let requests = &spec["containers"][0]["resources"]["requests"];
+        assert_eq!(*requests, json!({"cpu": "50m", "memory": "64Mi"}), "{}{status}", super::account(cluster, true));
     }
     assert_ne!(object["spec"]["paused"], true);
     assert_ne!(object["spec"]["updateStrategy"]["type"], "OnDelete");

@@ -90,7 +90,8 @@ fn usage_from_the_metrics_api_sizes_a_pod_and_survives_a_restart() {
     metrics.fall_silent();
     ns.podfit.terminate();
     let [checkpoint] = ns.list("UsageCheckpoint").try_into().unwrap();
-    assert_eq!((name(&checkpoint), &web.status()["usage"]), ("deployment-web", &Value::Null));
+    assert_eq!(checkpoint["metadata"]["name"], "deployment-web");
+    assert_eq!(web.status()["usage"], Value::Null);
     assert_eq!(checkpoint["metadata"]["ownerReferences"][0]["kind"], "Deployment");
     ns.podfit.start_again(&lab::kubeconfig());
     // With no new samples, only what was learned before can give this size.

@@ -101,7 +101,9 @@ pub fn next(view: &RolloutView<'_>, plan: &PodPlan<'_>, urgent: Option<&PodResou
     }
 
     let refusals = view.context.observed.refusals.of_pod(&pod.uid, view.group.change_started());
-    let is_refused = refusals.frozen.memory.as_ref().is_some_and(|backoff| backoff.is_running(now));
+    let free = pod.node.as_ref().and_then(|node| view.context.workload.cluster.nodes.free(node));
+    let lacks_room = plan.resources.qos() == Qos::Guaranteed && free.is_some_and(|free| free.memory < Quantity::MIB);
+    let is_refused = lacks_room || refusals.frozen.memory.as_ref().is_some_and(|backoff| backoff.is_running(now));
     let has_landed = refresh.nudges > 0 && is_patched && pod.deaths_since_sized(name) == 0;
     if has_landed && refresh.nudges == 1 && now < pod.sized_at() + LATE_DEATH {
         return Some(NextNudge::WaitUntil(pod.sized_at() + LATE_DEATH));

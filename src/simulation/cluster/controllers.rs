@@ -72,7 +72,7 @@ fn owner_of(pod: &Value) -> &Value {
 /// The metadata of an object that `owner` makes.
 pub(super) fn child_metadata(owner: &Value) -> Value {
     let reference = json!({"apiVersion": "apps/v1", "kind": owner["kind"], "name": name(owner), "uid": uid(owner), "controller": true});
-    json!({"namespace": NAMESPACE, "labels": {"app": workload_of(owner)}, "ownerReferences": [reference]})
+    json!({"namespace": NAMESPACE, "labels": {"app": workload_of(&owner["spec"]["template"])}, "ownerReferences": [reference]})
 }
 
 pub(super) fn pod_from_template(owner: &Value) -> Value {
