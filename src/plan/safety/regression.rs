@@ -22,13 +22,13 @@ const START_UP_GRACE: Span = Span::minutes(10);
 
 /// Which moves a check is for.
 #[derive(Clone, Copy)]
-enum Applies {
+enum AppliesTo {
     /// Any increase that can still be reverted.
-    ToIncreases,
+    Increases,
     /// Any decrease that can still be reverted, even in a pod that has finished or gone.
-    ToDecreases,
+    Decreases,
     /// A decrease on close watch, in a pod that runs.
-    ToRecentDecreases,
+    RecentDecreases,
 }
 
 /// Which resource a sign of harm points to. That one gets a floor.
@@ -41,15 +41,15 @@ enum Blames {
 type Check = fn(&Context<'_>, &GroupState, &Exposure<'_>) -> Finding;
 
 /// The first harm that is found gives the revert its reason.
-const CHECKS: [(Check, Applies, Blames); 8] = [
-    (unschedulable::check, Applies::ToIncreases, Blames::MovedResource),
-    (node_pressure_eviction, Applies::ToDecreases, Blames::MovedResource),
-    (process_oom_killed, Applies::ToDecreases, Blames::MovedResource),
-    (container_killed, Applies::ToDecreases, Blames::MovedResource),
-    (cpu_throttled, Applies::ToRecentDecreases, Blames::MovedResource),
-    (usage_above_request, Applies::ToRecentDecreases, Blames::MovedResource),
-    (repeated_restarts, Applies::ToRecentDecreases, Blames::EitherResource),
-    (readiness_lost, Applies::ToRecentDecreases, Blames::EitherResource),
+const CHECKS: [(Check, AppliesTo, Blames); 8] = [
+    (unschedulable::check, AppliesTo::Increases, Blames::MovedResource),
+    (node_pressure_eviction, AppliesTo::Decreases, Blames::MovedResource),
+    (process_oom_killed, AppliesTo::Decreases, Blames::MovedResource),
+    (container_killed, AppliesTo::Decreases, Blames::MovedResource),
+    (cpu_throttled, AppliesTo::RecentDecreases, Blames::MovedResource),
+    (usage_above_request, AppliesTo::RecentDecreases, Blames::MovedResource),
+    (repeated_restarts, AppliesTo::RecentDecreases, Blames::EitherResource),
+    (readiness_lost, AppliesTo::RecentDecreases, Blames::EitherResource),
 ];
 
 /// The cause for a revert, and the moves to revert.
@@ -62,9 +62,9 @@ pub fn find(context: &Context<'_>, group: &GroupState, effects: &mut Effects) ->
         }
         for (check, applies, blames) in CHECKS {
             let is_applicable = match applies {
-                Applies::ToIncreases => !exposure.latest_move.is_decrease(),
-                Applies::ToDecreases => exposure.latest_move.is_decrease(),
-                Applies::ToRecentDecreases => exposure.is_decrease_under_test(),
+                AppliesTo::Increases => !exposure.latest_move.is_decrease(),
+                AppliesTo::Decreases => exposure.latest_move.is_decrease(),
+                AppliesTo::RecentDecreases => exposure.is_decrease_under_test(),
             };
             if !is_applicable {
                 continue;

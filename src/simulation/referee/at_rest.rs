@@ -137,8 +137,9 @@ impl Referee {
         let may_drift = self.is_measured(workload) && books.has_usage_varied;
         // A revert's target stands for an hour, and an HPA's hold only then copies the running pods again.
         let has_recent_revert = workload_size["status"]["moves"].to_string().contains("Withdrawn");
+        let awaits_hpa_hold = has_recent_revert && self.hpa(workload).is_some();
         is_settled(&workload_size)
-            && !(has_recent_revert && self.hpa(workload).is_some())
+            && !awaits_hpa_hold
             && !may_drift
             && !holds_end.any(|moment| (start..=end).contains(&moment))
             && !announces_retry(trims, end)
