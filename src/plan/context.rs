@@ -127,3 +127,10 @@ impl<'a> Context<'a> {
         size(&SizingInput { pod, declared, targets, settings: self.settings(), constraints: &constraints }).resources
     }
 }
+
+impl ManagedPod<'_> {
+    /// Whether podfit has had a hand in the pod's size, at creation, by a resize or through its template.
+    pub fn was_sized(&self) -> bool {
+        self.pod.declared.is_some() || self.declared != *self.resources
+    }
+}

@@ -116,7 +116,10 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
         let of = |size: &PodSize| value(size, holder, key);
         let (present, was_declared) = (of(&template), of(&known.size));
         let was_written = known.persisted.as_ref().map_or(was_declared, of);
-        let is_being_written = open.is_some_and(|open| present == of(&open.to) || present == of(&open.from));
+        // A person may pick the very value that podfit is about to write. The annotation then shows no such write.
+        let may_have_landed = landed.is_some() || annotation.is_none() || present == was_declared;
+        let is_being_written =
+            open.is_some_and(|open| present == of(&open.from) || (may_have_landed && present == of(&open.to)));
         // A WorkloadSize from a backup may not know of a write that the annotation, from the same patch, does.
         let is_annotated = present != was_declared
             && annotation.is_some_and(|annotation| {

@@ -156,7 +156,8 @@ fn raise(workload: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Resul
         return Ok(Decision::Raise(Box::new(Raise {
             workload: workload.id.clone(),
             declared: (pod.declared.is_none() || is_edited).then(|| Declared { size, ..Declared::default() }),
-            mark: has_only_envelope_limit.then(|| marked(emergency, now)),
+            // Neither of these changes a container's limit, so managedFields would not show the rescue.
+            mark: (has_only_envelope_limit || is_unblocked).then(|| marked(emergency, now)),
             why: Reason::Rescued.because(format!("{}: {}", situation(emergency), describe(before, &sized.resources))),
             before: before.clone(),
             after: sized.resources,

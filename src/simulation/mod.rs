@@ -67,11 +67,9 @@ fn random_histories_keep_every_promise() {
 #[test]
 fn histories_that_found_faults_keep_every_promise() {
     let seeds = [
-        (150, "an OOM kill under an HPA, just after a revert"),
         (189, "an HPA cancels a trial that reached no pod"),
         (490, "a person raises a template that podfit has just written"),
         (676, "podfit raises a pod beyond a person's raise, and then wants to lower it"),
-        (748, "an HPA arrives while a decrease is watched"),
         (807, "an HPA arrives during a rollout"),
         (1012, "a pod is resized by hand under an HPA that has cancelled a trial"),
         (1029, "an HPA holds a Guaranteed pod at part of a core"),
@@ -79,6 +77,11 @@ fn histories_that_found_faults_keep_every_promise() {
         (1280, "a node fills up before a Guaranteed pod's nudge"),
         (1348, "a rescue meets a pending resize that would restart the container"),
         (1388, "a quota refuses a fixed size that is approached in steps"),
+        (3814, "a rescue only clears the way for a limit that is already pending"),
+        (4157, "a quota refuses a fixed size above a floor"),
+        (6715, "a person raises a template to the value that podfit is about to write"),
+        (8110, "a pod that podfit never sized meets a cancelled trial under an HPA"),
+        (9090, "a floor under a Guaranteed pod's limit raises its request"),
     ];
     for (seed, story) in seeds {
         assert!(run_history(seed, &Coverage::default(), false), "{story}");

@@ -134,9 +134,10 @@ impl<'a> RunningPodSizer<'a> {
         }
 
         let mut target = *target;
-        // A target that has outlasted the arrival of an HPA moves a request only to revert it, or to end a boost.
+        // Under an HPA a request moves only for a revert that this pod needs, or for the end of a boost.
         let is_held = matches!(Hold::on(self.context.workload, name, resource), Some(Hold::Hpa(_)));
-        if is_held && state.revert_for(present, true, now).is_none() && pod.active_boost().is_none() {
+        let needs_revert = state.revert_for(present, self.pod.was_sized(), now).is_some();
+        if is_held && !needs_revert && pod.active_boost().is_none() {
             target.request = present.request?;
         }
         if resource == Resource::Memory

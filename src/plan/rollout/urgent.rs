@@ -112,7 +112,7 @@ fn revert_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
     let is_stopped = context.workload.detail.is_skipped || context.workload.namespace_mode == Mode::Disabled;
     let is_restored = is_stopped && is_as_declared && pod.resized.is_none();
     let was_sized = pod.declared.is_some() && !is_restored;
-    let reverts = view.group.reverts_for(plan.resources, pod.declared.is_some() || !is_as_declared, context.now);
+    let reverts = view.group.reverts_for(plan.resources, plan.managed.was_sized(), context.now);
     // A request that podfit never touched, or that `podfit restore` has put back, is not its work to revert, even if it
     // equals the size that hurt.
     reverts.filter_map(|name, resource, target| {

@@ -8,7 +8,7 @@ use crate::plan::hold::limit_despite_hold;
 
 pub fn held_target(current: &ContainerResource<'_>) -> Option<ResourceTarget> {
     let state = current.state;
-    let target = if keeps_target(current) {
+    let target = if is_revert_needed(current) {
         state.target()
     } else if current.running.is_some() {
         current.copy_of_running_pods()
@@ -23,14 +23,13 @@ pub fn held_target(current: &ContainerResource<'_>) -> Option<ResourceTarget> {
     Some(ResourceTarget { least_limit: target.least_limit.max(Some(limit)), ..target })
 }
 
-/// Whether podfit's latest move outlasts the arrival of the HPA.
-fn keeps_target(current: &ContainerResource<'_>) -> bool {
+/// A revert goes on, since it brings back the request that the HPA was tuned for. A cancelled trial that reached no pod
+/// leaves nothing to revert.
+fn is_revert_needed(current: &ContainerResource<'_>) -> bool {
     let state = current.state;
     if !state.is_reverted() {
-        // A move that every pod has already stays watched, so that it can still be reverted.
-        return state.watched_move().is_some_and(|watched| current.every_pod_has(watched.to.request));
+        return false;
     }
-    // A revert brings back the request that the HPA was tuned for. A trial that reached no pod leaves nothing to revert.
     match (state.last_backoff(), state.target()) {
         (Some(reverted), Some(earlier)) if reverted.backoff.reason == Reason::TrialCancelled => {
             current.any_pod_has(reverted.request) || current.any_pod_has(earlier.request)

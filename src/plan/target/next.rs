@@ -15,8 +15,10 @@ use crate::api::size::ResourceTarget;
 use crate::api::workload_size::{MoveState, RevertBackoff};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
+use crate::model::pod_resources::Qos;
 use crate::plan::gates::Allow;
 use crate::plan::hold::Hold;
+use crate::plan::state::floors::Floor;
 use crate::plan::state::moves::is_decrease;
 use crate::recommend::decision::{Decision, SourceRecommendation, decide};
 
@@ -152,14 +154,14 @@ fn is_another_choice(
     target: &ResourceTarget,
     reverted: &RevertBackoff,
 ) -> bool {
-    if !recommended.is_exact || target.request == reverted.request {
+    let fixed = current.rules.bound(recommended.recommendation.request, current.resource);
+    if !recommended.is_exact || fixed == reverted.request || target.request == reverted.request {
         return false;
     }
     if current.rules.tuning.max_step_percent.is_none() {
         return true;
     }
     // What was refused may have been one step on the way to the same request.
-    let fixed = current.rules.bound(recommended.recommendation.request, current.resource);
     if reverted.decrease { fixed > reverted.request } else { fixed < reverted.request }
 }
 
@@ -178,10 +180,14 @@ fn backoff_against<'a>(current: &ContainerResource<'a>, target: &ResourceTarget)
 fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut TargetFindings) -> ResourceTarget {
     let (name, resource, floors) = (current.name, current.resource, current.state.floors());
     let request = floors.lift(asked);
-    if request > asked
-        && let Some(floor) = floors.iter().find(|floor| floor.request == Some(request))
+    // In a Guaranteed pod, a floor under the limit is one under the request too.
+    let is_guaranteed = current.context.template.qos() == Qos::Guaranteed;
+    let least = |floor: &Floor| if is_guaranteed { floor.request.max(floor.limit) } else { floor.request };
+    let highest = floors.iter().filter_map(least).max().unwrap_or_default();
+    if highest > asked
+        && let Some(floor) = floors.iter().find(|floor| least(floor) == Some(highest))
     {
-        let detail = format!("{name} {resource} stays at {request} or more until {}", floor.until);
+        let detail = format!("{name} {resource} stays at {highest} or more until {}", floor.until);
         findings.trims.push(floor.cause.because(detail));
     }
     ResourceTarget {

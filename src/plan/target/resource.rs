@@ -64,17 +64,9 @@ impl<'a> ContainerResource<'a> {
     }
 
     pub fn any_pod_has(&self, request: Quantity) -> bool {
-        self.requests_of_pods().any(|present| present == Some(request))
-    }
-
-    pub fn every_pod_has(&self, request: Quantity) -> bool {
-        self.any_pod_has(request) && self.requests_of_pods().all(|present| present == Some(request))
-    }
-
-    fn requests_of_pods(&self) -> impl Iterator<Item = Option<Quantity>> {
-        let containers =
-            self.context.pods.representative().filter_map(|pod| pod.resources.as_deref().ok()?.container(self.name));
-        containers.map(|container| container.resources.requests[self.resource])
+        let pods = self.context.pods.representative().filter_map(|pod| pod.resources.as_deref().ok());
+        let mut containers = pods.filter_map(|pod| pod.container(self.name));
+        containers.any(|container| container.resources.requests[self.resource] == Some(request))
     }
 
     /// A target that gives new pods `values`, and leaves running ones alone.

@@ -123,6 +123,20 @@ fn an_hpa_on_memory_holds_the_request_and_lets_the_limit_answer_an_oom() {
 }
 
 #[test]
+fn an_oom_just_after_an_hpa_has_cancelled_a_trial_raises_the_limit() {
+    let mut web = Cluster::new("app - 64Mi/128Mi", 2);
+    web.set_policy(fixed("app - 48Mi", json!({})));
+    web.wait(Span::minutes(1));
+    let mut on_memory = hpa(json!({"averageUtilization": 70}), json!({}));
+    on_memory["spec"]["metrics"][0]["resource"]["name"] = "memory".into();
+    web.put(&WatchedKind::Hpas, "web", on_memory);
+    web.wait(Span::minutes(1));
+    web.oom(0);
+    web.wait(Span::minutes(1));
+    web.assert_pods("app - 64Mi/192Mi");
+}
+
+#[test]
 fn an_install_with_no_webhook_says_so_in_initial_mode() {
     let mut web = Cluster::new("app 500m", 1);
     web.state.lacks_webhook = true;

@@ -55,6 +55,9 @@ impl Referee {
         if self.is_gated(workload) || !(books.is_hpa_acknowledged || is_overdue) {
             return;
         }
+        if self.is_reverting_harm(workload, resource) {
+            return;
+        }
         self.coverage.count("promise 4: a new pod under an HPA gets no new request");
         let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
         let known = &books.past_requests[resource];

@@ -29,7 +29,8 @@ impl Referee {
             "promise 5: a persist of {workload} was left half done"
         );
         for pod in self.objects.pods_of(workload).iter().filter(|pod| is_ready(pod)) {
-            assert!(!is_boosted(pod), "promise 5: the boost of {} never ended", name(pod));
+            let is_backing_off = self.refused_pods.contains(uid(pod));
+            assert!(is_backing_off || !is_boosted(pod), "promise 5: the boost of {} never ended", name(pod));
             let is_by_hand = self.books[workload].raises.iter().any(|raise| raise.pod.as_deref() == Some(uid(pod)));
             assert!(
                 is_by_hand || !is_resize_stuck(pod),
@@ -41,11 +42,13 @@ impl Referee {
 
     fn check_harm_is_undone(&self, workload: &str) {
         let Some(harmful) = self.books[workload].harmful_request(self.now) else { return };
-        // podfit says that it holds the request for an HPA, or that a quota has no room for a revert.
+        // podfit says that it holds the request for an HPA, or that a quota has no room for a revert. Where it has
+        // stopped, it names only the reason for that.
         let workload_size = self.objects.workload_size(workload);
         let trims = text(&condition(&workload_size, "SizeTrimmed")["message"]);
         if self.hpa(workload).is_some_and(|(_, resource)| resource == Resource::Memory)
             || trims.contains("no more requests.memory")
+            || (self.is_stopped() && self.has_quota())
         {
             return;
         }

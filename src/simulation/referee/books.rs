@@ -39,6 +39,8 @@ pub struct Books {
     /// Every request that the main container has had in a pod or in the template.
     pub past_requests: PerResource<BTreeSet<Quantity>>,
     pub decrease: Option<Decrease>,
+    /// The memory request from before the canary that is under way, which a further change is measured against.
+    pub before_canary: Option<Quantity>,
     /// A decrease that was followed by an OOM kill, and when that was.
     pub harm: Option<(Quantity, Time)>,
     /// The last pod that the webhook was asked about, as it left it.
@@ -99,7 +101,14 @@ impl Referee {
             "pods" if object["metadata"]["namespace"] == NAMESPACE => self.note_pod(write),
             "workloadsizes" => self.note_workload_size(write),
             "events" => self.coverage.count(format!("Event {}", text(&object["reason"]))),
-            HPAS => self.books_mut(name(object)).is_hpa_acknowledged = false,
+            HPAS => {
+                let books = self.books_mut(name(object));
+                books.is_hpa_acknowledged = false;
+                // An HPA's hold ends the watch on a decrease of its resource.
+                if object["spec"]["metrics"][0]["resource"]["name"] == "memory" {
+                    books.decrease = None;
+                }
+            }
             _ if write.is_to_workload() => self.note_workload(write),
             _ => {}
         }
@@ -203,8 +212,14 @@ impl Referee {
         books.is_hpa_acknowledged |= write.is_by_podfit();
         for entry in items(&status["history"]).iter().filter(|entry| !known.contains(entry)) {
             if let Some((from, to)) = memory_change(text(&entry["message"])) {
-                books.decrease = (entry["reason"] == "SizeChanged" && to < from).then_some(Decrease { to, at: now });
+                let is_routine = entry["reason"] == "SizeChanged";
+                let proven = books.before_canary.unwrap_or(from);
+                books.decrease = (is_routine && to < proven).then_some(Decrease { to, at: now });
+                books.before_canary = is_routine.then_some(proven);
             }
+        }
+        if status["phase"] != "Canary" && status["phase"] != "Observing" {
+            books.before_canary = None;
         }
     }
 }

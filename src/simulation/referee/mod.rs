@@ -123,6 +123,13 @@ impl Referee {
         self.policy(workload)["source"].is_null()
     }
 
+    /// Whether podfit says that it is reverting this resource for harm, which it does under an HPA too.
+    fn is_reverting_harm(&self, workload: &str, resource: Resource) -> bool {
+        let status = &self.objects.workload_size(workload)["status"];
+        status["moves"]["app"][resource.name()]["state"] == "Withdrawn"
+            && status["setbacks"]["app"][resource.name()]["reason"] != "TrialCancelled"
+    }
+
     /// The workload's HPA, and the resource on whose utilization it scales.
     fn hpa(&self, workload: &str) -> Option<(&Object, Resource)> {
         let hpa = self.objects.get(HPAS, workload)?;

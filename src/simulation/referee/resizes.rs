@@ -144,7 +144,8 @@ impl Referee {
     /// A resize changes the utilization that an HPA sees, and so the number of replicas.
     fn check_hpa(&self, before: &Value, after: &Value, what: &str) {
         let Some((hpa, resource)) = self.hpa(workload_of(after)) else { return };
-        if time(&hpa["metadata"]["creationTimestamp"]) + REACTION_TIME <= self.now {
+        let is_known = time(&hpa["metadata"]["creationTimestamp"]) + REACTION_TIME <= self.now;
+        if is_known && !self.is_reverting_harm(workload_of(after), resource) {
             self.coverage.count("promise 4: a resize leaves an HPA's resource alone");
             let key = (resource, Side::Request);
             for (old, new) in items(&before["spec"]["containers"]).iter().zip(items(&after["spec"]["containers"])) {
