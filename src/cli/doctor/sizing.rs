@@ -43,7 +43,7 @@ pub async fn usage(context: &Context<'_>, is_installed: bool) -> Checked {
     if let Some(cause) = faults.first() {
         return fail(
             format!("podfit cannot read the usage of {}: {cause}", count(faults.len(), "workload")),
-            "mend that source; self-signed kubelets need --kubelet-insecure-tls",
+            "fix that source; self-signed kubelets need --kubelet-insecure-tls",
         );
     }
     // A source that has given usage comes before one that has not, and then the newest counts.
