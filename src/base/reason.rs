@@ -55,6 +55,7 @@ pub enum Reason {
     NodeRoom,
     QosWouldChange,
     WholeCores,
+    MemoryPeak,
     EnvelopeFull,
     NotFreed,
 
@@ -126,7 +127,7 @@ pub enum Reason {
 }
 
 /// The reasons for which part of a change is made, from what a person chose to what the cluster imposes.
-const TRIMS: [Reason; 14] = [
+const TRIMS: [Reason; 15] = [
     Reason::PolicyBound,
     Reason::HPAHold,
     Reason::RaisedByUser,
@@ -140,6 +141,7 @@ const TRIMS: [Reason; 14] = [
     Reason::NodeRoom,
     Reason::QosWouldChange,
     Reason::WholeCores,
+    Reason::MemoryPeak,
     Reason::EnvelopeFull,
 ];
 

@@ -125,7 +125,9 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
             && annotation.is_some_and(|annotation| {
                 of(&annotation.size) == was_declared && annotation.persisted.as_ref().map(of) == Some(present)
             });
-        if is_being_written || is_annotated || present == was_written {
+        // Or they may put back, in the middle of a persist, the higher value that podfit has just replaced.
+        let is_raised_again = present != was_declared && landed.is_some_and(|landed| present > of(landed));
+        if !is_raised_again && (is_being_written || is_annotated || present == was_written) {
             set(&mut declared, holder, key, was_declared);
         } else if present == was_declared {
             changes.is_persist_overwritten |= present != of(last_seen);

@@ -81,6 +81,8 @@ fn histories_that_found_faults_keep_every_promise() {
         (4157, "a quota refuses a fixed size above a floor"),
         (6715, "a person raises a template to the value that podfit is about to write"),
         (8110, "a pod that podfit never sized meets a cancelled trial under an HPA"),
+        (8416, "a Guaranteed pod's peak keeps its request up"),
+        (9756, "a person raises a template back in the middle of a persist"),
         (9090, "a floor under a Guaranteed pod's limit raises its request"),
     ];
     for (seed, story) in seeds {

@@ -190,9 +190,17 @@ fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut
         let detail = format!("{name} {resource} stays at {highest} or more until {}", floor.until);
         findings.trims.push(floor.cause.because(detail));
     }
+    let least_limit = least_limit::for_request(current, request);
+    if is_guaranteed
+        && current.memory_limit_follows_request()
+        && let Some(limit) = least_limit.filter(|limit| *limit > request.max(highest))
+    {
+        let detail = format!("{name} memory stays at {limit}, which leaves room above its recent peak");
+        findings.trims.push(Reason::MemoryPeak.because(detail));
+    }
     ResourceTarget {
         request,
-        least_limit: least_limit::for_request(current, request),
+        least_limit,
         copies_pods: false,
         raise_only: current.rules.limits != LimitMode::Proportional,
     }
