@@ -6,6 +6,7 @@ pub mod checkpoint;
 pub mod condition;
 pub mod crds;
 pub mod ledger;
+pub mod lines;
 pub mod policy;
 pub mod selector;
 pub mod size;

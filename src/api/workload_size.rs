@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::condition::{Condition, ConditionType};
 use super::ledger::Ledger;
+use super::lines::Lines;
 use super::policy::Mode;
 use super::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::base::quantity::Quantity;
@@ -185,7 +186,8 @@ pub struct Recommendation {
     pub request: Quantity,
     /// How it was reached.
     #[serde(default)]
-    pub steps: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub steps: Lines,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

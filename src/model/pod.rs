@@ -19,6 +19,7 @@ use crate::base::schedule::Time;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
+/// What most pods lack is boxed, since the index keeps one of these for every pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub name: String,
@@ -41,7 +42,7 @@ pub struct Pod {
     pub status: PodStatus,
     /// Shared with the replicas that have the same.
     pub declared: Option<Arc<Declared>>,
-    pub resized: Option<Resized>,
+    pub resized: Option<Box<Resized>>,
     pub boost: Option<Box<Boost>>,
     pub edits: Vec<Edit>,
     pub rescue: Option<Box<Rescue>>,
@@ -83,7 +84,7 @@ impl Pod {
             traits: spec.quota_traits(),
             status: status.unwrap_or_default(),
             declared: declared.ok().flatten().map(Arc::new),
-            resized: resized.ok().flatten(),
+            resized: resized.ok().flatten().map(Box::new),
             boost: boost.ok().flatten().map(Box::new),
             edits: edits_of(object),
             rescue,
@@ -134,6 +135,6 @@ impl Pod {
 
     /// podfit's latest resize, unless someone has made a later one.
     pub fn own_resize(&self) -> Option<&Resized> {
-        self.resized.as_ref().filter(|resized| self.edits.iter().all(|edit| edit.at < resized.at))
+        self.resized.as_deref().filter(|resized| self.edits.iter().all(|edit| edit.at < resized.at))
     }
 }

@@ -26,8 +26,8 @@ impl Pod {
     /// nothing: the sizes in the status must agree too.
     pub fn unfinished_resize(&self) -> Option<Note> {
         let spec = self.resources.as_deref().ok()?;
-        if self.status.resize.is_some() {
-            return self.status.resize.clone();
+        if let Some(answer) = self.status.resize.as_deref() {
+            return Some(answer.clone());
         }
         let is_behind =
             self.is_envelope_behind(spec) || spec.long_running().any(|container| self.is_container_behind(container));

@@ -17,7 +17,7 @@ pub struct PodStatus {
     pub is_ready: bool,
     pub readiness_changed: Option<Time>,
     /// What the kubelet says about the latest resize, while it is not done.
-    pub resize: Option<Note>,
+    pub resize: Option<Box<Note>>,
     /// Since when the scheduler has found no node with enough of each resource.
     pub unschedulable: PerResource<Option<Time>>,
     /// The kubelet evicted the pod for using more memory than it requested.
@@ -137,7 +137,7 @@ impl PodStatus {
             phase: raw.phase,
             is_ready: ready.is_some_and(|ready| ready.status == "True"),
             readiness_changed: ready.and_then(|ready| ready.last_transition_time),
-            resize: raw.resize(generation),
+            resize: raw.resize(generation).map(Box::new),
             unschedulable: PerResource::from_fn(|resource| {
                 unscheduled
                     .filter(|found| found.message.contains(&format!("Insufficient {resource}")))?

@@ -164,7 +164,7 @@ fn raise(workload: &Workload<'_>, emergency: &Emergency<'_>, now: Time) -> Resul
         })));
     }
     let cause = if is_on_its_way {
-        pod.status.resize.clone().filter(|pending| pending.reason != Reason::ResizeInProgress)
+        pod.status.resize.as_deref().cloned().filter(|pending| pending.reason != Reason::ResizeInProgress)
     } else {
         // A bound in the policy may be one that would only have been met later, so the cluster's own says more.
         sized.notes.into_iter().max().or(obstacle)
@@ -215,7 +215,7 @@ fn marked(Emergency { pod, container, .. }: &Emergency<'_>, now: Time) -> Resize
     Resized {
         rescue: Some(Box::new(Rescue { containers, at: now })),
         edits: recent_edits(pod, now).cloned().collect(),
-        ..pod.resized.clone().unwrap_or(never_resized)
+        ..pod.resized.as_deref().cloned().unwrap_or(never_resized)
     }
 }
 

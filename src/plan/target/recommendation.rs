@@ -120,7 +120,10 @@ fn measured(context: &Context<'_>, container: &str, resource: Resource) -> Resul
         Reason::InsufficientHistory.because(format!("a decrease needs {needed} of usage{runs}"))
     };
     Ok(SourceRecommendation {
-        recommendation: Recommendation { request: estimate.request, steps: estimate.steps.lines(resource) },
+        recommendation: Recommendation {
+            request: estimate.request,
+            steps: estimate.steps.lines(resource).into_iter().collect(),
+        },
         may_rise: coverage.allows_increase(needed, is_batch),
         may_fall: is_enough && fault.is_none() && !context.workload.is_scaled_to_zero(),
         is_exact: false,

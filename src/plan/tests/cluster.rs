@@ -337,7 +337,7 @@ impl Cluster {
                 self.kubelet_answer.filter(|answer| *wanted != actual && (grows || *answer == Reason::ResizeError));
             let answer: Option<Note> =
                 (self.kubelet_rule)(&actual, &wanted).or(to_all).map(|answer| answer.because("said the kubelet"));
-            if pod.status.resize == answer && (answer.is_some() || *wanted == actual) {
+            if pod.status.resize.as_deref() == answer.as_ref() && (answer.is_some() || *wanted == actual) {
                 continue;
             }
             self.edit_pod(position, |pod| {
@@ -357,7 +357,7 @@ impl Cluster {
                 if answer.is_none() && pod.status.allocated != Amounts::default() {
                     report_envelope(pod);
                 }
-                pod.status.resize = answer;
+                pod.status.resize = answer.map(Box::new);
             });
         }
         serial != self.serial
@@ -407,7 +407,7 @@ pub fn annotate(pod: &mut Pod, annotations: &[(&str, Option<String>)]) {
         let text = text.as_deref();
         match *key {
             Declared::KEY => pod.declared = text.map(|text| std::sync::Arc::new(Declared::parse(text).unwrap())),
-            Resized::KEY => pod.resized = text.map(|text| Resized::parse(text).unwrap()),
+            Resized::KEY => pod.resized = text.map(|text| Box::new(Resized::parse(text).unwrap())),
             Boost::KEY => pod.boost = text.map(|text| Boost::parse(text).unwrap().into()),
             other => panic!("podfit wrote the annotation {other}"),
         }

@@ -47,7 +47,7 @@ impl Cluster {
             if raise.mark.is_some() {
                 pod.rescue = raise.mark.as_ref().and_then(|mark| mark.rescue.clone());
                 pod.declared = raise.declared.map(Into::into).or(pod.declared.take());
-                pod.resized = raise.mark;
+                pod.resized = raise.mark.map(Box::new);
             }
         });
     }
