@@ -1,4 +1,5 @@
-//! A few lines of text that are stored as a list, and held as one string.
+//! A few lines of text that are stored as a list, and held as one string. The index has four of these for a workload of
+//! two containers, and with a `Vec<String>` the server misses its target for memory in `make bench`.
 
 use std::fmt::{Display, Write};
 
