@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2154 # dir, gates and the addresses are set by the other files
 # Nodes in virtual machines, vm1 and up, on cgroup v2. The working folder is the cluster's.
 #
-# Beside a native node, each is plugged into the sandbox's bridge. Otherwise they meet at a hub that qemu runs, which
-# lets them out to the API server alone, and lets the host in to their kubelets alone.
+# Beside a native node, each is plugged into the sandbox's bridge. Otherwise they meet at a hub that qemu runs, and
+# each has a second link, to qemu's user network, which lets it out to the API server alone, and lets the host in to its
+# kubelet alone.
 
 # ext4 asks for crc32c only when it mounts a disk, so that is no dependency of its module.
 node_modules=(virtio_pci virtio_blk virtio_net crc32c_generic ext4 9pnet_virtio 9p overlay veth bridge)
-declare -A kubelet_ports=()
 
 # start_vm_nodes COUNT
 start_vm_nodes() {
@@ -21,22 +21,17 @@ start_vm_nodes() {
 }
 
 start_hub() {
-  local number port links=()
-  local outside=user,id=outside,restrict=on,ipv6=off,net=$network,host=10.88.255.1,dns=10.88.255.2,dhcpstart=10.88.255.3
-  outside+=",guestfwd=tcp:$gateway:$api_port-cmd:busybox nc 127.0.0.1 $api_port"
+  local number links=()
   for number in $(seq "$1"); do
-    port=$(free_ports)
-    kubelet_ports[$number]=$port
-    outside+=,hostfwd=tcp:127.0.0.1:$port-$(node_address "$number"):$port
     links+=(-netdev "stream,id=vm$number,server=on,addr.type=unix,addr.path=vm$number.socket")
     links+=(-netdev "hubport,id=port$number,hubid=0,netdev=vm$number")
   done
-  start_as hub qemu -machine none -netdev "$outside" -netdev hubport,id=port0,hubid=0,netdev=outside "${links[@]}"
+  start_as hub qemu -machine none "${links[@]}"
   await "the hub" test -S "vm$1.socket"
 }
 
 start_vm_node() {
-  local name=vm$1 link flags
+  local name=vm$1 link flags port outside=()
   if has_native_node; then
     ip tuntap add "$name" mode tap
     ip link set "$name" master cni0 up
@@ -45,12 +40,22 @@ start_vm_node() {
   else
     register_behind_hub "$name"
     link=stream,server=off,addr.type=unix,addr.path=$name.socket
-    flags="--cloud-provider=external --port=${kubelet_ports[$1]}"
+    port=$(free_ports)
+    flags="--cloud-provider=external --port=$port"
+    outside=(-netdev "$(user_network "$1" "$port")" -device "virtio-net-pci,netdev=outside,romfile=")
   fi
   build_disk "$1" "$gates $flags $KUBELET_FLAGS"
   start_as "$name" boot initramfs.cpio -m 3072 -smp 2 -drive "file=$name.disk,format=raw,if=virtio,cache=unsafe" \
     -virtfs local,path=shared,mount_tag=shared,security_model=none \
-    -netdev "$link,id=link" -device "virtio-net-pci,netdev=link,romfile=,mac=$(mac_address "$1")"
+    -netdev "$link,id=link" -device "virtio-net-pci,netdev=link,romfile=,mac=$(mac_address "$1")" "${outside[@]}"
+}
+
+# user_network NUMBER KUBELET_PORT
+# It resets every connection that it sees and does not know, whoever that is meant for, so it cannot be on the hub.
+user_network() {
+  printf %s "user,id=outside,restrict=on,ipv6=off,net=$network,host=10.88.255.1,dns=10.88.255.2,dhcpstart=10.88.255.3" \
+    ",guestfwd=tcp:$gateway:$api_port-cmd:busybox nc 127.0.0.1 $api_port" \
+    ",hostfwd=tcp:127.0.0.1:$2-$(node_address "$1"):$2"
 }
 
 # The host reaches such a kubelet on loopback. A kubelet never reports that address itself, but one that expects a
