@@ -55,7 +55,7 @@ test: prerequisites test-unit
 # An emulated node takes both cores of a small machine, so the suites that have one run alone.
 test-all: test installables
 	$(MAKE) --jobs 4 --output-sync test-inside test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
-		test-kubelet-settings test-monitoring
+		test-kubelet-settings test-monitoring test-programs
 	$(MAKE) test-nodes
 	$(MAKE) test-lab
 	$(LIST_SKIPPED)
@@ -109,7 +109,16 @@ test-pressure:
 	cargo test --locked --test cluster --no-run
 	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
 
-.PHONY: test-kubelet-settings test-nodes test-demo
+.PHONY: test-kubelet-settings test-nodes test-demo test-programs
+
+# These need a JDK, Node.js, Helm and VictoriaMetrics, which `make test` does without.
+test-programs:
+	tests/programs/image
+	tests/lab/prometheus
+	tests/lab/victoria-metrics
+	tests/lab/helm
+	cargo test --locked --test cluster --no-run
+	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --test-threads 6 programs::$(T)
 
 test-kubelet-settings:
 	cargo test --locked --test cluster --no-run

@@ -104,7 +104,8 @@ spec:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
-                            directions. No limit is ever invented.
+                            directions. No limit is ever invented, and measured memory
+                            raises one only on evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -169,7 +170,8 @@ spec:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
-                            directions. No limit is ever invented.
+                            directions. No limit is ever invented, and measured memory
+                            raises one only on evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -223,6 +225,19 @@ spec:
                       description: The container's name.
                       maxLength: 63
                       minLength: 1
+                      type: string
+                    runtime:
+                      description: The runtime of its program, which may size a heap
+                        by the memory limit. Auto (the default) tells it from the
+                        command, the environment and the image's name. None turns
+                        the rules for runtimes off.
+                      enum:
+                      - Auto
+                      - JVM
+                      - Go
+                      - Node
+                      - DotNet
+                      - None
                       type: string
                     skip:
                       description: Leaves this container alone.
@@ -299,7 +314,8 @@ spec:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
-                      No limit is ever invented.
+                      No limit is ever invented, and measured memory raises one only
+                      on evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -391,7 +407,8 @@ spec:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
-                      No limit is ever invented.
+                      No limit is ever invented, and measured memory raises one only
+                      on evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -552,7 +569,8 @@ spec:
                   template.
                 properties:
                   overrideGitOps:
-                    description: Also writes to workloads that Argo CD or Flux manages.
+                    description: Also writes to workloads that Argo CD, Flux or Helm
+                      manages.
                     type: boolean
                   strategy:
                     description: InPlace (the default) replaces no pod. Rollout makes
@@ -881,7 +899,8 @@ spec:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
-                            directions. No limit is ever invented.
+                            directions. No limit is ever invented, and measured memory
+                            raises one only on evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -946,7 +965,8 @@ spec:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
-                            directions. No limit is ever invented.
+                            directions. No limit is ever invented, and measured memory
+                            raises one only on evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -1000,6 +1020,19 @@ spec:
                       description: The container's name.
                       maxLength: 63
                       minLength: 1
+                      type: string
+                    runtime:
+                      description: The runtime of its program, which may size a heap
+                        by the memory limit. Auto (the default) tells it from the
+                        command, the environment and the image's name. None turns
+                        the rules for runtimes off.
+                      enum:
+                      - Auto
+                      - JVM
+                      - Go
+                      - Node
+                      - DotNet
+                      - None
                       type: string
                     skip:
                       description: Leaves this container alone.
@@ -1076,7 +1109,8 @@ spec:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
-                      No limit is ever invented.
+                      No limit is ever invented, and measured memory raises one only
+                      on evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -1200,7 +1234,8 @@ spec:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
-                      No limit is ever invented.
+                      No limit is ever invented, and measured memory raises one only
+                      on evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -1402,7 +1437,8 @@ spec:
                   template.
                 properties:
                   overrideGitOps:
-                    description: Also writes to workloads that Argo CD or Flux manages.
+                    description: Also writes to workloads that Argo CD, Flux or Helm
+                      manages.
                     type: boolean
                   strategy:
                     description: InPlace (the default) replaces no pod. Rollout makes
@@ -1715,7 +1751,8 @@ spec:
             description: Names the workload that this WorkloadSize is about.
             properties:
               workload:
-                description: The workload, which also owns this object.
+                description: The workload. A later one of the same kind and name takes
+                  this object over.
                 properties:
                   apiVersion:
                     description: The workload's API version.
@@ -1857,6 +1894,42 @@ spec:
                   - type
                   type: object
                 type: array
+              conflict:
+                description: How often something else has lately undone podfit's work.
+                properties:
+                  count:
+                    description: How often.
+                    minimum: 0
+                    type: integer
+                  lastAt:
+                    description: When it last happened.
+                    format: date-time
+                    type: string
+                  suspension:
+                    description: Set from the third time. Until retryAt, pods are
+                      neither sized nor resized.
+                    properties:
+                      count:
+                        description: How often it has. Each time doubles the wait.
+                        minimum: 0
+                        type: integer
+                      message:
+                        description: The same, for people.
+                        type: string
+                      reason:
+                        description: What went wrong.
+                        type: string
+                      retryAt:
+                        description: When podfit may try again.
+                        format: date-time
+                        type: string
+                    required:
+                    - count
+                    - message
+                    - reason
+                    - retryAt
+                    type: object
+                type: object
               declared:
                 description: The template's requests and limits as the user wrote
                   them.
@@ -1957,6 +2030,11 @@ spec:
                 description: The version of this object's format.
                 minimum: 0
                 type: integer
+              goneAt:
+                description: When the workload was found to be gone. This object is
+                  deleted a day later.
+                format: date-time
+                type: string
               heldRange:
                 additionalProperties:
                   properties:
@@ -2016,6 +2094,59 @@ spec:
                   - reason
                   type: object
                 type: array
+              hpas:
+                description: The HorizontalPodAutoscalers that scale on utilization,
+                  or did so lately.
+                items:
+                  properties:
+                    goneAt:
+                      description: When it disappeared.
+                      format: date-time
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    utilization:
+                      description: What it scales on.
+                      items:
+                        description: A resource that an HPA scales on as a percentage
+                          of the request.
+                        properties:
+                          container:
+                            description: 'The container. Absent: all of them.'
+                            type: string
+                          percent:
+                            description: The target.
+                            minimum: 0
+                            type: integer
+                          resource:
+                            description: cpu or memory.
+                            enum:
+                            - cpu
+                            - memory
+                            type: string
+                        required:
+                        - percent
+                        - resource
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - utilization
+                  type: object
+                type: array
+              limitRaisedAt:
+                additionalProperties:
+                  properties:
+                    cpu:
+                      format: date-time
+                      type: string
+                    memory:
+                      format: date-time
+                      type: string
+                  type: object
+                description: When a lack of memory last raised a limit, by container.
+                type: object
               mode:
                 description: 'The mode in force: the namespace''s label, lowered by
                   any policy.'
@@ -2048,6 +2179,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: The request comes from measured memory,
+                                which may be page cache, so only leastLimit raises
+                                the limit.
+                              type: boolean
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2061,6 +2197,11 @@ spec:
                           required:
                           - request
                           type: object
+                        settledAt:
+                          description: When the last pod that could be resized had
+                            it.
+                          format: date-time
+                          type: string
                         state:
                           description: Trial while the canary has it, then Promoted,
                             or Untried until some pod has it. Urgent after an OOM
@@ -2096,6 +2237,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: The request comes from measured memory,
+                                which may be page cache, so only leastLimit raises
+                                the limit.
+                              type: boolean
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2109,6 +2255,11 @@ spec:
                           required:
                           - request
                           type: object
+                        settledAt:
+                          description: When the last pod that could be resized had
+                            it.
+                          format: date-time
+                          type: string
                         state:
                           description: Trial while the canary has it, then Promoted,
                             or Untried until some pod has it. Urgent after an OOM
@@ -2451,6 +2602,29 @@ spec:
                 required:
                 - answeredAt
                 type: object
+              release:
+                description: The program that the template runs.
+                properties:
+                  at:
+                    description: When it replaced another. Absent for the first that
+                      podfit saw.
+                    format: date-time
+                    type: string
+                  hash:
+                    description: A hash of the containers' images, commands and environments.
+                    type: string
+                required:
+                - hash
+                type: object
+              resetAt:
+                description: The value of podfit.dev/reset that podfit last acted
+                  on.
+                format: date-time
+                type: string
+              rolledOutTarget:
+                description: A hash of the target for which podfit last started a
+                  rollout.
+                type: string
               savedAt:
                 description: When podfit last wrote this object.
                 format: date-time
@@ -2604,6 +2778,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: The request comes from measured memory,
+                                which may be page cache, so only leastLimit raises
+                                the limit.
+                              type: boolean
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2630,6 +2809,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: The request comes from measured memory,
+                                which may be page cache, so only leastLimit raises
+                                the limit.
+                              type: boolean
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2646,6 +2830,73 @@ spec:
                       type: object
                     description: By container name.
                     type: object
+                type: object
+              startedWith:
+                additionalProperties:
+                  properties:
+                    cpu:
+                      description: The target for one resource of one container.
+                      properties:
+                        held:
+                          description: 'Copied from the running pods: new pods get
+                            it, and running ones are left alone.'
+                          type: boolean
+                        leastLimit:
+                          description: The limit does not go below this, where the
+                            policy lets podfit move it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: The request comes from measured memory, which
+                            may be page cache, so only leastLimit raises the limit.
+                          type: boolean
+                        raiseOnly:
+                          description: Chosen while limits could not fall. They still
+                            do not, so a switch to Proportional gets a canary of its
+                            own.
+                          type: boolean
+                        request:
+                          description: The request, before constraints trim it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - request
+                      type: object
+                    memory:
+                      description: The target for one resource of one container.
+                      properties:
+                        held:
+                          description: 'Copied from the running pods: new pods get
+                            it, and running ones are left alone.'
+                          type: boolean
+                        leastLimit:
+                          description: The limit does not go below this, where the
+                            policy lets podfit move it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: The request comes from measured memory, which
+                            may be page cache, so only leastLimit raises the limit.
+                          type: boolean
+                        raiseOnly:
+                          description: Chosen while limits could not fall. They still
+                            do not, so a switch to Proportional gets a canary of its
+                            own.
+                          type: boolean
+                        request:
+                          description: The request, before constraints trim it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - request
+                      type: object
+                  type: object
+                description: The smallest size below the declared one at which a container
+                  has started and stayed Ready, by container.
                 type: object
               summary:
                 description: The columns of kubectl get.
@@ -2680,6 +2931,10 @@ spec:
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: The request comes from measured memory, which
+                            may be page cache, so only leastLimit raises the limit.
+                          type: boolean
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its
@@ -2706,6 +2961,10 @@ spec:
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: The request comes from measured memory, which
+                            may be page cache, so only leastLimit raises the limit.
+                          type: boolean
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its
@@ -2807,7 +3066,8 @@ spec:
                   its version.
                 type: string
               workload:
-                description: The workload, which also owns this object.
+                description: The workload. A later one of the same kind and name takes
+                  this object over.
                 properties:
                   apiVersion:
                     description: The workload's API version.
@@ -2855,14 +3115,15 @@ rules:
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   # Usage.
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
   # podfit's own objects.
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
-  - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch]}
-  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch]}
+  - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch, delete]}
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -2872,7 +3133,7 @@ rules:
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # Persisting.
-  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions], verbs: [patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [patch]}
   # Read before a persist, so that one that is not permitted is refused as such.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::resources::is_default;
 
 pub const PATH: &str = "/agent";
+/// The name of the agent's DaemonSet, and of its namespace.
+pub const AGENT: &str = "podfit-agent";
 /// The audience of the agent's token, which makes it worthless at the API server.
 pub const AUDIENCE: &str = "podfit";
 /// Bounds a report and a reply alike.

@@ -56,6 +56,9 @@ pub struct Declared {
 pub struct Resized {
     pub at: Time,
     pub was_ready: bool,
+    /// When podfit last changed each resource, in this resize or an earlier one. The first release left it out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changed_at: Option<PerResource<Time>>,
     /// How many times each container had ended.
     #[serde(skip_serializing_if = "is_default")]
     pub deaths: BTreeMap<String, u32>,
@@ -143,6 +146,18 @@ pub struct Marker {
     /// The update strategy of a StatefulSet or DaemonSet, to be put back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Value>,
+}
+
+impl Marker {
+    /// Whether the workload is still paused, or on `OnDelete`, as this persist left it.
+    pub fn holds(&self, workload: &Value) -> bool {
+        let spec = &workload["spec"];
+        if self.strategy.is_some() { spec["updateStrategy"] == on_delete() } else { spec["paused"] == true }
+    }
+}
+
+pub fn on_delete() -> Value {
+    json!({"type": "OnDelete"})
 }
 
 impl Annotation for Declared {

@@ -16,7 +16,7 @@ pub const PLURAL: &str = "usagecheckpoints";
 #[kube(doc = "The usage that podfit has learned for one workload, saved so that it survives a restart.")]
 #[serde(rename_all = "camelCase")]
 pub struct UsageCheckpointSpec {
-    /// The workload, which also owns this object.
+    /// The workload. A later one of the same kind and name takes this object over.
     pub workload: WorkloadRef,
     /// When podfit last wrote this object.
     pub saved_at: Time,

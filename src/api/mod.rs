@@ -24,6 +24,8 @@ pub const MODE_LABEL: &str = "podfit.dev/mode";
 pub const SKIP_ANNOTATION: &str = "podfit.dev/skip";
 pub const PAUSED_ANNOTATION: &str = "podfit.dev/paused";
 pub const PROMOTE_ANNOTATION: &str = "podfit.dev/promote";
+/// On a workload: the time before which podfit is to forget what it has learned.
+pub const RESET_ANNOTATION: &str = "podfit.dev/reset";
 pub const RESIZED_ANNOTATION: &str = "podfit.dev/resized";
 pub const BOOST_ANNOTATION: &str = "podfit.dev/boost";
 pub const DECLARED_ANNOTATION: &str = "podfit.dev/declared";

@@ -189,7 +189,8 @@ pub struct ResourceTuning {
     /// The largest request.
     pub max: Option<Quantity>,
     /// Keep never touches a limit. RaiseOnly (the default) raises it when the request needs the room. Proportional
-    /// keeps the declared ratio of limit to request, in both directions. No limit is ever invented.
+    /// keeps the declared ratio of limit to request, in both directions. No limit is ever invented, and measured memory
+    /// raises one only on evidence of need.
     pub limits: Option<LimitMode>,
     /// The most that a limit is raised to. Default: twice the declared limit.
     pub max_limit: Option<Quantity>,
@@ -224,6 +225,24 @@ pub enum LimitMode {
     Proportional,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Runtime {
+    #[default]
+    Auto,
+    #[serde(rename = "JVM")]
+    Jvm,
+    Go,
+    Node,
+    DotNet,
+    None,
+}
+
+impl std::fmt::Display for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if *self == Self::Jvm { f.write_str("JVM") } else { write!(f, "{self:?}") }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ContainerTuning {
     /// The container's name.
@@ -231,6 +250,9 @@ pub struct ContainerTuning {
     pub name: String,
     /// Leaves this container alone.
     pub skip: Option<bool>,
+    /// The runtime of its program, which may size a heap by the memory limit. Auto (the default) tells it from the
+    /// command, the environment and the image's name. None turns the rules for runtimes off.
+    pub runtime: Option<Runtime>,
     /// Overrides the policy's cpu, field by field.
     pub cpu: Option<ResourceTuning>,
     /// Overrides the policy's memory, field by field.
@@ -307,7 +329,7 @@ pub struct Persist {
     pub when: Option<PersistWhen>,
     /// InPlace (the default) replaces no pod. Rollout makes a plain write, which replaces them all.
     pub strategy: Option<PersistStrategy>,
-    /// Also writes to workloads that Argo CD or Flux manages.
+    /// Also writes to workloads that Argo CD, Flux or Helm manages.
     pub override_git_ops: Option<bool>,
 }
 

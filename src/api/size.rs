@@ -34,11 +34,14 @@ pub struct ResourceTarget {
     /// Chosen while limits could not fall. They still do not, so a switch to Proportional gets a canary of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub raise_only: bool,
+    /// The request comes from measured memory, which may be page cache, so only leastLimit raises the limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit_needs_evidence: bool,
 }
 
 impl ResourceTarget {
     pub fn at(request: Quantity) -> Self {
-        Self { request, least_limit: None, copies_pods: false, raise_only: false }
+        Self { request, least_limit: None, copies_pods: false, raise_only: false, limit_needs_evidence: false }
     }
 }
 

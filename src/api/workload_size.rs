@@ -25,7 +25,7 @@ const LONGEST_HISTORY: usize = 12;
 #[kube(shortname = "wls", category = "podfit", status = "Status")]
 #[kube(doc = "What podfit recommends for one workload, what it has done, and why. podfit writes it; people read it.")]
 pub struct WorkloadSizeSpec {
-    /// The workload, which also owns this object.
+    /// The workload. A later one of the same kind and name takes this object over.
     pub workload: WorkloadRef,
 }
 
@@ -83,6 +83,27 @@ pub struct Status {
     /// The requests that have passed an observation since the last revert, by container.
     #[serde(rename = "heldRange", skip_serializing_if = "is_default")]
     pub proven_range: ByContainer<Range>,
+    /// The smallest size below the declared one at which a container has started and stayed Ready, by container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_with: Targets,
+    /// When a lack of memory last raised a limit, by container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limit_raised_at: ByContainer<Time>,
+    /// The program that the template runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub release: Option<Release>,
+    /// The HorizontalPodAutoscalers that scale on utilization, or did so lately.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hpas: Vec<RememberedHpa>,
+    /// How often something else has lately undone podfit's work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conflict: Option<Box<Conflict>>,
+    /// The value of podfit.dev/reset that podfit last acted on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reset_at: Option<Time>,
+    /// When the workload was found to be gone. This object is deleted a day later.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gone_at: Option<Time>,
     /// Values that the target may not go below for a time.
     #[serde(skip_serializing_if = "is_default")]
     pub floors: Vec<Floor>,
@@ -98,6 +119,9 @@ pub struct Status {
     /// A persist that has begun and not ended.
     #[serde(skip_serializing_if = "is_default")]
     pub persisting: Option<Box<OpenPersist>>,
+    /// A hash of the target for which podfit last started a rollout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rolled_out_target: Option<SmolStr>,
     /// Why the latest persist did not hold, and when to try again.
     #[serde(rename = "persistSetback", skip_serializing_if = "is_default")]
     pub persist_backoff: Option<Backoff>,
@@ -229,6 +253,9 @@ pub struct Move {
     /// Trial while the canary has it, then Promoted, or Untried until some pod has it. Urgent after an OOM kill.
     /// Withdrawn while it is being reverted.
     pub state: MoveState,
+    /// When the last pod that could be resized had it.
+    #[serde(rename = "settledAt", default, skip_serializing_if = "is_default")]
+    pub settled_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -368,4 +395,56 @@ pub struct HistoryEntry {
     pub reason: Reason,
     /// What happened, with the old and new values.
     pub message: SmolStr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    /// A hash of the containers' images, commands and environments.
+    pub hash: SmolStr,
+    /// When it replaced another. Absent for the first that podfit saw.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RememberedHpa {
+    /// Its name.
+    pub name: String,
+    /// What it scales on.
+    pub utilization: Vec<Utilization>,
+    /// When it disappeared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gone_at: Option<Time>,
+}
+
+/// A resource that an HPA scales on as a percentage of the request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Utilization {
+    /// cpu or memory.
+    pub resource: Resource,
+    /// The container. Absent: all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: Option<String>,
+    /// The target.
+    pub percent: u32,
+}
+
+impl Utilization {
+    pub fn covers(&self, container: &str, resource: Resource) -> bool {
+        self.resource == resource && self.container.as_deref().is_none_or(|only| only == container)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Conflict {
+    /// How often.
+    pub count: u32,
+    /// When it last happened.
+    pub last_at: Time,
+    /// Set from the third time. Until retryAt, pods are neither sized nor resized.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspension: Option<Backoff>,
 }

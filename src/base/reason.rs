@@ -34,6 +34,9 @@ pub enum Reason {
     HPAListUnavailable,
     VPAListUnavailable,
     VPAConflict,
+    ControllerConflict,
+    WorkloadGone,
+    AnnotationsFull,
     ScaledToZero,
     RolloutInProgress,
     OutsideWindow,
@@ -44,6 +47,12 @@ pub enum Reason {
     NotTrimmed,
     PolicyBound,
     HPAHold,
+    FeedsEnvironment,
+    HeapFollowsLimit,
+    RuntimeMinimum,
+    LimitNeedsEvidence,
+    SharedMemory,
+    NodeMemoryPressure,
     RaisedByUser,
     Cooldown,
     MaxStep,
@@ -73,20 +82,24 @@ pub enum Reason {
     SidecarNotResizable,
     MemoryLimitNotResizable,
     RestartRequired,
+    DoNotDisrupt,
     LimitRangeWouldInject,
     DisruptionBudget,
     EvictionRefused,
     ClusterCapReached,
     PodNotReady,
+    PodFailing,
     AwaitingNewPod,
     AwaitingPromotion,
     GuardrailUnavailable,
+    ThrottlingUnavailable,
 
     // Why a size was reverted.
     OOMKilled,
     RescueNeeded,
     RepeatedRestarts,
     ReadinessLost,
+    FailedStart,
     CPUThrottled,
     GuardrailBreached,
     NodePressureEviction,
@@ -120,25 +133,35 @@ pub enum Reason {
     Reverted,
     CgroupRefreshed,
     OOMRecovery,
+    MemoryGrowth,
+    LastingThrottling,
+    NewRelease,
     BoostEnded,
     Evicted,
     Restored,
+    Reset,
     PolicyValid,
 }
 
 /// The reasons for which part of a change is made, from what a person chose to what the cluster imposes.
-const TRIMS: [Reason; 15] = [
+const TRIMS: [Reason; 21] = [
     Reason::PolicyBound,
     Reason::HPAHold,
+    Reason::FeedsEnvironment,
+    Reason::HeapFollowsLimit,
+    Reason::RuntimeMinimum,
     Reason::RaisedByUser,
     Reason::Cooldown,
     Reason::MaxStep,
     Reason::LimitCap,
     Reason::MaxLimit,
+    Reason::LimitNeedsEvidence,
+    Reason::SharedMemory,
     Reason::LimitRange,
     Reason::Quota,
     Reason::NodeSize,
     Reason::NodeRoom,
+    Reason::NodeMemoryPressure,
     Reason::QosWouldChange,
     Reason::WholeCores,
     Reason::MemoryPeak,
@@ -159,6 +182,7 @@ impl Reason {
                 | RescueNeeded
                 | RepeatedRestarts
                 | ReadinessLost
+                | FailedStart
                 | CPUThrottled
                 | GuardrailBreached
                 | NodePressureEviction
@@ -167,6 +191,11 @@ impl Reason {
                 | TrialCancelled
                 | AdmissionRejected
         )
+    }
+
+    /// A cancelled trial is reverted too, though nothing was wrong with it.
+    pub fn is_harm(self) -> bool {
+        self.is_revert_cause() && self != Self::TrialCancelled
     }
 
     pub fn is_trim(self) -> bool {

@@ -88,9 +88,9 @@ fn points_from_prometheus_count_only_while_their_pod_was_there() {
         pod: "a".into(),
         container: "app".into(),
         at: Time(at),
-        started: None,
         usage: PerResource { cpu: Some(1.0), memory: Some(10.0) },
         throttled: Some(0.5),
+        ..Point::default()
     };
     let key = WorkloadKey { namespace: "shop".into(), uid: "web".into() };
     measure(&mut meter, &Reading::Recent(key, Ok([-15, 15, 45].map(point).into())));

@@ -14,7 +14,7 @@ use crate::base::schedule::Span;
 use crate::clock;
 use crate::model::origins::DEFAULT;
 use crate::plan::workload::with_workload;
-use crate::report::explain::{Explanation, HpaTarget, Path, Usage, explain};
+use crate::report::explain::{Explanation, HpaTarget, Path, Program, Usage, explain};
 use crate::usage::prometheus;
 
 const LATEST_CHANGES: usize = 3;
@@ -66,7 +66,8 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 
 impl Document<'_> {
     fn text(&self, is_wide: bool) -> String {
-        let Explanation { mode, phase, sizes, constraints, blocked_by, next, hpa_targets, .. } = &self.explanation;
+        let Explanation { mode, phase, sizes, runtimes, constraints, blocked_by, next, hpa_targets, .. } =
+            &self.explanation;
         let (title, namespace) = (styled(HEADING, &self.workload.to_string()), &self.workload.key.namespace);
         let mut text = format!("{title} in {namespace}: mode {mode:?}, phase {phase:?}\n");
         let mut section = |heading: &str, body: String| {
@@ -78,6 +79,7 @@ impl Document<'_> {
             let holder = path.container.as_ref().map_or("Pod-level".into(), |name| format!("Container {name},"));
             section(&format!("{holder} {}", path.resource), steps(path).to_string());
         }
+        section("Runtime", lines(runtimes.iter().map(runtime)));
         section("Bound by", lines(constraints.iter().map(ToString::to_string).chain(hpa_targets.iter().map(advice))));
         section(
             "Blocked by",
@@ -147,6 +149,11 @@ fn used(Usage { observed, highs }: &Usage, resource: Resource) -> String {
         each => format!("{}-minute", each.0 / 60),
     };
     format!("{}  {period} highs of {range}, over {}", sparkline(&highs.amounts), age(*observed))
+}
+
+fn runtime(Program { container, runtime, found_from, effects }: &Program) -> String {
+    let effects: String = effects.iter().map(|effect| format!("; {effect}")).collect();
+    format!("{container}: {runtime}, from {found_from}{effects}")
 }
 
 fn advice(HpaTarget { name, resource, average_utilization, average_value, .. }: &HpaTarget) -> String {

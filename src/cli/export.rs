@@ -88,7 +88,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
                 }
                 obstacle.is_none()
             });
-            print(&kustomize::component(&sizes, options.scope.all_namespaces)?)?;
+            print(&kustomize::component(&sizes, options.scope.spans_namespaces())?)?;
         }
     }
     let changed = sizes.iter().filter(|(_, preview)| is_changed(preview)).count();

@@ -46,7 +46,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             return String::new();
         }
         let mut table = Table::new([
-            ("NAMESPACE", options.scope.all_namespaces),
+            ("NAMESPACE", options.scope.spans_namespaces()),
             ("AGE", !is_wide),
             ("TIME", is_wide),
             ("WORKLOAD", true),

@@ -63,6 +63,8 @@ enum Command {
     Resume(steer::Options),
     /// End a canary's observation, and give its size to every pod
     Promote(steer::Options),
+    /// Make podfit forget the usage, floors and backoffs of workloads
+    Reset(steer::Options),
     /// Stop sizing workloads, and put back the sizes that were declared
     Restore(restore::Options),
     /// Run the admission webhook and the controller
@@ -107,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Pause(options) => block_on(steer::run(steer::Verb::Pause, &options)),
         Command::Resume(options) => block_on(steer::run(steer::Verb::Resume, &options)),
         Command::Promote(options) => block_on(steer::run(steer::Verb::Promote, &options)),
+        Command::Reset(options) => block_on(steer::run(steer::Verb::Reset, &options)),
         Command::Restore(options) => block_on(restore::run(&options)),
         Command::Serve(options) => serve::run(*options),
         Command::Agent(options) => print(&agent::run(options)?),

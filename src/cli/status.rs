@@ -65,7 +65,7 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[NamedWorkload]) ->
 }
 
 fn nothing_yet(snapshot: &Snapshot) -> String {
-    let name = snapshot.namespace.as_deref().unwrap_or("NAME");
+    let name = snapshot.namespaces.single().unwrap_or("NAME");
     match snapshot.cluster.opted_in().next() {
         Some(_) => format!("No such workload is in {}.", snapshot.place()),
         None => format!(
@@ -78,7 +78,7 @@ fn nothing_yet(snapshot: &Snapshot) -> String {
 fn table(options: &Options, items: &[Item]) -> Table {
     let is_wide = options.output.format() == Some(Format::Wide);
     let always = ["WORKLOAD", "MODE", "PHASE", "CPU", "MEMORY", "PODS", "REASON"].map(|heading| (heading, true));
-    let columns = [("NAMESPACE", options.scope.all_namespaces)].into_iter().chain(always);
+    let columns = [("NAMESPACE", options.scope.spans_namespaces())].into_iter().chain(always);
     let mut table = Table::new(columns.chain([("CHANGED", is_wide), ("MESSAGE", is_wide)]));
     for Item { workload, standing: Standing { mode, phase, summary, message, changed_at, .. } } in items {
         let colour = match phase {
@@ -105,12 +105,14 @@ fn table(options: &Options, items: &[Item]) -> Table {
 /// Follows the WorkloadSizes alone, and reads the rest again only when one names a workload that is new.
 async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, first: Vec<Item>) -> anyhow::Result<()> {
     let (client, resource) = (session.api_server.client(), ApiResource::erase::<WorkloadSize>(&()));
-    let workload_sizes: Api<DynamicObject> = match options.scope.namespace(session) {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
+    let watch_in = |namespace: Option<&str>| {
+        let workload_sizes: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        watcher(workload_sizes, watcher::Config::default()).default_backoff().applied_objects().boxed()
     };
-    let mut events =
-        std::pin::pin!(watcher(workload_sizes, watcher::Config::default()).default_backoff().applied_objects());
+    let mut events = futures::stream::select_all(snapshot.namespaces.each().into_iter().map(watch_in));
     let mut workloads = options.scope.select(&snapshot)?;
     let (mut shown, mut widths) = (HashMap::new(), Vec::new());
     let mut changed_items = first;
@@ -135,7 +137,7 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
         let uid = workload_size["spec"]["workload"]["uid"].as_str().unwrap_or_default();
         if snapshot.cluster.namespaces.values().all(|namespace_state| namespace_state.controller(uid).is_none()) {
             snapshot =
-                Snapshot::take(session, options.scope.namespace(session), options.scope.depth(Depth::WorkloadSizes))
+                Snapshot::take(session, options.scope.namespaces(session), options.scope.depth(Depth::WorkloadSizes))
                     .await?;
             // A workload that was named may have gone since.
             workloads = options.scope.select(&snapshot).unwrap_or(workloads);

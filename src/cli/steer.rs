@@ -1,4 +1,4 @@
-//! `podfit pause`, `resume` and `promote`. They only set annotations on workloads, which the controller then acts on,
+//! `podfit pause`, `resume`, `promote` and `reset`. They only set annotations on workloads, which the controller then acts on,
 //! so they need no connection to podfit itself.
 
 use std::collections::BTreeSet;
@@ -10,7 +10,8 @@ use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
 use super::output::{notice, print, program};
 use crate::api::policy::Mode;
 use crate::api::workload_size::{MoveState, Status};
-use crate::api::{MODE_LABEL, PAUSED_ANNOTATION, PROMOTE_ANNOTATION, SKIP_ANNOTATION};
+use crate::api::{MODE_LABEL, PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RESET_ANNOTATION, SKIP_ANNOTATION};
+use crate::clock;
 use crate::k8s::{Write, path};
 use crate::model::watched_kind::WatchedKind;
 
@@ -28,6 +29,7 @@ pub enum Verb {
     Pause,
     Resume,
     Promote,
+    Reset,
 }
 
 pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
@@ -55,6 +57,7 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
                     Verb::Pause => "paused",
                     Verb::Resume => "resumed",
                     Verb::Promote => "promoted",
+                    Verb::Reset => "reset",
                 }
             }
             (Verb::Promote, Err(_)) if !is_by_name => continue,
@@ -63,7 +66,7 @@ pub async fn run(verb: Verb, options: &Options) -> anyhow::Result<()> {
             }
             (_, Err(why)) => why,
         };
-        let place = if scope.all_namespaces { format!(" in {}", workload.key.namespace) } else { String::new() };
+        let place = if scope.spans_namespaces() { format!(" in {}", workload.key.namespace) } else { String::new() };
         // A reader that goes away must not leave the work half done.
         print(&format!("{workload}{place} {outcome}\n")).ok();
         if verb == Verb::Resume && is_paused_by_policy(&snapshot, workload) {
@@ -117,6 +120,7 @@ fn annotations(
             Ok(json!({PROMOTE_ANNOTATION: jiff::Timestamp::now()}))
         }
         Verb::Promote => Err("has no canary to promote"),
+        Verb::Reset => Ok(json!({RESET_ANNOTATION: clock::now()})),
     }
 }
 

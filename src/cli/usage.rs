@@ -92,7 +92,7 @@ impl UsageByWorkload {
         let mut usage_by_workload = Self::without_usage(snapshot, clock::now());
         for workload in workloads {
             if let Some(state) = stored.remove(&workload.key.uid)
-                && state.learned.newest().is_some()
+                && (state.learned.newest().is_some() || state.checkpoint.fault().is_some())
             {
                 let is_stale = stale_since(&state.learned, &workload.id, usage_by_workload.now).is_some();
                 let known = KnownUsage { source: Source::Checkpoint, state, is_stale };
@@ -149,7 +149,7 @@ impl UsageByWorkload {
         let _progress = progress("Looking for Prometheus");
         let services = Service::candidates(&session.api_server, &session.namespace).await;
         let services = services.map_err(|error| session.explain("list Services", &error))?;
-        let namespace = self.snapshot.namespace.as_deref();
+        let namespace = self.snapshot.namespaces.single();
         let probes = services.iter().take(MOST_CANDIDATES).map(inside).map(|prometheus| async move {
             let cause = match tokio::time::timeout(PROBE_DEADLINE, prometheus.has_usage(namespace)).await {
                 Ok(Ok(true)) => return Ok(prometheus),

@@ -34,7 +34,7 @@ impl Judged {
         let workload_size = namespace_state
             .controller(&key.uid)
             .and_then(|controller| namespace_state.workload_sizes.get(&workload_size_name(&controller.id)));
-        let workload_size = workload_size.filter(|workload_size| workload_size.workload == key.uid);
+        let workload_size = workload_size.filter(|workload_size| workload_size.workload.uid == key.uid);
         let change = workload_size.and_then(|workload_size| workload_size.status.as_ref().ok()?.change.as_ref());
         let template =
             namespace_state.controller(&key.uid).and_then(|controller| controller.detail.as_ref()?.template.as_ref());

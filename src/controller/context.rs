@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::restarts::Restarts;
 use crate::base::reason::Note;
 use crate::index::Index;
 use crate::k8s::ApiServer;
@@ -15,6 +16,13 @@ pub struct Context {
     pub index: Arc<Index>,
     pub events: Events,
     pub metrics: Arc<Metrics>,
+    pub(super) restarts: Arc<Restarts>,
+}
+
+impl Context {
+    pub fn new(api_server: ApiServer, index: Arc<Index>, events: Events, metrics: Arc<Metrics>) -> Self {
+        Self { api_server, index, events, metrics, restarts: Arc::default() }
+    }
 }
 
 /// The workload that an execution is for.

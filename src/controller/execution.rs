@@ -6,12 +6,13 @@ use serde_json::json;
 
 use super::context::{Context, Execution};
 use super::pod::{self, Finding};
+use crate::api::checkpoint;
 use crate::base::reason::Note;
 use crate::index::Origin;
 use crate::k8s::Error;
 use crate::k8s::checkpoints::{self, Saved};
-use crate::k8s::owned_object::{OwnedObject, reference_to};
 use crate::k8s::persist::{Persist, Standing};
+use crate::k8s::workload_record::{WorkloadRecord, reference_to};
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::actions::{Action, Save};
@@ -78,6 +79,9 @@ async fn act(execution: Execution<'_>, action: Action) -> Report {
             let standing = persist.run(&mut report.persist_refusals).await;
             ("persist", standing.map(|standing| report.persist = Some((open.id, standing))))
         }
+        Action::Remove { name, resource_version } => {
+            ("delete the WorkloadSize of a workload that is gone", remove(execution, &name, &resource_version).await)
+        }
     };
     if let Err(error) = outcome {
         log(execution, step, &error);
@@ -97,10 +101,25 @@ fn log(execution: Execution<'_>, step: &str, error: &Error) {
     }
 }
 
+/// The index may not know a custom kind that owns nothing at present, so this asks the API server first.
+async fn remove(
+    Execution { context, namespace, workload }: Execution<'_>,
+    name: &str,
+    version: &str,
+) -> Result<(), Error> {
+    let api_server = &context.api_server;
+    if api_server.has_workload_named(namespace, workload).await? {
+        return Ok(());
+    }
+    let record = |kind, plural| WorkloadRecord { kind, plural, namespace, name, workload };
+    record("UsageCheckpoint", checkpoint::PLURAL).delete(api_server, None).await?;
+    record("WorkloadSize", "workloadsizes").delete(api_server, Some(version)).await
+}
+
 async fn store(execution: Execution<'_>, save: &Save) -> Result<(), Error> {
     let Execution { context, namespace, workload } = execution;
     let object =
-        OwnedObject { kind: "WorkloadSize", plural: "workloadsizes", namespace, name: &save.name, owner: workload };
+        WorkloadRecord { kind: "WorkloadSize", plural: "workloadsizes", namespace, name: &save.name, workload };
     let fields = [("spec", json!({"workload": reference_to(workload)})), ("status", json!(save.status))];
     match object.write(&context.api_server, save.replaces.as_deref(), fields).await {
         Ok(stored) => {

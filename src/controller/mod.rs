@@ -15,6 +15,7 @@ mod pod;
 pub mod policy_status;
 mod readings;
 mod reconciler;
+mod restarts;
 mod workqueue;
 
 use std::num::NonZeroU32;

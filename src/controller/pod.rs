@@ -7,10 +7,12 @@ use super::context::Execution;
 use crate::api::selector::Labels;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Span;
+use crate::clock;
 use crate::k8s::pod_resize::{DryRun, PodApi};
 use crate::k8s::{Error, Write, path};
 use crate::model::disruption_budget::{DisruptionBudget, may_disrupt};
 use crate::model::json::items;
+use crate::model::meta::Uid;
 use crate::patch;
 use crate::plan::actions::Resize;
 use crate::plan::refusal::{self, Refusal};
@@ -75,7 +77,7 @@ async fn attempt(execution: Execution<'_>, resize: &Resize) -> Result<Attempt, E
             return Ok(Attempt::WouldBeAltered(Reason::LimitRangeWouldInject.because(detail)));
         }
     };
-    if resize.disrupts && !disruption_budgets_allow(execution, &labels).await? {
+    if resize.disrupts && !disruption_budgets_allow(execution, &resize.uid, &labels).await? {
         return Ok(Attempt::DisruptionBudgetExhausted);
     }
 
@@ -90,18 +92,27 @@ async fn attempt(execution: Execution<'_>, resize: &Resize) -> Result<Attempt, E
 }
 
 /// The budgets are read at this moment and not watched, since a count that is out of date could allow too much.
-async fn disruption_budgets_allow(execution: Execution<'_>, pod_labels: &Labels) -> Result<bool, Error> {
+async fn disruption_budgets_allow(execution: Execution<'_>, pod: &Uid, pod_labels: &Labels) -> Result<bool, Error> {
     let list = execution
         .context
         .api_server
         .get(&path("policy/v1", Some(execution.namespace), &["poddisruptionbudgets"]))
         .await?;
     let budgets: Vec<_> = items(&list["items"]).map(DisruptionBudget::digest).collect();
-    Ok(may_disrupt(&budgets, pod_labels))
+    let Execution { context, namespace, .. } = execution;
+    let covering: Vec<&str> =
+        budgets.iter().filter(|budget| budget.covers(pod_labels)).map(|budget| budget.name.as_str()).collect();
+    Ok(may_disrupt(&budgets, pod_labels)
+        && context.restarts.begin(&context.index.cluster(), namespace, &covering, pod, clock::now()))
 }
 
 /// One try only: even a failed eviction can use up a disruption.
 pub async fn evict(execution: Execution<'_>, pod: &str, uid: &str, why: Note) -> Result<Finding, Error> {
+    // The API server does not know of a restart that has just begun.
+    let Execution { context, namespace, .. } = execution;
+    if context.restarts.is_any_under_way(&context.index.cluster(), namespace, clock::now()) {
+        return Ok(Finding::EvictionRefused(refusal::budget_exhausted()));
+    }
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}, "deleteOptions": {"preconditions": {"uid": uid}}});
     let eviction_path = path("v1", Some(execution.namespace), &["pods", pod, "eviction"]);
     match execution.context.api_server.write(Write::Create, &eviction_path, &eviction).await {

@@ -81,7 +81,7 @@ impl Reconciler {
         let workload_size =
             namespace_state.workload_sizes.get(&workload_size_name(&namespace_state.controller(&key.uid)?.id))?;
         let state = &mut self.workloads.entry(key.clone()).or_default().state;
-        state.load_inline_usage(workload_size.status.as_ref().ok()?).ok()?;
+        state.load_inline_usage(workload_size.status.as_ref().ok()?);
         Some(state)
     }
 
@@ -92,15 +92,23 @@ impl Reconciler {
         let pod = uid.and_then(|uid| cluster.namespaces.get(&key.namespace)?.pod(&uid));
         let running = pod.filter(|pod| pod.is_active() && pod.created <= point.at);
         let state = &mut self.workloads.get_mut(key)?.state;
-        if let Some((pod, share)) = running.zip(point.throttled) {
-            state.observe_throttling(pod, &point.container, point.at, share);
+        let Some(pod) = running else {
+            state.learn(|learned| point.teach(learned));
+            return Some(());
+        };
+        if point.throttled.is_some() {
+            state.observe_throttling(pod, &point.container, point.at, point.throttled);
         }
         for resource in Resource::ALL {
-            match (running, point.usage[resource], point.observation(resource)) {
-                (Some(pod), Some(usage), _) => state.observe(pod, &point.container, resource, point.at, usage),
-                (None, _, Some(observation)) => state.learn(&point.container, observation),
-                _ => {}
+            if let Some(usage) = point.usage[resource] {
+                state.observe(pod, &point.container, resource, point.at, usage);
             }
+        }
+        if let Some(bytes) = point.unreclaimable {
+            state.observe_unreclaimable(pod, &point.container, point.at, bytes);
+        }
+        if let Some(bytes) = point.shared {
+            state.observe_shared(pod, point.at, bytes);
         }
         Some(())
     }
@@ -137,6 +145,8 @@ impl Reconciler {
                 Measure::Usage(Resource::Memory, bytes) if bytes <= 0.0 => {}
                 Measure::Usage(resource, usage) => state.observe(pod, container, resource, *at, usage),
                 Measure::Throttling(share) => state.observe_throttling(pod, container, *at, share),
+                Measure::Unreclaimable(bytes) => state.observe_unreclaimable(pod, container, *at, bytes),
+                Measure::Shared(bytes) => state.observe_shared(pod, *at, bytes),
             }
         }
         tracked.lane_after_samples(now).map(|lane| self.queue.push_to(lane, key))

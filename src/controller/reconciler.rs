@@ -20,6 +20,7 @@ use crate::k8s::persist::Standing;
 use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::cluster_state::{Touched, WorkloadKey};
 use crate::model::meta::Uid;
+use crate::model::workload_size::workload_size_name;
 use crate::plan::actions::Watch;
 use crate::plan::cluster_limits::{Caps, ClusterLimits};
 use crate::plan::observed::WorkloadState;
@@ -83,7 +84,7 @@ impl Reconciler {
 
     pub fn load_checkpoint(&mut self, checkpoint: StoredCheckpoint) {
         let key = checkpoint.key();
-        // One whose workload is gone would never be reconciled, and so never be forgotten.
+        // One that nothing else names would never be reconciled, and so never be forgotten.
         if self.is_known(&key) {
             self.workloads.entry(key.clone()).or_default().state.load_checkpoint(checkpoint, &key.uid, clock::now());
         }
@@ -91,7 +92,9 @@ impl Reconciler {
 
     fn is_known(&self, key: &WorkloadKey) -> bool {
         self.context.index.cluster().namespaces.get(&key.namespace).is_some_and(|namespace| {
-            namespace.controller(&key.uid).is_some() || namespace.reference_to(&key.uid).is_some()
+            namespace.controller(&key.uid).is_some()
+                || namespace.reference_to(&key.uid).is_some()
+                || namespace.workload_size_naming(&key.uid).is_some()
         })
     }
 
@@ -115,7 +118,7 @@ impl Reconciler {
                     self.queue.push_to(Lane::Routine, key_of(uid));
                 }
             }
-            for key in namespace.workload_sizes.values().map(|workload_size| key_of(&workload_size.workload)) {
+            for key in namespace.workload_sizes.values().map(|workload_size| key_of(&workload_size.workload.uid)) {
                 // An earlier leader may have left it in the middle of a change.
                 let is_new = self.workloads.get(&key).is_none_or(|tracked| !tracked.has_been_reconciled);
                 self.queue.push_to(if is_new { Lane::Prompt } else { Lane::Routine }, key);
@@ -138,7 +141,22 @@ impl Reconciler {
         }
     }
 
+    /// Hands a workload what was learned of an earlier one with its kind and name.
+    fn inherit(&mut self, key: &WorkloadKey) -> Option<()> {
+        let cluster = self.context.index.cluster();
+        let namespace = cluster.namespaces.get(&key.namespace)?;
+        let id = &namespace.controller(&key.uid)?.id;
+        let stored = namespace.workload_sizes.get(&workload_size_name(id))?;
+        if stored.workload.uid == key.uid || !stored.belongs_to(id) {
+            return None;
+        }
+        let earlier = self.workloads.remove(&WorkloadKey { uid: stored.workload.uid.clone(), ..key.clone() })?;
+        self.workloads.entry(key.clone()).or_default().state.inherit(earlier.state);
+        Some(())
+    }
+
     fn reconcile_one(&mut self, key: WorkloadKey, lane: Lane) {
+        self.inherit(&key);
         let (index, now) = (&self.context.index, clock::now());
         let tracked = self.workloads.entry(key.clone()).or_default();
         let bypassed = tracked.judged.find_new(&index.cluster(), &key, now);
@@ -158,6 +176,9 @@ impl Reconciler {
     }
 
     fn start(&mut self, key: WorkloadKey, lane: Lane, mut plan: Plan) {
+        if plan.is_gone {
+            self.limits.set_rolling_out(&key.uid, false);
+        }
         if plan.watch == Watch::default() {
             self.watchlist.lock().remove(&key);
         } else {

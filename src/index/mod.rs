@@ -80,6 +80,11 @@ impl Index {
         self.store.read().uid(&WatchedKind::Pods, namespace, name).cloned()
     }
 
+    /// Whether the object exists, even if only its outline is kept.
+    pub fn has(&self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> bool {
+        self.store.read().has(watched_kind, namespace, name)
+    }
+
     /// Stores an object, and returns its name.
     pub fn apply(&self, watched_kind: &WatchedKind, object: &Value, origin: Origin) -> Option<Name> {
         let meta = Meta::deserialize(&object["metadata"]).ok()?;
@@ -161,7 +166,7 @@ impl Index {
         let nodes = store.cluster.nodes.take_changed();
         // Other changes go on waiting, so updates are published in their order.
         let store = RwLockWriteGuard::downgrade(store);
-        let update = Update::after(&store.cluster, namespace, &touched, &nodes, clock::now());
+        let update = Update::after(&store.cluster, namespace, &touched, nodes, clock::now());
         let _replaced = self.published.write().apply(update);
         drop(store);
         for what in touched {

@@ -48,6 +48,10 @@ impl Store {
         self.known.get(watched_kind)?.get(namespace)?.get(name)
     }
 
+    pub fn has(&self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> bool {
+        self.get(watched_kind, namespace, name).is_some()
+    }
+
     pub fn uid(&self, watched_kind: &WatchedKind, namespace: &str, name: &str) -> Option<&Uid> {
         match &self.get(watched_kind, namespace, name)?.form {
             Form::Whole(uid) => Some(uid),

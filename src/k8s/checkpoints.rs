@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::owned_object::{OwnedObject, reference_to};
+use super::workload_record::{WorkloadRecord, reference_to};
 use super::{ApiServer, Error, path};
 use crate::api::API_VERSION;
 use crate::api::checkpoint::PLURAL;
@@ -35,7 +35,7 @@ pub async fn save(
     save: &SaveCheckpoint,
 ) -> Result<Saved, Error> {
     let spec = json!({"workload": reference_to(workload), "savedAt": save.saved_at, "usage": save.usage});
-    let object = OwnedObject { kind: "UsageCheckpoint", plural: PLURAL, namespace, name: &save.name, owner: workload };
+    let object = WorkloadRecord { kind: "UsageCheckpoint", plural: PLURAL, namespace, name: &save.name, workload };
     match object.write(api_server, save.replaces.as_deref(), [("spec", spec)]).await {
         Ok(stored) => Ok(Saved::Stored(stored["metadata"]["resourceVersion"].as_str().unwrap_or_default().into())),
         Err(error) if error.code() == Some(409) => {

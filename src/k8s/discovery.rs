@@ -56,6 +56,16 @@ impl ApiServer {
         }
     }
 
+    /// Whether there is an object of that kind and name, whatever its UID.
+    pub async fn has_workload_named(&self, namespace: &str, id: &ObjectId) -> Result<bool, Error> {
+        let watched_kind = WatchedKind::of_controller(id);
+        let Some(plural) = self.plural(&watched_kind).await? else { return Ok(false) };
+        match self.get(&path(watched_kind.kind().0, Some(namespace), &[&plural, &id.name])).await {
+            Err(error) if error.is_not_found() => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
     /// Reads one controller. `None` if it does not exist, or another object has taken its name.
     pub async fn controller(&self, namespace: &str, id: &ObjectId) -> Result<Option<Controller>, Error> {
         let watched_kind = WatchedKind::of_controller(id);

@@ -12,11 +12,11 @@ pub mod events;
 mod items;
 pub mod lease;
 mod list;
-pub mod owned_object;
 pub mod persist;
 pub mod pod_resize;
 pub mod single;
 pub mod watch;
+pub mod workload_record;
 pub mod write_fence;
 
 use std::time::Duration;
@@ -54,6 +54,8 @@ pub enum Write {
     MergePatch,
     StrategicPatch,
     Apply,
+    /// The body is the DeleteOptions.
+    Delete,
 }
 
 /// The path of a collection or of an object. Names come from outside, so each part is escaped.
@@ -112,6 +114,7 @@ impl ApiServer {
             Write::MergePatch => (Method::PATCH, "application/merge-patch+json", ""),
             Write::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json", ""),
             Write::Apply => (Method::PATCH, "application/apply-patch+yaml", "&force=true"),
+            Write::Delete => (Method::DELETE, "application/json", ""),
         };
         let permit = match &self.write_fence {
             Some(write_fence) => Some(write_fence.permit(Instant::now()).ok_or(Error::NotLeader)?),

@@ -1,4 +1,4 @@
-//! Writes a size into a workload's pod template. `plan::persist_steps` decides each step from the objects as they are,
+//! Writes a size into a workload's pod template. `plan::persist::steps` decides each step from the objects as they are,
 //! so this reads them afresh before every write, and a persist can be taken up again at any point.
 
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use crate::model::watched_kind::WatchedKind;
 use crate::plan::persist::steps::{Situation, Step};
 
 /// A whole persist with its undoing takes fewer. Beyond this something is fighting back, and the job pauses.
-const MOST_STEPS: usize = 16;
+const MOST_STEPS: usize = 20;
 
 pub struct Persist<'a> {
     pub api_server: &'a ApiServer,
@@ -49,9 +49,14 @@ impl Persist<'_> {
                 Step::PatchWorkload(patch) => {
                     self.api_server.write(Write::JsonPatch, &self.path(), &patch).await.map(drop)
                 }
-                Step::PatchReplicaSet(name, patch) => {
-                    let replica_set = path("apps/v1", Some(self.namespace), &["replicasets", &name]);
-                    self.api_server.write(Write::JsonPatch, &replica_set, &patch).await.map(drop)
+                Step::PatchRevision(name, patch) => {
+                    let plural = if self.workload.built_in() == Some(BuiltIn::Deployment) {
+                        "replicasets"
+                    } else {
+                        "controllerrevisions"
+                    };
+                    let revision = path("apps/v1", Some(self.namespace), &[plural, &name]);
+                    self.api_server.write(Write::JsonPatch, &revision, &patch).await.map(drop)
                 }
                 Step::LabelPods(patches) => self.label_pods(&patches).await,
                 Step::Wait(deadline) => return Ok(Standing::Waits(deadline)),
@@ -107,7 +112,6 @@ impl Persist<'_> {
             return is_gone();
         }
         let (revisions, pods) = match kind {
-            _ if self.open.rollout => Default::default(),
             BuiltIn::Deployment => (self.children(&workload, "apps/v1", "replicasets").await?, Vec::new()),
             BuiltIn::StatefulSet | BuiltIn::DaemonSet => {
                 (self.children(&workload, "apps/v1", "controllerrevisions").await?, self.pods(&workload).await?)

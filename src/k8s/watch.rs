@@ -150,7 +150,14 @@ async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedK
         };
         // Without permission the server says 403 even for a kind that it does not have.
         let health = match api_server.discover(&watched_kind).await {
-            Ok(None) if matches!(watched_kind, WatchedKind::Vpas | WatchedKind::Custom { .. }) => WatchHealth::Absent,
+            Ok(None)
+                if matches!(
+                    watched_kind,
+                    WatchedKind::Vpas | WatchedKind::ScaledObjects | WatchedKind::Custom { .. }
+                ) =>
+            {
+                WatchHealth::Absent
+            }
             Ok(None) => WatchHealth::Failing(
                 "its CRD is not installed; run: podfit crds | kubectl apply --server-side -f -".into(),
             ),

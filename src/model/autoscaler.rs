@@ -12,6 +12,7 @@ use super::lenient::{self, or_default};
 use super::meta::{Meta, ObjectId};
 use super::targeting::HasTarget;
 use crate::api::size::ByContainer;
+use crate::api::workload_size::Utilization;
 use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 
@@ -23,13 +24,13 @@ pub struct Hpa {
     pub utilization: Vec<Utilization>,
 }
 
-/// A resource that an HPA scales on as a percentage of the request.
+/// KEDA's ScaledObject. It keeps an HPA of its own, except while it is paused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Utilization {
-    pub resource: Resource,
-    /// `None` for all of them.
-    pub container: Option<String>,
-    pub percent: u32,
+pub struct ScaledObject {
+    pub name: String,
+    pub target: ObjectId,
+    pub is_paused: bool,
+    pub utilization: Vec<Utilization>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,11 +106,46 @@ impl Hpa {
             utilization: spec.metrics.into_iter().filter_map(Metric::utilization).collect(),
         }
     }
+}
 
-    pub fn holds(&self, container: &str, resource: Resource) -> bool {
-        self.utilization
-            .iter()
-            .any(|held| held.resource == resource && held.container.as_deref().is_none_or(|only| only == container))
+impl HasTarget for ScaledObject {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn target_name(&self) -> Option<&str> {
+        Some(&self.target.name)
+    }
+}
+
+impl ScaledObject {
+    pub fn digest(meta: &Meta, object: &Value) -> Self {
+        let reference = &object["spec"]["scaleTargetRef"];
+        let field = |name: &str, default| reference[name].as_str().filter(|text| !text.is_empty()).unwrap_or(default);
+        let utilization = |trigger: &Value| {
+            let metadata = &trigger["metadata"];
+            // Older releases of KEDA take the type in the metadata.
+            if trigger["metricType"] != "Utilization" && metadata["type"] != "Utilization" {
+                return None;
+            }
+            Some(Utilization {
+                resource: Resource::named(trigger["type"].as_str()?)?,
+                container: metadata["containerName"].as_str().map(String::from),
+                percent: metadata["value"].as_str().and_then(|value| value.parse().ok()).unwrap_or_default(),
+            })
+        };
+        Self {
+            name: meta.name.clone(),
+            target: ObjectId::new(
+                field("apiVersion", "apps/v1"),
+                field("kind", "Deployment"),
+                field("name", ""),
+                "".into(),
+            ),
+            is_paused: meta.is_annotated_true("autoscaling.keda.sh/paused")
+                || meta.annotation("autoscaling.keda.sh/paused-replicas").is_some(),
+            utilization: items(&object["spec"]["triggers"]).filter_map(utilization).collect(),
+        }
     }
 }
 

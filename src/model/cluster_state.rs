@@ -229,17 +229,16 @@ fn apply_within(
         }
         Digest::WorkloadSize(mut workload_size) => {
             if let Some(workload_size) = &mut workload_size
-                && let Some(known) = namespace_state.controller(&workload_size.workload)
+                && let Some(known) = namespace_state.controller(&workload_size.workload.uid)
             {
-                workload_size.workload = known.id.uid.clone();
+                workload_size.workload = known.id.clone();
             }
             let previous = namespace_state.workload_sizes.remove(name);
             namespace_state.workload_sizes.extend(workload_size.map(|workload_size| (name.clone(), workload_size)));
-            previous
-                .iter()
-                .chain(namespace_state.workload_sizes.get(name))
-                .map(|workload_size| workload(namespace_state, &workload_size.workload))
-                .collect()
+            let versions = previous.iter().chain(namespace_state.workload_sizes.get(name));
+            let holders = versions
+                .map(|stored| namespace_state.holder_of(name, stored).map_or(&stored.workload, |holder| &holder.id));
+            holders.map(|holder| workload(namespace_state, &holder.uid)).collect()
         }
         Digest::LimitRange(range) => whole_if(namespace_state.set_limit_range(name, range)),
         Digest::Quota(quota) => {
@@ -252,6 +251,12 @@ fn apply_within(
             let [old, new] = [previous.as_deref(), namespace_state.hpas.get(name)];
             let changed = old.into_iter().chain(new).filter(|_| old != new);
             those_named(namespace_state, changed.map(|hpa| built_in_target(&hpa.target)).collect())
+        }
+        Digest::ScaledObject(scaled_object) => {
+            let previous = namespace_state.scaled_objects.set(name, scaled_object);
+            let [old, new] = [previous.as_deref(), namespace_state.scaled_objects.get(name)];
+            let changed = old.into_iter().chain(new).filter(|_| old != new);
+            those_named(namespace_state, changed.map(|object| built_in_target(&object.target)).collect())
         }
         Digest::Vpa(vpa) => {
             let previous = namespace_state.vpas.set(name, vpa);

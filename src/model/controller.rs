@@ -3,15 +3,18 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+use smol_str::SmolStr;
 
 use super::controller_object::{ControllerObject, Spec};
+use super::json::items;
 use super::lenient;
 use super::meta::{BuiltIn, Meta, ObjectId};
 use super::spec::{PodSpec, PodTemplate};
-use crate::api::annotation::Declared;
+use super::workload_size::short_hash;
+use crate::api::annotation::{Declared, Marker};
 use crate::api::selector::Labels;
-use crate::api::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION};
+use crate::api::{MANAGER, PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RESET_ANNOTATION};
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
 
@@ -31,8 +34,15 @@ pub struct Detail {
     pub is_paused: bool,
     pub is_terminating: bool,
     pub promote: Option<String>,
-    /// The GitOps tool that manages the object.
+    pub reset_at: Option<Time>,
+    /// The tool that applies the object from files of its own.
     pub git_ops: Option<&'static str>,
+    /// The API server has podfit down as the owner of some field of the spec, which makes others' applies conflict.
+    pub is_owned_by_podfit: bool,
+    /// The marker of a persist that has the workload paused or on `OnDelete`.
+    pub held_by: Option<Box<Marker>>,
+    /// A hash of the template's images, commands and environments.
+    pub release: Option<SmolStr>,
     pub declared: Option<Box<Declared>>,
     /// Absent for a custom kind.
     pub template: Option<PodTemplate>,
@@ -105,6 +115,9 @@ impl Detail {
     fn digest(kind: Option<BuiltIn>, meta: &Meta, object: &Value) -> Self {
         let template = kind.map(|kind| template_of(kind, object)).transpose();
         let declared = meta.stored::<Declared>();
+        let release = kind.and_then(|kind| release_of(object.pointer(kind.template_pointer())?));
+        let held_by = meta.stored::<Marker>().ok().flatten().filter(|marker| marker.holds(object)).map(Box::new);
+        let is_owned_by_podfit = items(&object["metadata"]["managedFields"]).any(is_podfits_claim);
         let object: ControllerObject = lenient::decode(object);
         let replicas = kind.map(|kind| replicas_of(kind, &object));
         Self {
@@ -114,7 +127,11 @@ impl Detail {
             is_paused: meta.is_annotated_true(PAUSED_ANNOTATION),
             is_terminating: meta.deletion_timestamp.is_some(),
             promote: meta.annotation(PROMOTE_ANNOTATION).map(String::from),
+            reset_at: meta.annotation(RESET_ANNOTATION).and_then(|text| Time::deserialize(Value::from(text)).ok()),
             git_ops: git_ops_tool(meta, &object),
+            is_owned_by_podfit,
+            held_by,
+            release,
             fault: template.as_ref().err().or(declared.as_ref().err()).cloned(),
             declared: declared.ok().flatten().map(Box::new),
             template: template.ok().flatten(),
@@ -130,6 +147,19 @@ pub fn template_of(kind: BuiltIn, object: &Value) -> Result<PodTemplate, Note> {
     PodSpec::deserialize(&template["spec"])
         .map_err(|error| Reason::InvalidPod.because(error.to_string()))?
         .pod_template()
+}
+
+/// Whether an entry of `managedFields` gives podfit any field of the spec.
+pub fn is_podfits_claim(entry: &Value) -> bool {
+    entry["manager"] == MANAGER && !entry["fieldsV1"]["f:spec"].is_null()
+}
+
+fn release_of(template: &Value) -> Option<SmolStr> {
+    let containers = items(&template["spec"]["initContainers"]).chain(items(&template["spec"]["containers"]));
+    let programs: Vec<_> = containers
+        .map(|container| ["image", "command", "args", "env", "envFrom"].map(|field| &container[field]))
+        .collect();
+    (!programs.is_empty()).then(|| short_hash(json!(programs).to_string().as_bytes()).into())
 }
 
 fn replicas_of(kind: BuiltIn, ControllerObject { spec, status, .. }: &ControllerObject) -> u32 {
@@ -158,7 +188,10 @@ fn git_ops_tool(meta: &Meta, object: &ControllerObject) -> Option<&'static str> 
     let managers = object.metadata.managed_fields.iter().map(|entry| entry.manager.as_str());
     let annotations = meta.annotations.iter().flat_map(|annotations| annotations.keys()).map(String::as_str);
     let keys = meta.labels.keys().map(|key| key.as_str()).chain(annotations);
-    keys.chain(managers).find_map(|sign| match sign {
+    let mut signs = keys.chain(managers);
+    // Flux installs charts with Helm, and is then the tool to name.
+    let is_from_helm = signs.clone().any(|sign| sign == "meta.helm.sh/release-name" || sign == "helm");
+    let controller = signs.find_map(|sign| match sign {
         "argocd.argoproj.io/tracking-id"
         | "argocd.argoproj.io/instance"
         | "argocd-controller"
@@ -168,7 +201,8 @@ fn git_ops_tool(meta: &Meta, object: &ControllerObject) -> Option<&'static str> 
         | "kustomize-controller"
         | "helm-controller" => Some("Flux"),
         _ => None,
-    })
+    });
+    controller.or(is_from_helm.then_some("Helm"))
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use crate::api::selector::{Labels, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DisruptionBudget {
+    pub name: String,
     /// In policy/v1, a budget with no selector covers no pod, and one with an empty selector covers them all.
     selector: Option<Selector>,
     allows_disruption: bool,
@@ -43,16 +44,17 @@ struct PdbStatus {
 
 impl DisruptionBudget {
     pub fn digest(object: &Value) -> Self {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().into();
         let Ok(PdbObject { metadata, spec, status }) = PdbObject::deserialize(object) else {
             // A budget that cannot be read may cover any pod.
-            return Self { selector: Some(Selector::default()), allows_disruption: false };
+            return Self { name, selector: Some(Selector::default()), allows_disruption: false };
         };
         // Until the disruption controller has seen the latest spec, its count is for an earlier one.
         let is_current = status.observed_generation >= metadata.generation;
-        Self { selector: spec.selector, allows_disruption: is_current && status.disruptions_allowed > 0 }
+        Self { name, selector: spec.selector, allows_disruption: is_current && status.disruptions_allowed > 0 }
     }
 
-    fn covers(&self, pod_labels: &Labels) -> bool {
+    pub fn covers(&self, pod_labels: &Labels) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(pod_labels))
     }
 }

@@ -18,6 +18,9 @@ use crate::base::schedule::Time;
 
 pub type Uid = Arc<str>;
 
+/// What the API server allows for the keys and values of an object's annotations together.
+pub const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -31,6 +34,9 @@ pub struct Meta {
     #[serde(deserialize_with = "null_as_default")]
     pub labels: Labels,
     pub annotations: Option<BTreeMap<String, String>>,
+    /// For a pod under admission, the size of all its annotations. Only podfit's own are kept.
+    #[serde(skip)]
+    pub annotation_bytes: usize,
     #[serde(rename = "ownerReferences", deserialize_with = "controller_among")]
     pub controller: Option<ObjectId>,
 }

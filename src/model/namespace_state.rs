@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
-use super::autoscaler::{Hpa, Vpa};
+use super::autoscaler::{Hpa, ScaledObject, Vpa};
 use super::controller::Controller;
 use super::failed_create::FailedCreate;
 use super::limit_range::LimitRange;
@@ -30,6 +30,7 @@ pub struct NamespaceState {
     pub limit_ranges: BTreeMap<String, LimitRange>,
     pub quotas: BTreeMap<String, Quota>,
     pub hpas: Targeting<Hpa>,
+    pub scaled_objects: Targeting<ScaledObject>,
     pub vpas: Targeting<Vpa>,
     pub failed_creates: HashMap<String, FailedCreate>,
     /// How many of its pods and controllers the index has only in outline, and so are missing here.
@@ -52,6 +53,7 @@ impl NamespaceState {
             self.limit_ranges.len(),
             self.quotas.len(),
             self.hpas.len(),
+            self.scaled_objects.len(),
         ];
         let more = [self.vpas.len(), self.failed_creates.len(), self.controllers.len(), self.pods.len(), self.outlines];
         self.labels.is_none() && counts.into_iter().chain(more).all(|count| count == 0)
@@ -169,8 +171,26 @@ impl NamespaceState {
             &self
                 .workload_sizes
                 .get(&workload_size_name(&ObjectId::new(kind.0, kind.1, name, Uid::default())))?
-                .workload,
+                .workload
+                .uid,
         )
+    }
+
+    /// The WorkloadSize that has this UID in its spec, with its name.
+    pub fn workload_size_naming(&self, workload: &Uid) -> Option<(&str, &StoredWorkloadSize)> {
+        let found = self.workload_sizes.iter().find(|(_, stored)| stored.workload.uid == *workload);
+        found.map(|(name, stored)| (name.as_str(), &**stored))
+    }
+
+    /// The workload that a WorkloadSize is for. After a recreation or a restore, that has another UID than it says.
+    pub fn holder_of(&self, name: &str, stored: &StoredWorkloadSize) -> Option<&Controller> {
+        self.controller(&stored.workload.uid).or_else(|| {
+            self.controllers().find(|controller| {
+                controller.id.name == stored.workload.name
+                    && stored.belongs_to(&controller.id)
+                    && workload_size_name(&controller.id) == name
+            })
+        })
     }
 
     fn relink(&mut self, child: &Uid, old: Option<&ObjectId>, new: Option<&ObjectId>) {

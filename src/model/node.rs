@@ -7,7 +7,9 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::controller_object::Conditions;
 use super::json::items;
+use super::lenient;
 use super::meta::Meta;
 use super::placement::{OS_LABEL, Placement, Scheduling, Taint};
 use super::pod::Pod;
@@ -24,6 +26,7 @@ pub struct Node {
     labels: Labels,
     taints: Vec<Taint>,
     allocatable: Room,
+    has_memory_pressure: bool,
     /// The kubelet's host and port.
     kubelet: Option<String>,
 }
@@ -37,6 +40,8 @@ impl Node {
             labels: meta.labels.clone(),
             taints: Taint::of_node(object),
             allocatable: Room::try_from_fn(amount).ok()?,
+            has_memory_pressure: lenient::decode::<Conditions>(&object["status"]["conditions"])
+                .is_true("MemoryPressure"),
             kubelet: kubelet_of(&object["status"]),
         })
     }
@@ -59,6 +64,8 @@ struct Load {
     all: Room,
     /// DaemonSet and static pods, which no other pod can displace.
     resident: Room,
+    /// Terminating pods.
+    leaving: Room,
 }
 
 /// What one pod takes of its node.
@@ -67,12 +74,18 @@ pub struct Tenancy {
     node: Box<str>,
     footprint: Room,
     is_resident: bool,
+    is_leaving: bool,
 }
 
 impl Tenancy {
     pub fn of(pod: &Pod) -> Option<Self> {
         let node = pod.node.as_deref().filter(|_| !pod.is_finished())?;
-        Some(Self { node: node.into(), footprint: pod.footprint(), is_resident: pod.is_resident() })
+        Some(Self {
+            node: node.into(),
+            footprint: pod.footprint(),
+            is_resident: pod.is_resident(),
+            is_leaving: pod.is_terminating,
+        })
     }
 }
 
@@ -84,16 +97,17 @@ pub struct Nodes {
     walked: RwLock<HashMap<u64, Vec<Room>>>,
     /// The largest node that an autoscaler could add, where the administrator has said so.
     pub largest: Amounts,
-    /// The nodes whose capacity may have changed since this was last taken.
-    changed: HashSet<SmolStr>,
+    /// The nodes whose capacity may have changed since this was last taken, and whether the Node itself has.
+    changed: HashMap<SmolStr, bool>,
 }
 
-/// What bounds a new pod on one node: the node itself, if it exists, and what its resident pods request.
+/// What bounds a new pod on one node: the node itself, and what its pods request.
 #[derive(Debug)]
 pub struct NodeCapacity {
     name: SmolStr,
-    node: Option<Node>,
-    resident: Room,
+    /// `None` if only the load has changed, and `Some(None)` if the node is gone.
+    node: Option<Option<Node>>,
+    load: Load,
 }
 
 impl Nodes {
@@ -106,7 +120,7 @@ impl Nodes {
         let is_changed = previous.as_ref() != self.nodes.get(name);
         if is_changed {
             self.walked.get_mut().clear();
-            self.changed.insert(name.into());
+            self.changed.insert(name.into(), true);
         }
         is_changed
     }
@@ -116,28 +130,29 @@ impl Nodes {
         Self { largest: other.largest, ..Self::default() }
     }
 
-    pub fn take_changed(&mut self) -> Vec<SmolStr> {
-        std::mem::take(&mut self.changed).into_iter().collect()
+    pub fn take_changed(&mut self) -> Vec<NodeCapacity> {
+        let changed = std::mem::take(&mut self.changed).into_iter().map(|(name, is_node_new)| NodeCapacity {
+            node: is_node_new.then(|| self.nodes.get(name.as_str()).cloned()),
+            load: self.loads.get(name.as_str()).copied().unwrap_or_default(),
+            name,
+        });
+        changed.collect()
     }
 
-    pub fn capacity(&self, name: &str) -> NodeCapacity {
-        let resident = self.loads.get(name).map(|load| load.resident).unwrap_or_default();
-        NodeCapacity { name: name.into(), node: self.nodes.get(name).cloned(), resident }
-    }
-
-    /// For a copy that only bounds new pods, and so knows no other pods than the resident ones.
-    pub fn set_capacity(&mut self, NodeCapacity { name, node, resident }: NodeCapacity) {
-        let load = Load { all: resident, resident };
+    /// For a copy that only bounds new pods, and so knows no single pod.
+    pub fn set_capacity(&mut self, NodeCapacity { name, node, load }: NodeCapacity) {
         let previous = if load == Load::default() {
             self.loads.remove(name.as_str())
         } else {
             self.loads.insert(name.as_str().into(), load)
         };
-        if previous.unwrap_or_default() != load {
+        if previous.unwrap_or_default().resident != load.resident {
             self.walked.get_mut().clear();
         }
-        self.set(&name, node);
-        self.changed.clear();
+        if let Some(node) = node {
+            self.set(&name, node);
+            self.changed.clear();
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -153,6 +168,33 @@ impl Nodes {
         pod.is_windows || node.is_some_and(|node| node.labels.get(OS_LABEL).is_some_and(|os| os == "windows"))
     }
 
+    /// Whether the administrator has said that an autoscaler adds nodes.
+    pub fn can_grow(&self) -> bool {
+        self.largest != Amounts::default()
+    }
+
+    pub fn has_memory_pressure(&self, name: &str) -> bool {
+        self.nodes.get(name).is_some_and(|node| node.has_memory_pressure)
+    }
+
+    /// Whether the node exists, and is neither cordoned nor unwell.
+    pub fn is_in_service(&self, name: &str) -> bool {
+        self.nodes.get(name).is_some_and(|node| !node.taints.iter().any(Taint::is_passing))
+    }
+
+    /// The free room on each node that a new pod may go to. One that `may_wait` can also count on that of terminating pods.
+    pub fn free_rooms<'a>(&'a self, placement: &'a Placement, may_wait: bool) -> impl Iterator<Item = Room> + 'a {
+        let only = placement.only_node();
+        let every = only.is_none().then(|| self.nodes.iter()).into_iter().flatten();
+        let nodes = only.and_then(|name| self.nodes.get_key_value(name)).into_iter().chain(every);
+        let allowed = nodes.filter(|(name, node)| placement.allows(name, &node.labels, &node.taints));
+        allowed.map(move |(name, node)| {
+            let load = self.loads.get(name.as_str()).copied().unwrap_or_default();
+            let leaving = if may_wait { load.leaving } else { Room::default() };
+            Room::from_fn(|resource| node.allocatable[resource] - (load.all[resource] - leaving[resource]))
+        })
+    }
+
     pub fn allocatable(&self, name: &str) -> Option<Room> {
         Some(self.nodes.get(name)?.allocatable)
     }
@@ -166,16 +208,19 @@ impl Nodes {
     }
 
     fn adjust(&mut self, tenancy: &Tenancy, change: impl Fn(Quantity, Quantity) -> Quantity) {
-        let Tenancy { node, footprint, is_resident } = tenancy;
+        let Tenancy { node, footprint, is_resident, is_leaving } = tenancy;
         if *is_resident {
             self.walked.get_mut().clear();
-            self.changed.insert(SmolStr::from(&**node));
         }
+        self.changed.entry(SmolStr::from(&**node)).or_default();
         let load = self.loads.entry(node.clone()).or_default();
         for resource in Resource::ALL {
             load.all[resource] = change(load.all[resource], footprint[resource]);
             if *is_resident {
                 load.resident[resource] = change(load.resident[resource], footprint[resource]);
+            }
+            if *is_leaving {
+                load.leaving[resource] = change(load.leaving[resource], footprint[resource]);
             }
         }
         if *load == Load::default() {
@@ -210,7 +255,7 @@ impl Nodes {
             Some(name) => self.largest_usable(self.nodes.get_key_value(name).into_iter(), placement),
             None => self.walk(placement),
         };
-        if self.largest != Amounts::default() && !placement.is_pinned() {
+        if self.can_grow() && !placement.is_pinned() {
             let seen = |resource| sizes.iter().map(|size| size[resource]).max();
             return vec![Room::from_fn(|r| self.largest[r].or_else(|| seen(r)).unwrap_or(Quantity::UNBOUNDED))];
         }
@@ -245,18 +290,25 @@ impl Nodes {
         nodes: impl Iterator<Item = (&'a String, &'a Node)>,
         placement: &Placement,
     ) -> Vec<Room> {
-        let mut sizes: Vec<Room> = Vec::new();
-        for (name, node) in nodes.filter(|(name, node)| placement.allows(name, &node.labels, &node.taints)) {
+        let allowed = nodes.filter(|(name, node)| placement.allows(name, &node.labels, &node.taints));
+        largest_of(allowed.map(|(name, node)| {
             let resident = self.loads.get(name.as_str()).map(|load| load.resident).unwrap_or_default();
-            let size = Room::from_fn(|resource| node.allocatable[resource] - resident[resource]);
-            if !sizes.iter().any(|known| covers(known, &size)) {
-                sizes.retain(|known| !covers(&size, known));
-                sizes.push(size);
-            }
-        }
-        sizes.sort_by_key(|size| (size.cpu, size.memory));
-        sizes
+            Room::from_fn(|resource| node.allocatable[resource] - resident[resource])
+        }))
     }
+}
+
+/// Those that no other covers.
+pub fn largest_of(rooms: impl Iterator<Item = Room>) -> Vec<Room> {
+    let mut largest: Vec<Room> = Vec::new();
+    for room in rooms {
+        if !largest.iter().any(|known| covers(known, &room)) {
+            largest.retain(|known| !covers(&room, known));
+            largest.push(room);
+        }
+    }
+    largest.sort_by_key(|room| (room.cpu, room.memory));
+    largest
 }
 
 pub fn covers(room: &Room, need: &Room) -> bool {
@@ -275,7 +327,12 @@ mod tests {
         let node =
             |cpu| Node::digest(&Meta::default(), &json!({"status": {"allocatable": {"cpu": cpu, "memory": "1Gi"}}}));
         let cpu = |nodes: &Nodes| nodes.sizes_for(&Placement::default())[0].cpu.to_string();
-        let daemon = Tenancy { node: "b".into(), footprint: Room::from_fn(|_| Quantity::ONE), is_resident: true };
+        let daemon = Tenancy {
+            node: "b".into(),
+            footprint: Room::from_fn(|_| Quantity::ONE),
+            is_resident: true,
+            is_leaving: false,
+        };
         let mut nodes = Nodes::default();
         nodes.set("a", node("2"));
         assert_eq!(cpu(&nodes), "2");

@@ -64,6 +64,10 @@ pub struct Scheduling {
 }
 
 impl Taint {
+    pub fn is_passing(&self) -> bool {
+        self.key.starts_with(PASSING_TAINTS)
+    }
+
     /// The taints that keep new pods off a node. A cordon shows in its spec before it has become a taint.
     pub fn of_node(node: &Value) -> Vec<Self> {
         let mut taints = Vec::<Self>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
@@ -162,7 +166,7 @@ impl Placement {
                 && term.match_fields.iter().all(|requirement| requirement.accepts(Some(name)))
         };
         let is_harmless = |taint: &Taint| {
-            (self.ignores_passing_taints && taint.key.starts_with(PASSING_TAINTS))
+            (self.ignores_passing_taints && taint.is_passing())
                 || self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
         };
         self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))

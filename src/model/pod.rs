@@ -15,6 +15,7 @@ use super::quota::QuotaTraits;
 use super::spec::PodSpec;
 use crate::api::annotation::{Boost, Declared, Edit, Rescue, Resized};
 use crate::base::reason::{Note, Reason};
+use crate::base::resources::Resource;
 use crate::base::schedule::Time;
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
@@ -36,6 +37,8 @@ pub struct Pod {
     /// Whether its spec says so. [`Nodes::runs_on_windows`](super::node::Nodes::runs_on_windows) also asks its node.
     pub is_windows: bool,
     pub never_restarts: bool,
+    /// An annotation asks node autoscalers not to disrupt it.
+    pub refuses_disruption: bool,
     /// An error for a pod that podfit cannot understand, and so leaves alone. Replicas share it, like `declared`.
     pub resources: Result<Arc<PodResources>, Note>,
     pub traits: QuotaTraits,
@@ -80,6 +83,7 @@ impl Pod {
             is_skipped: meta.is_skipped(),
             is_windows: spec.is_windows(),
             never_restarts: spec.never_restarts(),
+            refuses_disruption: refuses_disruption(meta),
             resources: fault.map_or_else(|| spec.pod_resources().map(Arc::new), Err),
             traits: spec.quota_traits(),
             status: status.unwrap_or_default(),
@@ -113,6 +117,17 @@ impl Pod {
         self.resized.as_ref().map_or(self.created, |resized| resized.at.max(self.created))
     }
 
+    /// When podfit last resized this resource, if it ever has.
+    pub fn resized_at(&self, resource: Resource) -> Option<Time> {
+        let resized = self.resized.as_ref()?;
+        Some(resized.changed_at.map_or(resized.at, |changed_at| changed_at[resource])).filter(|at| at.0 > 0)
+    }
+
+    /// When the container last started, or else when the pod was created.
+    pub fn started_at(&self, container: &str) -> Time {
+        self.status.container(container).and_then(|status| status.running_since).unwrap_or_default().max(self.created)
+    }
+
     /// How many times a container has died since podfit last sized the pod.
     pub fn deaths_since_sized(&self, container: &str) -> u32 {
         let before = self.resized.as_ref().and_then(|resized| resized.deaths.get(container)).copied().unwrap_or(0);
@@ -137,4 +152,11 @@ impl Pod {
     pub fn own_resize(&self) -> Option<&Resized> {
         self.resized.as_deref().filter(|resized| self.edits.iter().all(|edit| edit.at < resized.at))
     }
+}
+
+fn refuses_disruption(meta: &Meta) -> bool {
+    let is_false = |value: &str| value.trim().eq_ignore_ascii_case("false");
+    let mut of_karpenter = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"].into_iter();
+    of_karpenter.any(|key| meta.annotation(key).is_some_and(|value| !is_false(value)))
+        || meta.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict").is_some_and(is_false)
 }

@@ -4,6 +4,7 @@
 
 use smol_str::SmolStr;
 
+use super::program::Program;
 use crate::api::size::PodSize;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{KEYS, Key, PerResource, RequestLimit, Resource, Resources, Side};
@@ -24,8 +25,7 @@ pub struct Container {
     pub resources: Resources,
     /// Whether the container's `resizePolicy` restarts it for a change to each resource.
     pub restarts_on: PerResource<bool>,
-    /// The heap size that its runtime is configured to grow to.
-    pub heap: Option<Quantity>,
+    pub program: Program,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

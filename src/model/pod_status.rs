@@ -9,7 +9,10 @@ use super::spec::{RawAmounts, RawResources, parse_amounts};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{Amounts, PerResource, Resources};
-use crate::base::schedule::Time;
+use crate::base::schedule::{Span, Time};
+
+/// A container counts as starting for this long.
+pub const START_UP: Span = Span::minutes(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodStatus {
@@ -51,6 +54,8 @@ pub struct ContainerStatus {
     pub running_since: Option<Time>,
     /// How many times the container has failed or been restarted. Unlike `restartCount`, it rises at the death.
     pub deaths: u32,
+    /// Its latest run that ended did so within [`START_UP`] of its start.
+    pub died_young: bool,
     /// The latest death, if it was by SIGKILL.
     pub kill: Option<Kill>,
 }
@@ -120,6 +125,7 @@ struct RawRun {
 struct RawTermination {
     exit_code: i32,
     reason: String,
+    started_at: Option<Time>,
     finished_at: Option<Time>,
 }
 
@@ -192,6 +198,16 @@ impl RawStatus {
     }
 }
 
+impl RawTermination {
+    fn was_young(&self) -> bool {
+        match (self.started_at, self.finished_at) {
+            (Some(start), Some(end)) if start.0 > 0 => end - start <= START_UP,
+            // A container that the runtime could not even start has no time for that.
+            _ => matches!(self.reason.as_str(), "StartError" | "ContainerCannotRun"),
+        }
+    }
+}
+
 impl From<&RawContainerStatus> for ContainerStatus {
     fn from(raw: &RawContainerStatus) -> Self {
         let last = raw.state.terminated.as_ref().or(raw.last_state.terminated.as_ref());
@@ -209,6 +225,7 @@ impl From<&RawContainerStatus> for ContainerStatus {
             allocated: parse_amounts(raw.allocated_resources.as_ref()).unwrap_or_default(),
             running_since: raw.state.running.as_ref().map(|running| running.started_at.unwrap_or_default()),
             deaths: raw.restart_count.saturating_add(has_failed.into()),
+            died_young: last.is_some_and(RawTermination::was_young),
             kill: kill
                 .map(|kill| Kill { is_oom: kill.reason == "OOMKilled", at: kill.finished_at.filter(|at| at.0 > 0) }),
         }

@@ -9,7 +9,7 @@ pub mod layers;
 use super::policy::Policy;
 use crate::api::policy::{
     ContainerTuning, Direction, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
-    PersistWhen, Profile, Promote, Rescue, RescueMode, ResourceTuning, Source, StartupBoost, Tuning,
+    PersistWhen, Profile, Promote, Rescue, RescueMode, ResourceTuning, Runtime, Source, StartupBoost, Tuning,
 };
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -121,6 +121,14 @@ impl<'a> Settings<'a> {
             rules.change = Direction::Never;
         }
         rules
+    }
+
+    pub fn runtime(&self, container: &str) -> Runtime {
+        self.containers
+            .iter()
+            .find(|tuning| tuning.name == container)
+            .and_then(|tuning| tuning.runtime)
+            .unwrap_or_default()
     }
 
     pub fn envelope_rules(&self, resource: Resource) -> Rules {

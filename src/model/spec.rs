@@ -5,15 +5,16 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use smol_str::SmolStr;
 
-use super::heap;
 use super::json::{Text, object, objects};
 use super::placement::{NodeSelector, OS_LABEL, Placement, Toleration, scheduling_tolerations};
 use super::pod_resources::{Container, PodResources, Role};
+use super::program::Program;
 use super::quota::QuotaTraits;
+use super::spec_clues::{self, Environment, Volumes};
 use crate::api::selector::Labels;
 use crate::base::quantity::{ParseError, Quantity};
 use crate::base::reason::{Note, Reason};
-use crate::base::resources::{Amounts, PerResource, Resource, Resources, Side, null_as_default};
+use crate::base::resources::{Amounts, PerResource, Resource, Resources, Side};
 
 pub type RawAmounts = PerResource<Option<RawAmount>>;
 
@@ -46,6 +47,11 @@ pub struct PodSpec {
     active_deadline_seconds: Option<i64>,
     os: Option<Os>,
     restart_policy: Option<SmolStr>,
+    priority: Option<i32>,
+    preemption_policy: Option<SmolStr>,
+    volumes: Volumes,
+    topology_spread_constraints: Option<IgnoredAny>,
+    host_network: Option<bool>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -56,34 +62,13 @@ pub struct ContainerSpec {
     pub resources: Option<RawResources>,
     restart_policy: Option<SmolStr>,
     resize_policy: Option<Vec<ResizePolicy>>,
-    /// Of these three, only the largest heap that each promises is kept.
-    #[serde(deserialize_with = "heap_in_words")]
-    command: Option<Quantity>,
-    #[serde(deserialize_with = "heap_in_words")]
-    args: Option<Quantity>,
-    #[serde(deserialize_with = "heap_in_variables")]
-    env: Option<Quantity>,
-}
-
-fn heap_in_words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Quantity>, D::Error> {
-    let words: Vec<Text<'de>> = null_as_default(deserializer)?;
-    Ok(heap::promised(words.iter().map(|word| &*word.0), None))
-}
-
-fn heap_in_variables<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Quantity>, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Variable<'a> {
-        #[serde(borrow)]
-        name: Text<'a>,
-        #[serde(borrow)]
-        value: Option<Text<'a>>,
-    }
-    let variables: Vec<Variable<'de>> = null_as_default(deserializer)?;
-    let go_limit =
-        variables.iter().find(|variable| variable.name.0 == "GOMEMLIMIT").and_then(|variable| variable.value.as_ref());
-    let values = variables.iter().filter_map(|variable| variable.value.as_ref());
-    Ok(heap::promised(values.map(|value| &*value.0), go_limit.map(|limit| &*limit.0)))
+    #[serde(deserialize_with = "spec_clues::arguments")]
+    command: Program,
+    #[serde(deserialize_with = "spec_clues::arguments")]
+    args: Program,
+    #[serde(deserialize_with = "spec_clues::image")]
+    image: Program,
+    env: Environment,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -148,6 +133,12 @@ pub struct PodTemplate {
     pub resources: PodResources,
     pub placement: Placement,
     pub traits: QuotaTraits,
+    /// What is written to such a volume may be charged to no container that runs.
+    pub has_memory_volume: bool,
+    /// Whether more than `placement` decides where it can run.
+    pub has_other_placement_rules: bool,
+    /// Whether the scheduler would remove ordinary pods to make room for it. Only a pod under admission says.
+    pub may_preempt: bool,
 }
 
 pub fn parse_amounts(raw: Option<&RawAmounts>) -> Result<Amounts, ParseError> {
@@ -176,8 +167,8 @@ impl ContainerSpec {
                 .any(|policy| policy.resource_name == resource.name() && policy.restart_policy == "RestartContainer")
         });
         let resources = self.resources.as_ref().map(RawResources::parse).transpose()?.unwrap_or_default();
-        let heap = self.command.max(self.args).max(self.env);
-        Ok(Container { name: self.name.clone(), role, resources, restarts_on, heap })
+        let program = self.command.with(self.args).with(self.image).with(self.env.program);
+        Ok(Container { name: self.name.clone(), role, resources, restarts_on, program })
     }
 }
 
@@ -208,6 +199,7 @@ impl PodSpec {
         for container in early.chain(regular) {
             containers.push(container?);
         }
+        self.note_field_references(&mut containers);
         Ok(PodResources {
             containers,
             envelope: self.resources.as_ref().map(RawResources::parse).transpose()?,
@@ -215,8 +207,30 @@ impl PodSpec {
         })
     }
 
+    /// A volume or a variable can have the values of any of the pod's containers.
+    fn note_field_references(&self, containers: &mut [Container]) {
+        let in_variables = self
+            .init_containers
+            .iter()
+            .chain(&self.containers)
+            .flat_map(|holder| holder.env.references.iter().map(|reference| (holder.name.as_str(), reference)));
+        for (holder, reference) in in_variables.chain(self.volumes.references.iter().map(|reference| ("", reference))) {
+            let name = if reference.container_name.is_empty() { holder } else { &reference.container_name };
+            if let Some(container) = containers.iter_mut().find(|container| container.name == name) {
+                container.program.note_field_reference(&reference.resource);
+            }
+        }
+    }
+
     pub fn pod_template(&self) -> Result<PodTemplate, Note> {
-        Ok(PodTemplate { resources: self.pod_resources()?, placement: self.placement(), traits: self.quota_traits() })
+        Ok(PodTemplate {
+            resources: self.pod_resources()?,
+            placement: self.placement(),
+            traits: self.quota_traits(),
+            has_memory_volume: self.volumes.has_memory_volume,
+            has_other_placement_rules: self.has_other_placement_rules(),
+            may_preempt: self.priority > Some(0) && self.preemption_policy.as_deref() != Some("Never"),
+        })
     }
 
     pub fn placement(&self) -> Placement {
@@ -227,6 +241,15 @@ impl PodSpec {
             tolerations: self.tolerations.clone(),
             ignores_passing_taints: false,
         }
+    }
+
+    fn has_other_placement_rules(&self) -> bool {
+        let mut pod_affinities =
+            self.affinity.iter().flat_map(|all| [&all.pod_affinity, &all.pod_anti_affinity]).flatten();
+        pod_affinities.any(|affinity| affinity.required.is_some())
+            || self.topology_spread_constraints.is_some()
+            || self.volumes.has_claim
+            || self.host_network == Some(true)
     }
 
     fn required_nodes(&self) -> Option<&NodeSelector> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::autoscaler::{Hpa, Vpa};
+use super::autoscaler::{Hpa, ScaledObject, Vpa};
 use super::controller::Controller;
 use super::failed_create::FailedCreate;
 use super::limit_range::LimitRange;
@@ -27,6 +27,7 @@ pub enum WatchedKind {
     LimitRanges,
     Quotas,
     Hpas,
+    ScaledObjects,
     Vpas,
     FailedCreates,
     /// A custom kind that owns pods or workloads, of which only the metadata is read.
@@ -57,6 +58,7 @@ pub enum Digest {
     LimitRange(Option<LimitRange>),
     Quota(Option<Quota>),
     Hpa(Option<Hpa>),
+    ScaledObject(Option<ScaledObject>),
     Vpa(Option<Vpa>),
     FailedCreate(Option<FailedCreate>),
 }
@@ -75,6 +77,7 @@ impl WatchedKind {
             LimitRanges,
             Quotas,
             Hpas,
+            ScaledObjects,
             Vpas,
             FailedCreates,
         ]
@@ -110,6 +113,7 @@ impl WatchedKind {
             Self::LimitRanges => ("v1", "LimitRange", "limitranges"),
             Self::Quotas => ("v1", "ResourceQuota", "resourcequotas"),
             Self::Hpas => ("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
+            Self::ScaledObjects => ("keda.sh/v1alpha1", "ScaledObject", "scaledobjects"),
             Self::Vpas => ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers"),
             Self::FailedCreates => ("v1", "Event", "events"),
             Self::Custom { api_version, kind } => (api_version, kind, ""),
@@ -135,6 +139,7 @@ impl WatchedKind {
             Self::LimitRanges => Digest::LimitRange(object.map(|object| LimitRange::digest(meta, object))),
             Self::Quotas => Digest::Quota(object.map(|object| Quota::digest(meta, object))),
             Self::Hpas => Digest::Hpa(object.map(|object| Hpa::digest(meta, object))),
+            Self::ScaledObjects => Digest::ScaledObject(object.map(|object| ScaledObject::digest(meta, object))),
             Self::Vpas => Digest::Vpa(object.map(|object| Vpa::digest(meta, object))),
             Self::FailedCreates => Digest::FailedCreate(object.and_then(FailedCreate::digest)),
         }

@@ -8,14 +8,18 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::failed_create::names_memory_limit;
-use super::meta::{Meta, ObjectId, Uid};
+use super::meta::{BuiltIn, Meta, ObjectId};
 use crate::api::workload_size::{FORMAT_VERSION, RevertBackoff, Status};
 use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredWorkloadSize {
     pub resource_version: SmolStr,
-    pub workload: Uid,
+    pub workload: ObjectId,
+    pub created: Time,
+    /// It has an owner, with which it would be deleted.
+    pub is_owned: bool,
     pub status: Result<Status, Unreadable>,
 }
 
@@ -26,9 +30,9 @@ pub enum Unreadable {
     LaterFormat { name: String, version: u64 },
     #[error("WorkloadSize {name} cannot be read: {cause}; delete it to start afresh")]
     Damaged { name: String, cause: String },
-    #[error("the WorkloadSize cannot be read: {0}")]
+    #[error("the WorkloadSize cannot be read in full: {0}; upgrade podfit, or run `podfit reset` on the workload")]
     InlineUsage(String),
-    #[error("UsageCheckpoint {name} cannot be read: {cause}; upgrade podfit, or delete it to start afresh")]
+    #[error("UsageCheckpoint {name} cannot be read: {cause}; upgrade podfit, or run `podfit reset` on the workload")]
     Checkpoint { name: String, cause: String },
 }
 
@@ -46,7 +50,18 @@ impl Unreadable {
     }
 }
 
+/// Whether a workload's WorkloadSize and checkpoint stay when it is deleted, for a later one of the same name. Jobs come
+/// and go by the thousand, each under a name of its own.
+pub fn is_remembered(workload: &ObjectId) -> bool {
+    workload.built_in() != Some(BuiltIn::Job)
+}
+
 impl StoredWorkloadSize {
+    /// `workload` must be one with this object's name.
+    pub fn belongs_to(&self, workload: &ObjectId) -> bool {
+        self.workload.uid == workload.uid || is_remembered(workload)
+    }
+
     pub fn digest(meta: &Meta, object: &Value) -> Self {
         let name = || meta.name.clone();
         let status = match object["status"]["formatVersion"].as_u64() {
@@ -60,7 +75,9 @@ impl StoredWorkloadSize {
         };
         Self {
             resource_version: meta.resource_version.clone(),
-            workload: object["spec"]["workload"]["uid"].as_str().unwrap_or_default().into(),
+            workload: ObjectId::deserialize(&object["spec"]["workload"]).unwrap_or_default(),
+            created: meta.creation_timestamp.unwrap_or_default(),
+            is_owned: !object["metadata"]["ownerReferences"][0].is_null(),
             status,
         }
     }

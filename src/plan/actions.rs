@@ -40,6 +40,11 @@ pub enum Action {
         declared: PodSize,
         may_begin: bool,
     },
+    /// Deletes the WorkloadSize and the checkpoint with this name, if their workload really is gone.
+    Remove {
+        name: String,
+        resource_version: String,
+    },
 }
 
 impl Action {
@@ -48,7 +53,7 @@ impl Action {
         match self {
             Self::Resize(resize) => resize.disrupts,
             Self::Evict { .. } => true,
-            Self::Persist { .. } => false,
+            Self::Persist { .. } | Self::Remove { .. } => false,
         }
     }
 }

@@ -59,7 +59,7 @@ impl ClusterLimits {
             caps,
             added: added.into(),
             evictions: evictions.into(),
-            rollouts: rollouts.map(|(workload_size, _)| workload_size.workload.clone()).collect(),
+            rollouts: rollouts.map(|(workload_size, _)| workload_size.workload.uid.clone()).collect(),
             planned: HashMap::new(),
         }
     }

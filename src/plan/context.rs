@@ -1,5 +1,7 @@
 //! Everything that the steps of a reconcile read, and that none of them changes.
 
+use std::collections::BTreeSet;
+
 use super::constraints::{Charge, WorkloadConstraints};
 use super::declared::{self, Baseline, DeclaredSizes};
 use super::effects::Effects;
@@ -29,6 +31,8 @@ pub struct Context<'a> {
     pub constraints: WorkloadConstraints<'a>,
     /// What a person has lately raised the envelope to.
     pub least_envelope: Resources,
+    /// When the present release replaced another.
+    pub released_at: Option<Time>,
     pub pods: WorkloadPods<'a>,
     /// The resizable pods that podfit understands, oldest first.
     pub managed_pods: Vec<ManagedPod<'a>>,
@@ -56,6 +60,7 @@ impl<'a> Context<'a> {
         let (sizes, changes) = declared::track(workload, stored);
         let mut state = stored.map(SizingState::load).unwrap_or_default();
         state.expire_floors(now);
+        state.follow_workload(workload, now, effects);
         state.follow_template(&changes, now, effects);
 
         let baseline = Baseline::new(workload, &sizes, state.persist.open());
@@ -79,6 +84,7 @@ impl<'a> Context<'a> {
             baseline,
             constraints: WorkloadConstraints::of(workload),
             least_envelope: state.least_envelope(),
+            released_at: state.released_at(),
             pods,
             managed_pods,
             unreadable_pods,
@@ -99,9 +105,31 @@ impl<'a> Context<'a> {
         self.settings().observe.clamp(Span::seconds(30), Span::minutes(10))
     }
 
+    /// Whether sizes follow measured usage, and not a policy's source.
+    pub fn is_measured(&self) -> bool {
+        self.settings().source.is_none()
+    }
+
     /// A pod of the template as the user declared it.
     pub fn declared_template(&self) -> PodResources {
         self.workload.completed(&self.sizes.declared)
+    }
+
+    /// The same, or for an injected container the newest pod that has it.
+    pub fn declared_pod_with(&self, container: &str) -> Option<PodResources> {
+        if self.template.container(container).is_some() {
+            return Some(self.declared_template());
+        }
+        self.managed_pods.iter().rev().map(|pod| &pod.declared).find(|pod| pod.container(container).is_some()).cloned()
+    }
+
+    /// The template's long-running containers, and the injected ones that a policy names.
+    pub fn sized_containers(&self) -> BTreeSet<&str> {
+        let mut names: BTreeSet<&str> = self.template.long_running().map(|container| container.name.as_str()).collect();
+        for name in self.settings().named_containers().filter(|name| self.template.container(name).is_none()) {
+            names.insert(name);
+        }
+        names
     }
 
     /// What the webhook would make of a pod of the template.

@@ -149,7 +149,7 @@ fn was_undone_during_rollout(workload: &Workload<'_>, open: &OpenPersist, templa
     open.rollout
         && *template == open.from
         && written == Some(&open.to)
-        && workload.detail.rollout.generation > open.generation + 1
+        && workload.rollout().generation > open.generation + 1
 }
 
 /// What was declared and persisted: from the WorkloadSize, else from the workload's annotation, else all is the user's.

@@ -30,7 +30,7 @@ pub struct Gates {
 }
 
 impl Gates {
-    /// `suspension` is the backoff after a refused pod, during which nothing is sized.
+    /// `suspension` is the backoff after a refused pod or a conflict, during which nothing is sized.
     pub fn of(workload: &Workload<'_>, suspension: Option<&Backoff>, now: Time) -> Self {
         let mode = workload.settings.mode;
         let from_mode = |least| if mode >= least { Allow::Everything } else { Allow::Reverts };
@@ -63,7 +63,7 @@ impl Gates {
             let note = Reason::OutsideWindow.because(format!("the next window opens at {opens}"));
             gates.close(note, Allow::OomRecovery, Allow::OomRecovery);
         }
-        let rollout = workload.detail.rollout;
+        let rollout = workload.rollout();
         if rollout.is_paused || !rollout.is_complete() {
             let detail =
                 if rollout.is_paused { "the Deployment is paused" } else { "some pods are from an older template" };
@@ -106,7 +106,7 @@ fn failed_list(workload: &Workload<'_>) -> Option<Note> {
     workload.cluster.health.iter().find_map(|(kind, health)| {
         let WatchHealth::Failing(cause) = health else { return None };
         let reason = match kind {
-            WatchedKind::Hpas => Reason::HPAListUnavailable,
+            WatchedKind::Hpas | WatchedKind::ScaledObjects => Reason::HPAListUnavailable,
             WatchedKind::Vpas => Reason::VPAListUnavailable,
             WatchedKind::Custom { .. } if *kind == WatchedKind::of_controller(workload.id) => Reason::OwnerUnreadable,
             WatchedKind::Custom { .. } => return None,

@@ -1,20 +1,30 @@
-//! A hold: an HPA or a policy keeps podfit from moving one request of one container.
+//! A hold: something keeps podfit from moving one request of one container.
 //!
 //! An HPA that scales on utilization divides usage by the request, so a new request would change the replica count.
 
 use super::state::floors::Floors;
 use super::workload::Workload;
 use crate::api::policy::Direction;
+use crate::api::workload_size::{RememberedHpa, Utilization};
 use crate::base::quantity::Quantity;
-use crate::base::resources::Resource;
-use crate::model::autoscaler::Hpa;
+use crate::base::resources::{Resource, Side};
 use crate::model::pod_resources::{PodResources, Qos};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Hold<'a> {
     /// A policy says `change: Never`, or skips the container.
     Policy,
-    Hpa(&'a Hpa),
+    Hpa(Autoscaler<'a>),
+    /// The program reads the request through the downward API, which makes it one of its settings.
+    Environment,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Autoscaler<'a> {
+    Hpa(&'a str),
+    ScaledObject(&'a str),
+    /// An HPA that has been deleted, and may well come back.
+    Gone(&'a RememberedHpa),
 }
 
 impl<'a> Hold<'a> {
@@ -22,15 +32,41 @@ impl<'a> Hold<'a> {
         if workload.settings.rules(container, resource).change == Direction::Never {
             return Some(Self::Policy);
         }
-        workload.hpas().find(|hpa| hpa.holds(container, resource)).map(Self::Hpa)
+        if let Some(autoscaler) = autoscaler_of(workload, container, resource) {
+            return Some(Self::Hpa(autoscaler));
+        }
+        let is_fixed = workload.settings.source.is_some_and(|source| source.fixed.is_some());
+        (!is_fixed && reads_request(workload, container, resource)).then_some(Self::Environment)
     }
 }
 
-/// The memory limit that an OOM kill calls for under an HPA's hold. The HPA goes by the request, so the limit may
-/// still rise, except in a Guaranteed pod, whose request would rise with it.
+fn autoscaler_of<'a>(workload: &Workload<'a>, container: &str, resource: Resource) -> Option<Autoscaler<'a>> {
+    let holds = |metrics: &[Utilization]| metrics.iter().any(|metric| metric.covers(container, resource));
+    if let Some(hpa) = workload.hpas().find(|hpa| holds(&hpa.utilization)) {
+        return Some(Autoscaler::Hpa(&hpa.name));
+    }
+    if let Some(object) = workload.scaled_objects().find(|object| holds(&object.utilization)) {
+        return Some(Autoscaler::ScaledObject(&object.name));
+    }
+    let mut remembered = workload.stored().ok()??.hpas.iter();
+    let gone = remembered.find(|old| holds(&old.utilization) && workload.hpas().all(|hpa| hpa.name != old.name));
+    gone.map(Autoscaler::Gone)
+}
+
+fn reads_request(workload: &Workload<'_>, name: &str, resource: Resource) -> bool {
+    let in_template = workload.template.as_ref().and_then(|template| template.resources.container(name));
+    let injected = || {
+        let pods = workload.namespace_state.pods_of(&workload.id.uid);
+        pods.into_iter().rev().find_map(|pod| pod.resources.as_deref().ok()?.container(name))
+    };
+    in_template.or_else(injected).is_some_and(|container| container.program.reads((resource, Side::Request)))
+}
+
+/// The memory limit that a lack of memory calls for while the request is held. The limit may still rise, except in a
+/// Guaranteed pod, whose request would rise with it.
 pub fn limit_despite_hold(floors: &Floors, pod: &PodResources) -> Option<Quantity> {
     if pod.qos() == Qos::Guaranteed {
         return None;
     }
-    floors.after_oom()?.limit
+    floors.after_shortage()?.limit
 }

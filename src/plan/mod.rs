@@ -35,6 +35,7 @@ pub mod state;
 pub mod workload;
 
 // The steps of a reconcile.
+mod gone;
 pub mod persist;
 pub mod reconcile;
 mod rollout;

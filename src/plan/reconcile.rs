@@ -11,7 +11,7 @@ use super::rollout::pods::PodPlans;
 use super::rollout::view::RolloutView;
 use super::status::findings::Findings;
 use super::workload::{self, Workload};
-use super::{persist, rollout, safety, status, target};
+use super::{gone, persist, rollout, safety, status, target};
 use crate::base::reason::Note;
 use crate::base::schedule::Time;
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
@@ -32,6 +32,8 @@ pub struct Plan {
     pub resync_at: Option<Time>,
     /// A cluster-wide cap has delayed something.
     pub is_throttled: bool,
+    /// Only the WorkloadSize is left of the workload.
+    pub is_gone: bool,
 }
 
 impl Plan {
@@ -65,11 +67,20 @@ pub fn reconcile(
     if cluster.namespaces.get(&key.namespace).is_some_and(|namespace| namespace.outlines > 0) {
         return Ok(None);
     }
-    let Some(controller) = workload::controller_of(cluster, key) else { return Ok(None) };
+    let Some(controller) = workload::controller_of(cluster, key) else {
+        return Ok(gone::plan(cluster, key, now).map(|gone| Plan {
+            workload: gone.workload,
+            save: gone.save,
+            actions: Vec::from_iter(gone.removal),
+            requeue_at: Some(gone.requeue_at),
+            is_gone: true,
+            ..Plan::default()
+        }));
+    };
     let workload = Workload::new(cluster, &key.namespace, &controller, None);
     let Some(workload) = workload.filter(Workload::needs_workload_size) else { return Ok(None) };
     let stored = workload.stored().map_err(Clone::clone)?;
-    observed.begin_reconcile(&workload, stored)?;
+    observed.begin_reconcile(&workload, stored);
 
     let mut effects = Effects::new(now);
     for event in std::mem::take(&mut observed.unrecorded_events) {
@@ -100,7 +111,7 @@ pub fn reconcile(
     let writes = status::writes::choose(&view, status, actions.is_empty() && !is_throttled, &mut effects);
 
     observed.ledger = ledger;
-    observed.end_reconcile(&workload);
+    observed.end_reconcile(&workload, now);
     Ok(Some(Plan {
         workload: workload.id.clone(),
         save: writes.workload_size,
@@ -111,5 +122,6 @@ pub fn reconcile(
         requeue_at: effects.next_reconcile(),
         resync_at: writes.resync_at,
         is_throttled,
+        is_gone: false,
     }))
 }

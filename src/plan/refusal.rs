@@ -3,6 +3,7 @@
 
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Span;
+use crate::model::pod::Pod;
 
 pub const LONGEST_BACKOFF: Span = Span::hours(6);
 
@@ -83,4 +84,9 @@ pub fn of_eviction(denial: &Denial) -> Option<Note> {
 
 pub fn budget_exhausted() -> Note {
     Reason::DisruptionBudget.because("a PodDisruptionBudget allows no disruption now")
+}
+
+pub fn do_not_disrupt(pod: &Pod) -> Note {
+    Reason::DoNotDisrupt
+        .because(format!("{} would have to be restarted or evicted, and is annotated not to be disrupted", pod.name))
 }

@@ -192,6 +192,7 @@ fn size_for_limit(
         request: base.container(container).and_then(|spec| spec.resources.requests.memory).unwrap_or_default(),
         least_limit: Some(base.memory_within(container, limit)),
         copies_pods: false,
+        limit_needs_evidence: false,
         // Under Proportional the limit may be far below the declared one, and must not jump back to it.
         raise_only: context.settings().rules(container, Memory).limits != LimitMode::Proportional,
     };

@@ -116,7 +116,9 @@ pub fn strays(
 
 fn template(context: &Context<'_>, open: Option<&OpenPersist>) -> Option<TemplateRestoration> {
     let (present, declared) = (&context.sizes.in_template, &context.sizes.declared);
-    let is_untouched = present == declared && context.workload.detail.declared.is_none();
+    let detail = context.workload.detail;
+    let is_untouched =
+        present == declared && detail.declared.is_none() && !detail.is_owned_by_podfit && detail.held_by.is_none();
     if context.workload.kind().is_none() || is_untouched {
         return None;
     }

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use crate::api::policy::Mode;
 use crate::api::selector::Labels;
 use crate::api::size::PodSize;
 use crate::api::workload_size::Status;
-use crate::model::autoscaler::{Hpa, Vpa};
+use crate::model::autoscaler::{Hpa, ScaledObject, Vpa};
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
-use crate::model::controller::{Controller, Detail};
+use crate::model::controller::{Controller, Detail, Rollout};
 use crate::model::limit_range::with_defaults;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::namespace_state::NamespaceState;
@@ -120,11 +122,7 @@ impl<'a> Workload<'a> {
         if self.id.built_in().is_some() {
             return self.detail.template.as_ref().map(Cow::Borrowed);
         }
-        let links = self
-            .namespace_state
-            .links_of(&self.id.uid)
-            .filter_map(|link| Some((link.detail.as_deref()?, &link.id.name)));
-        if let Some((newest, _)) = links.max_by_key(|(link, name)| (link.replicas > Some(0), link.created, *name)) {
+        if let Some(newest) = self.newest_replica_set() {
             return newest.template.as_ref().map(Cow::Borrowed);
         }
         let pods = self.namespace_state.pods_of(&self.id.uid);
@@ -139,13 +137,43 @@ impl<'a> Workload<'a> {
         Some(Cow::Owned(PodTemplate { resources, traits: pod.traits.clone(), ..PodTemplate::default() }))
     }
 
+    /// For a custom kind, such as an Argo Rollout. Those of a Deployment are kept without their details.
+    fn newest_replica_set(&self) -> Option<&'a Detail> {
+        let links = self
+            .namespace_state
+            .links_of(&self.id.uid)
+            .filter_map(|link| Some((link.detail.as_deref()?, &link.id.name)));
+        links.max_by_key(|(link, name)| (link.replicas > Some(0), link.created, *name)).map(|(newest, _)| newest)
+    }
+
+    /// A hash of the template's images, commands and environments.
+    pub fn release(&self) -> Option<&'a SmolStr> {
+        self.detail.release.as_ref().or_else(|| self.newest_replica_set()?.release.as_ref())
+    }
+
+    /// Of a custom kind podfit reads only the metadata, so its rollout shows in having several ReplicaSets in use.
+    pub fn rollout(&self) -> Rollout {
+        if self.kind().is_some() {
+            return self.detail.rollout;
+        }
+        let replicas = self.namespace_state.links_of(&self.id.uid).filter_map(|link| link.detail.as_ref()?.replicas);
+        let of_newest = self.newest_replica_set().and_then(|newest| newest.replicas).unwrap_or(0);
+        let outdated_pods = replicas.map(i64::from).sum::<i64>() - i64::from(of_newest);
+        Rollout { is_observed: true, outdated_pods, ..Rollout::default() }
+    }
+
     fn matching_workload_size(&self) -> Option<&'a StoredWorkloadSize> {
-        self.workload_size.filter(|workload_size| workload_size.workload == self.id.uid)
+        self.workload_size.filter(|workload_size| workload_size.belongs_to(self.id))
     }
 
     /// The status of its WorkloadSize, if it has one.
     pub fn stored(&self) -> Result<Option<&'a Status>, &'a Unreadable> {
         self.matching_workload_size().map(|workload_size| workload_size.status.as_ref()).transpose()
+    }
+
+    /// Whether `podfit reset` has been run on it since its WorkloadSize was last stored.
+    pub fn has_new_reset(&self) -> bool {
+        self.stored().ok().flatten().is_some_and(|status| self.detail.reset_at > status.reset_at)
     }
 
     /// Without the label podfit starts nothing, but it keeps an existing WorkloadSize true and reverts what it must.
@@ -182,7 +210,11 @@ impl<'a> Workload<'a> {
 
     /// Its replicas, and the extra pods that a rollout may add.
     pub fn most_pods(&self) -> i64 {
-        i64::from(self.replicas().unwrap_or(0)) + i64::from(self.detail.surge)
+        let replicas = self.replicas().unwrap_or(0);
+        // An Argo Rollout's default, which is also a Deployment's.
+        let is_custom = self.kind().is_none() && self.rollout().is_complete();
+        let surge = if is_custom { replicas.div_ceil(4) } else { self.detail.surge };
+        i64::from(replicas) + i64::from(surge)
     }
 
     /// Older clusters have no ScaledToZero condition, and show only `replicas: 0`.
@@ -227,6 +259,10 @@ impl<'a> Workload<'a> {
 
     pub fn hpas(&self) -> impl Iterator<Item = &'a Hpa> {
         self.targeted_by(&self.namespace_state.hpas, |hpa| &hpa.target)
+    }
+
+    pub fn scaled_objects(&self) -> impl Iterator<Item = &'a ScaledObject> {
+        self.targeted_by(&self.namespace_state.scaled_objects, |object| &object.target)
     }
 
     pub fn vpas(&self) -> impl Iterator<Item = &'a Vpa> {

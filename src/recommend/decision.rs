@@ -25,6 +25,8 @@ pub struct SourceRecommendation {
     pub follows_cycle: bool,
     /// Where it comes from, or why it cannot be acted on in full yet.
     pub origin: Note,
+    /// Why it may not fall, if that is not for a lack of history.
+    pub held_by: Option<Note>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -58,6 +58,15 @@ impl MemoryModel {
         Highs { each: Span(DAY), amounts: self.days.iter().map(|day| day.peak).collect() }
     }
 
+    pub fn newest(&self) -> Time {
+        Time(self.last)
+    }
+
+    /// The highest of the days' means.
+    pub fn highest_mean(&self) -> f64 {
+        self.days.iter().map(|day| day.sum / f64::from(day.samples)).fold(0.0, f64::max)
+    }
+
     pub fn active_days(&self) -> usize {
         self.days.len()
     }

@@ -8,13 +8,14 @@ pub mod decision;
 mod level;
 mod memory;
 pub mod replay;
+mod sampled_pods;
 pub mod score;
+mod starts;
 mod steps;
+mod stored;
 #[cfg(test)]
 mod tests;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use crate::api::policy::{Profile, ResourceTuning};
@@ -22,13 +23,15 @@ use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Time};
+use crate::model::pod_status::START_UP;
 use cpu::CpuModel;
 use memory::MemoryModel;
+use sampled_pods::SampledPods;
+use starts::{RunSamples, Starts};
 use steps::{Cause, Steps};
 
 pub use coverage::Coverage;
-
-const FORMAT_PREFIX: &str = "1:";
+pub use sampled_pods::LONGEST_SILENCE;
 
 /// In seconds, and aligned to UTC.
 const SLOT: i64 = Span::minutes(5).0;
@@ -47,7 +50,8 @@ const DEFAULT_MARGIN_PERCENT: PerResource<u16> = PerResource { cpu: 9, memory: 3
 const SWING_SHARE: f64 = 0.25;
 /// Added on the first day, and less on each day until a week is known.
 const WIDENING: f64 = 0.25;
-const START_UP: Span = Span::minutes(10);
+/// A pod always holds a little beyond its containers, for its sandbox.
+const NEGLIGIBLE_SHARED_BYTES: f64 = (8 << 20) as f64;
 
 /// What podfit has learned about one workload's containers, with all replicas taken together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +59,9 @@ pub struct LearnedUsage {
     containers: ByName<ContainerModel>,
     /// Whether the history that Prometheus had from before the first sample has been taken in.
     pub is_backfilled: bool,
+    /// The memory that a pod holds beyond that of its running containers, if the source has a pod's own total.
+    shared: Option<Box<MemoryModel>>,
+    pub pods: SampledPods,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +70,21 @@ struct ContainerModel {
     memory: MemoryModel,
     /// By `Resource as usize`.
     coverage: [Coverage; 2],
+    starts: Starts,
+    run_samples: RunSamples,
+    /// The part of `memory` that is no page cache, if the source tells them apart.
+    unreclaimable: Option<Box<MemoryModel>>,
+}
+
+/// What an estimate of memory depends on apart from usage.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryRole {
+    /// The container's request also covers what the pod holds outside its containers.
+    pub covers_shared: bool,
+    /// That is in a memory-backed volume, and so cannot be reclaimed.
+    pub is_shared_unreclaimable: bool,
+    /// The most that page cache may call for.
+    pub cache_ceiling: Quantity,
 }
 
 /// One measurement of one resource of one container.
@@ -72,7 +94,7 @@ pub struct Observation {
     pub at: Time,
     /// In cores or bytes.
     pub usage: f64,
-    /// When its pod started, if that is known.
+    /// When the container started, if that is known.
     pub started: Option<Time>,
 }
 
@@ -113,6 +135,35 @@ impl LearnedUsage {
         self.containers.get(container).map(|model| model.coverage[resource as usize]).unwrap_or_default()
     }
 
+    /// Takes a sample of the memory that the kernel could not reclaim from a container.
+    pub fn observe_unreclaimable(&mut self, container: &str, at: Time, bytes: f64) {
+        if let Some(model) = self.containers.get_mut(container).filter(|_| is_amount(bytes)) {
+            model.unreclaimable.get_or_insert_default().observe(at, bytes, false);
+        }
+    }
+
+    /// Takes a sample of the memory that a pod holds beyond that of its running containers.
+    pub fn observe_shared(&mut self, at: Time, bytes: f64) {
+        if is_amount(bytes) {
+            self.shared.get_or_insert_default().observe(at, bytes, false);
+        }
+    }
+
+    /// Notes that the memory sample at `at`, which is yet to be taken, is the peak of several.
+    pub fn observe_scrapes(&mut self, container: &str, at: Time, count: u32) {
+        self.containers.get_or_default(container).run_samples.observe(at, count);
+    }
+
+    pub fn samples_in_each_run(&self, container: &str) -> u32 {
+        let runs = self.coverage(container, Resource::Memory).runs();
+        self.containers.get(container).map_or(0, |model| model.run_samples.mean(runs))
+    }
+
+    pub fn knows_shared_memory(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// An estimate from the container's own usage alone.
     pub fn estimate(
         &self,
         container: &str,
@@ -122,21 +173,36 @@ impl LearnedUsage {
         now: Time,
     ) -> Option<Estimate> {
         let ContainerModel { cpu, memory, .. } = self.containers.get(container)?;
-        let percentile = tuning.percentile.unwrap_or(DEFAULT_PERCENTILE[resource]);
-        let margin = tuning.margin_percent.unwrap_or(DEFAULT_MARGIN_PERCENT[resource]);
-        let is_adaptive = profile == Profile::Adaptive;
-        let memory_days = if is_adaptive { DAYS_OF_A_WEEK } else { DAYS_KEPT };
-        let (mut steps, swing, active_days) = match resource {
-            Resource::Cpu => (cpu.need(percentile, is_adaptive, now)?, 0.0, cpu.active_days()),
-            Resource::Memory => {
-                (memory.need(percentile, memory_days)?, memory.swing(memory_days), memory.active_days())
+        let steps = match resource {
+            Resource::Cpu => {
+                let percentile = tuning.percentile.unwrap_or(DEFAULT_PERCENTILE.cpu);
+                let need = cpu.need(percentile, profile == Profile::Adaptive, now)?;
+                with_margins(need, resource, tuning, 0.0, cpu.active_days())
             }
+            Resource::Memory => memory_steps(memory, 0.0, profile, tuning)?,
         };
-        steps.push(Cause::Margin(margin), steps.amount() * (1.0 + f64::from(margin) / 100.0));
-        steps.raise(Cause::Swing, steps.amount() + SWING_SHARE * swing);
-        let unknown = DAYS_OF_A_WEEK.saturating_sub(active_days) as f64 / (DAYS_OF_A_WEEK - 1) as f64;
-        steps.raise(Cause::ShortHistory, steps.amount() * (1.0 + WIDENING * unknown));
         Some(Estimate { request: steps.request(resource), steps })
+    }
+
+    /// An estimate that adds what the pod holds, and in which page cache counts only up to a ceiling.
+    pub fn estimate_memory(
+        &self,
+        container: &str,
+        profile: Profile,
+        tuning: &ResourceTuning,
+        role: MemoryRole,
+    ) -> Option<Estimate> {
+        let model = self.containers.get(container)?;
+        // A mean, since the pod and its containers are measured at different moments, and their difference is noisy.
+        let shared = self.shared.as_ref().filter(|_| role.covers_shared).map_or(0.0, |shared| shared.highest_mean());
+        let shared = if shared < NEGLIGIBLE_SHARED_BYTES { 0.0 } else { shared };
+        let mut steps = memory_steps(&model.memory, shared, profile, tuning)?;
+        if let Some(unreclaimable) = model.current_unreclaimable() {
+            let needed =
+                memory_steps(unreclaimable, if role.is_shared_unreclaimable { shared } else { 0.0 }, profile, tuning)?;
+            steps.cap(Cause::PageCache, needed.amount().max(role.cache_ceiling.units()));
+        }
+        Some(Estimate { request: steps.request(Resource::Memory), steps })
     }
 
     pub fn highs(&self, container: &str, resource: Resource) -> Highs {
@@ -149,6 +215,16 @@ impl LearnedUsage {
 
     pub fn memory_peak(&self, container: &str) -> Option<Quantity> {
         Some(Quantity::from_units(self.containers.get(container)?.memory.need(100.0, DAYS_KEPT)?.amount()))
+    }
+
+    pub fn unreclaimable_peak(&self, container: &str) -> Option<Quantity> {
+        let model = self.containers.get(container)?.current_unreclaimable()?;
+        Some(Quantity::from_units(model.need(100.0, DAYS_KEPT)?.amount()))
+    }
+
+    /// The most CPU that the latest starts have used.
+    pub fn start_up_cpu(&self, container: &str) -> Option<Quantity> {
+        self.containers.get(container)?.starts.cpu_peak().map(Quantity::from_units)
     }
 
     /// The time of the newest sample of any container.
@@ -170,6 +246,11 @@ impl LearnedUsage {
                 self.containers.insert(name, model);
             }
         }
+        let days = |shared: &Option<Box<MemoryModel>>| shared.as_ref().map(|model| model.active_days());
+        if days(&self.shared) <= days(&other.shared) {
+            self.shared = other.shared;
+        }
+        self.pods.merge(other.pods);
         self.is_backfilled |= other.is_backfilled;
     }
 
@@ -177,42 +258,82 @@ impl LearnedUsage {
         self.containers.retain(is_wanted);
     }
 
-    pub fn encode(&self) -> String {
-        if self.containers.is_empty() {
-            return String::new();
+    /// Forgets every container of which anything was learned before `time`.
+    pub fn forget_before(&mut self, time: Time) {
+        let is_older =
+            |model: &ContainerModel| model.coverage.iter().filter_map(Coverage::oldest).any(|oldest| oldest < time);
+        if self.containers.values().any(is_older) {
+            self.containers =
+                std::mem::take(&mut self.containers).into_iter().filter(|(_, model)| !is_older(model)).collect();
+            self.shared = None;
         }
-        let bytes = postcard::to_stdvec(self);
-        bytes.map(|bytes| format!("{FORMAT_PREFIX}{}", STANDARD_NO_PAD.encode(bytes))).unwrap_or_default()
-    }
-
-    pub fn decode(stored: &str) -> Result<Self, String> {
-        if stored.is_empty() {
-            return Ok(Self::default());
-        }
-        let encoded = stored
-            .strip_prefix(FORMAT_PREFIX)
-            .ok_or("its learned usage has a format that this podfit does not know")?;
-        let bytes =
-            STANDARD_NO_PAD.decode(encoded).map_err(|error| format!("its learned usage is damaged: {error}"))?;
-        postcard::from_bytes(&bytes).map_err(|error| format!("its learned usage is damaged: {error}"))
     }
 }
 
 impl ContainerModel {
     fn observe(&mut self, Observation { resource, at, usage, started }: Observation) {
         let coverage = &mut self.coverage[resource as usize];
-        if !(0.0..=Quantity::LARGEST.units()).contains(&usage) {
+        if !is_amount(usage) {
             return coverage.observe_invalid(at);
         }
         if coverage.newest().is_some_and(|newest| at.0 / SLOT < newest.0 / SLOT - 1) {
             return;
         }
         coverage.observe(at, started);
+        let is_starting = started.is_some_and(|started| at - started <= START_UP);
         match resource {
-            Resource::Cpu => self.cpu.observe(at, usage),
-            Resource::Memory => self.memory.observe(at, usage, started.is_some_and(|started| at - started <= START_UP)),
+            Resource::Cpu => self.observe_cpu(at, usage, is_starting),
+            Resource::Memory => {
+                self.memory.observe(at, usage, is_starting);
+                self.run_samples.observe(at, 1);
+            }
         }
     }
+
+    fn observe_cpu(&mut self, at: Time, cores: f64, is_starting: bool) {
+        let was_kept_apart = self.starts.are_kept_apart();
+        self.starts.observe(at, cores, is_starting);
+        let is_kept_apart = self.starts.are_kept_apart();
+        if is_kept_apart && !was_kept_apart && self.coverage[Resource::Cpu as usize].observed() <= Span(HOUR) {
+            // The first start was learned for want of anything else. An estimate takes two samples.
+            self.cpu = CpuModel::default();
+            self.cpu.observe(at, cores);
+        }
+        if !(is_starting && is_kept_apart) {
+            self.cpu.observe(at, cores);
+        }
+    }
+
+    /// `None` too if the source has stopped telling it apart.
+    fn current_unreclaimable(&self) -> Option<&MemoryModel> {
+        self.unreclaimable.as_deref().filter(|model| model.newest() + LONGEST_SILENCE >= self.memory.newest())
+    }
+}
+
+fn is_amount(usage: f64) -> bool {
+    (0.0..=Quantity::LARGEST.units()).contains(&usage)
+}
+
+fn memory_steps(model: &MemoryModel, shared: f64, profile: Profile, tuning: &ResourceTuning) -> Option<Steps> {
+    let days = if profile == Profile::Adaptive { DAYS_OF_A_WEEK } else { DAYS_KEPT };
+    let mut need = model.need(tuning.percentile.unwrap_or(DEFAULT_PERCENTILE.memory), days)?;
+    need.raise(Cause::SharedMemory, need.amount() + shared);
+    Some(with_margins(need, Resource::Memory, tuning, model.swing(days), model.active_days()))
+}
+
+fn with_margins(
+    mut steps: Steps,
+    resource: Resource,
+    tuning: &ResourceTuning,
+    swing: f64,
+    active_days: usize,
+) -> Steps {
+    let margin = tuning.margin_percent.unwrap_or(DEFAULT_MARGIN_PERCENT[resource]);
+    steps.push(Cause::Margin(margin), steps.amount() * (1.0 + f64::from(margin) / 100.0));
+    steps.raise(Cause::Swing, steps.amount() + SWING_SHARE * swing);
+    let unknown = DAYS_OF_A_WEEK.saturating_sub(active_days) as f64 / (DAYS_OF_A_WEEK - 1) as f64;
+    steps.raise(Cause::ShortHistory, steps.amount() * (1.0 + WIDENING * unknown));
+    steps
 }
 
 /// Appends to a list that holds only its latest `most` items.

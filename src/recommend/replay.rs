@@ -62,6 +62,7 @@ fn decision(
         may_fall: coverage.covers(settings.min_history, false),
         is_exact: false,
         follows_cycle: false,
+        held_by: None,
         origin: Reason::MeasuredUsage.because(""),
     };
     Some(decide(&recommendation, &rules, resource, in_force[resource], cooling))

@@ -20,6 +20,8 @@ pub enum Cause {
     Margin(u16),
     Swing,
     ShortHistory,
+    SharedMemory,
+    PageCache,
 }
 
 /// Each cause, with the cores or bytes that it led to.
@@ -84,6 +86,8 @@ impl fmt::Display for Cause {
             Self::StartUpPeak => f.write_str("the last start-up peak raises it to"),
             Self::Margin(percent) => write!(f, "a margin of {percent}% gives"),
             Self::Swing => f.write_str("a quarter of the usual daily swing gives"),
+            Self::SharedMemory => f.write_str("what the pod holds outside its containers raises it to"),
+            Self::PageCache => f.write_str("leaving out page cache beyond the present request gives"),
             Self::ShortHistory => f.write_str("widening for a short history gives"),
         }
     }

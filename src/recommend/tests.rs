@@ -1,5 +1,7 @@
 //! The recommender on generated usage, and the format in which learned usage is stored.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -157,15 +159,23 @@ fn a_month_of_wild_usage_fits_in_a_few_kib_and_survives_encoding() {
 #[test]
 fn usage_stored_in_format_1_opens_whole() {
     let stored = include_str!("format-1.txt").trim_end();
-    let mut expected = LearnedUsage { is_backfilled: true, ..LearnedUsage::default() };
+    let mut expected = ContainerModel::default();
     for hour in 0..80 {
         let (at, started) = (Time(START + hour * HOUR), Some(Time(START)));
         for (resource, usage) in [(Resource::Cpu, 0.25 * (1 + hour % 3) as f64), (Resource::Memory, 1e8 - hour as f64)]
         {
-            expected.observe("app", Observation { resource, at, usage, started });
+            expected.coverage[resource as usize].observe(at, started);
+            match resource {
+                Resource::Cpu => expected.cpu.observe(at, usage),
+                Resource::Memory => expected.memory.observe(at, usage, hour == 0),
+            }
         }
     }
-    assert_eq!(LearnedUsage::decode(stored), Ok(expected));
+    let opened = LearnedUsage::decode(stored).unwrap();
+    let app = opened.containers.get("app").unwrap();
+    assert_eq!((&app.cpu, &app.memory, app.coverage), (&expected.cpu, &expected.memory, expected.coverage));
+    assert!(opened.is_backfilled);
+    assert_eq!(LearnedUsage::decode(&opened.encode()), Ok(opened));
 }
 
 #[test]

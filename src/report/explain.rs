@@ -10,14 +10,15 @@ use serde::Serialize;
 use super::next_steps::next_steps;
 use super::status::Standing;
 use crate::api::condition::ConditionType;
-use crate::api::policy::{Direction, Mode};
+use crate::api::policy::{Direction, Mode, Runtime};
 use crate::api::workload_size::{Phase, Recommendation, Status, UsageSource};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
-use crate::base::resources::{RequestLimit, Resource};
+use crate::base::resources::{RequestLimit, Resource, Side};
 use crate::base::schedule::{Span, Time};
 use crate::model::origins::{Setting, origins};
 use crate::model::pod_resources::PodResources;
+use crate::model::program::Heap;
 use crate::model::workload_size::Unreadable;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
@@ -37,6 +38,7 @@ pub struct Explanation {
     pub mode: Mode,
     pub phase: Phase,
     pub sizes: Vec<Path>,
+    pub runtimes: Vec<Program>,
     /// What keeps the size short of the recommendation.
     pub constraints: Vec<Note>,
     pub blocked_by: Option<Note>,
@@ -69,6 +71,18 @@ pub struct Usage {
     pub observed: Span,
     #[serde(flatten)]
     pub highs: Highs,
+}
+
+/// What podfit takes one container's program for.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Program {
+    pub container: String,
+    pub runtime: Runtime,
+    /// What in the pod's spec gave the runtime away, or that a policy names it.
+    pub found_from: String,
+    /// What that means for its size.
+    pub effects: Vec<String>,
 }
 
 /// The running pods that have the same values.
@@ -104,6 +118,7 @@ pub fn explain(workload: &Workload<'_>, observed: &WorkloadState, now: Time) -> 
         mode,
         phase,
         sizes: paths(&context, &state.group, stored.unwrap_or(&Status::default())),
+        runtimes: programs(&context),
         constraints: trimmed.map(|trimmed| Note::split(&trimmed.detail)).unwrap_or_default(),
         next: next_steps(&context, &state.group, blocked_by.as_ref()),
         blocked_by,
@@ -164,6 +179,31 @@ fn paths(context: &Context<'_>, group: &GroupState, status: &Status) -> Vec<Path
     holders.into_iter().flat_map(|holder| Resource::ALL.map(|resource| (holder, resource))).map(path).collect()
 }
 
+fn programs(context: &Context<'_>) -> Vec<Program> {
+    let program = |name: &str| {
+        let (pod, setting) = (context.declared_pod_with(name)?, context.settings().runtime(name));
+        let program = pod.container(name)?.program;
+        let found_from = match program.clue() {
+            _ if setting != Runtime::Auto => "a policy's runtime".into(),
+            Some(clue) => clue.to_string(),
+            None => "nothing in its command, variables or image".into(),
+        };
+        let mut effects = match program.heap(setting) {
+            Heap::Unknown => Vec::new(),
+            Heap::Fixed(heap) => vec![format!("its heap is fixed at {heap}, and the memory limit stays above that")],
+            Heap::FollowsLimit => vec!["its heap follows the memory limit, so that is not lowered".into()],
+        };
+        for resource in Resource::ALL.into_iter().filter(|resource| program.reads((*resource, Side::Request))) {
+            effects.push(format!("it reads its {resource} request, so usage does not move that"));
+        }
+        if program.reads((Resource::Cpu, Side::Limit)) {
+            effects.push("it reads its cpu limit, so that is not lowered".into());
+        }
+        Some(Program { container: name.into(), runtime: program.runtime(setting), found_from, effects })
+    };
+    context.sized_containers().into_iter().filter_map(program).collect()
+}
+
 fn usage(context: &Context<'_>, container: &str, resource: Resource) -> Option<Usage> {
     let learned = &context.observed.learned;
     let usage =
@@ -184,8 +224,10 @@ fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &
         (Err(why), None) if why.reason != Reason::NoUsage || is_reconciled => return Some(why.detail),
         _ => return None,
     };
-    if hold.is_some() {
-        return Some("an HPA scales on it, so it stays".into());
+    match hold {
+        Some(Hold::Hpa(_)) => return Some("an HPA scales on it, so it stays".into()),
+        Some(Hold::Environment) => return Some("the program reads it as it starts, so it stays".into()),
+        _ => {}
     }
     let rules = context.settings().rules(container, resource);
     let goal = Some(rules.bound(recommended.recommendation.request, resource));
@@ -196,7 +238,7 @@ fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &
     Some(if rules.change == Direction::Up && goal < in_force {
         "a policy lets it only rise".into()
     } else if !is_trusted {
-        recommended.origin.detail
+        recommended.held_by.unwrap_or(recommended.origin).detail
     } else {
         "the difference is too small to be worth a resize".into()
     })

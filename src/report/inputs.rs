@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 
+use super::namespaces::Namespaces;
 use super::prices::Prices;
 use super::workload::NamedWorkload;
 use crate::base::schedule::Time;
@@ -12,8 +13,7 @@ use crate::plan::observed::WorkloadState;
 
 pub struct Inputs<'a> {
     pub cluster: &'a ClusterState,
-    /// `None` for all of them.
-    pub namespace: Option<&'a str>,
+    pub namespaces: &'a Namespaces,
     pub now: Time,
     pub prices: Prices,
     pub is_demo: bool,

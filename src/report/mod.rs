@@ -13,10 +13,12 @@ mod findings;
 pub mod html;
 pub mod inputs;
 pub mod job_runs;
+pub mod namespaces;
 mod next_steps;
 mod notes;
 pub mod preview;
 pub mod prices;
+mod remedies;
 pub mod savings;
 pub mod status;
 mod summary;
@@ -33,6 +35,7 @@ use crate::base::resources::is_default;
 use crate::base::schedule::Time;
 use findings::Item;
 use inputs::Inputs;
+use namespaces::Namespaces;
 use prices::Prices;
 use summary::Summary;
 
@@ -43,8 +46,10 @@ pub struct Report {
     generated_at: Time,
     #[serde(skip_serializing_if = "is_default")]
     demo: bool,
-    /// `None` for all of them.
+    /// `None` for more than one.
     namespace: Option<String>,
+    #[serde(skip)]
+    namespaces: Namespaces,
     prices: Prices,
     summary: Summary,
     /// Where usage came from, and what the reader should bear in mind.
@@ -62,7 +67,8 @@ impl Report {
         Self {
             generated_at: inputs.now,
             demo: inputs.is_demo,
-            namespace: inputs.namespace.map(String::from),
+            namespace: inputs.namespaces.single().map(String::from),
+            namespaces: inputs.namespaces.clone(),
             prices: inputs.prices,
             summary: Summary::of(&items),
             notes: notes::notes(inputs, &items),

@@ -1,5 +1,6 @@
 //! What happens to a workload next, in words.
 
+use super::remedies::remedy;
 use crate::api::MODE_LABEL;
 use crate::api::condition::ConditionType;
 use crate::api::policy::Mode;
@@ -11,10 +12,10 @@ use crate::plan::state::group::GroupState;
 pub fn next_steps(context: &Context<'_>, group: &GroupState, blocked_by: Option<&Note>) -> Vec<String> {
     let namespace = context.workload.namespace;
     let relabel = |mode: &str| format!("kubectl label namespace {namespace} {MODE_LABEL}={mode} --overwrite");
-    let blocked_by = blocked_by.map(|note| note.reason);
+
     let stored = context.workload.stored().ok().flatten();
     let mut steps = vec![match stored {
-        _ if blocked_by == Some(Reason::NotOptedIn) => {
+        _ if blocked_by.is_some_and(|note| note.reason == Reason::NotOptedIn) => {
             format!("Nothing, until the namespace opts in: {}", relabel("recommend"))
         }
         None => "podfit has not looked at it yet. If that lasts, run `podfit doctor`".into(),
@@ -39,7 +40,7 @@ pub fn next_steps(context: &Context<'_>, group: &GroupState, blocked_by: Option<
 fn first_step(
     context: &Context<'_>,
     status: &Status,
-    blocked_by: Option<Reason>,
+    blocked_by: Option<&Note>,
     relabel: impl Fn(&str) -> String,
 ) -> String {
     let waiting = status.condition(ConditionType::ResizeBlocked);
@@ -47,8 +48,10 @@ fn first_step(
     let is_mode_from_label = status.mode == context.workload.namespace_mode;
     match (blocked_by, status.phase, waiting) {
         (_, Phase::Reverting, _) => "The size that hurt is being taken back from the pods".into(),
-        (Some(Reason::Paused | Reason::Skipped), ..) => "Nothing, until it is resumed".into(),
-        (Some(_), ..) => "podfit goes on by itself once that has cleared".into(),
+        (Some(blocker), ..) => remedy(context, blocker),
+        (_, _, Some(waiting)) if waiting.has_reason(Reason::PodFailing) => {
+            format!("{}. podfit has no change of its own to blame, so see the pod's Events and logs", waiting.message)
+        }
         (_, _, Some(waiting)) if waiting.has_reason(Reason::PodNotReady) => {
             format!("podfit is waiting: {}", waiting.message)
         }
@@ -67,8 +70,13 @@ fn first_step(
 }
 
 fn first_decrease(context: &Context<'_>, status: &Status) -> Option<String> {
-    if !status.condition(ConditionType::Recommended)?.has_reason(Reason::InsufficientHistory) {
+    let recommended = status.condition(ConditionType::Recommended)?;
+    if !recommended.has_reason(Reason::InsufficientHistory) {
         return None;
+    }
+    // When that is depends on its schedule, and on how long it runs.
+    if context.workload.is_batch() {
+        return Some(capitalised(&recommended.message));
     }
     let learned = &context.observed.learned;
     let first_samples =

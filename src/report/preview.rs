@@ -18,7 +18,7 @@ use crate::plan::effects::Effects;
 use crate::plan::gates::Gates;
 use crate::plan::observed::WorkloadState;
 use crate::plan::persist::template::{self, NewTemplate};
-use crate::plan::safety::oom;
+use crate::plan::safety::{memory_growth, oom};
 use crate::plan::state::group::GroupState;
 use crate::plan::target::recommendation::{recommend, usage_fault};
 use crate::plan::target::{self, TargetFindings};
@@ -73,7 +73,8 @@ pub fn preview(
         opt_in(&mut workload, evidence);
     }
     let (mut context, mut state) = Context::load(&workload, observed, now, &mut Effects::new(now));
-    oom::recover(&context, &mut state.group, &mut state.oom_kills);
+    oom::recover(&context, &mut state.group, &mut state.oom_kills, &mut Effects::new(now));
+    memory_growth::provide(&context, &mut state.group);
     let declared_template = with_values(&workload.template.as_ref()?.resources, &context.sizes.declared);
     context.template = workload.defaulted(&declared_template);
 
@@ -121,7 +122,8 @@ pub fn preview(
     };
     let used = container_resources(&sized).filter_map(usage).collect();
     let names = sized.long_running().map(|container| container.name.to_string());
-    let killed = names.filter(|name| state.group.get(name, Resource::Memory).floors().after_oom().is_some()).collect();
+    let killed =
+        names.filter(|name| state.group.get(name, Resource::Memory).floors().after_shortage().is_some()).collect();
     Some(Preview {
         sized_template: with_values(&declared_template, &new.values),
         used,

@@ -42,7 +42,7 @@ fn report_naming(text: &str) -> Report {
     let state = WorkloadState::default();
     Report::new(&Inputs {
         cluster: &cluster,
-        namespace: Some(text),
+        namespaces: &Namespaces::one(text),
         now: Time(0),
         prices: Prices { core_month: 20.0, gib_month: 5.0 },
         is_demo: false,

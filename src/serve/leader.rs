@@ -66,12 +66,7 @@ impl Candidate {
             .as_ref()
             .map(|chargeback| chargeback.begin(index.clone(), write_fence.clone(), elector.handover()));
         let overhearing = metering.clone().map(|metering| metering.overhear(&mut tap.readings));
-        let context = controller::Context {
-            api_server: api_server.clone(),
-            index: index.clone(),
-            events,
-            metrics: self.metrics.clone(),
-        };
+        let context = controller::Context::new(api_server.clone(), index.clone(), events, self.metrics.clone());
         let (caps, pace) = (self.options.caps(), self.options.max_writes_per_second);
         let reconciler = controller::run(context, caps, pace, tap, self.pulse.clone(), self.stop.clone());
 

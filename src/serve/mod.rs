@@ -163,7 +163,9 @@ impl Readiness {
         for watched_kind in WatchedKind::standard() {
             match cluster.health.get(&watched_kind) {
                 None => return Err(format!("{} objects are still being listed", watched_kind.kind().1)),
-                Some(WatchHealth::Failing(cause)) if !matches!(watched_kind, WatchedKind::Hpas | WatchedKind::Vpas) => {
+                Some(WatchHealth::Failing(cause))
+                    if !matches!(watched_kind, WatchedKind::Hpas | WatchedKind::ScaledObjects | WatchedKind::Vpas) =>
+                {
                     return Err(format!("cannot list {} objects: {cause}", watched_kind.kind().1));
                 }
                 Some(_) => {}

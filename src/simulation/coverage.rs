@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::DEFAULT_SEEDS;
+use super::{DEFAULT_SEEDS, Kind};
 
 const LONG_RUN: u64 = 1000;
 
@@ -96,6 +96,18 @@ const RARE: &[&str] = &[
     "resize of a DaemonSet to a measured size",
 ];
 
+/// What the default seeds reach with awkward programs.
+const AWKWARD: &[&str] = &[
+    "Event ControllerConflict",
+    "Event FailedStart",
+    "Event MemoryGrowth",
+    "ResizeBlocked PodFailing",
+    "promise 4: a limit has risen once",
+    "promise 4: podfit has given way to a rival",
+    "promise 5: no pod is left failing at its start",
+    "promise 8: a failing pod is not Settled without a reason",
+];
+
 /// Its clones share their counts.
 #[derive(Clone, Default)]
 pub struct Coverage(Arc<Mutex<BTreeMap<String, u64>>>);
@@ -112,11 +124,12 @@ impl Coverage {
     }
 
     /// What these seeds should have reached, and did not.
-    pub fn missing(&self, seeds: &Range<u64>) -> Vec<&'static str> {
+    pub fn missing(&self, kind: Kind, seeds: &Range<u64>) -> Vec<&'static str> {
+        let [common, rare] = if kind == Kind::Awkward { [AWKWARD, &[]] } else { [COMMON, RARE] };
         let mut expected = if seeds.end - seeds.start >= LONG_RUN {
-            [COMMON, RARE].concat()
+            [common, rare].concat()
         } else if *seeds == DEFAULT_SEEDS {
-            COMMON.to_vec()
+            common.to_vec()
         } else {
             Vec::new()
         };

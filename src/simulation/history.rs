@@ -20,7 +20,7 @@ use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 
-const START: Time = Time(1_800_000_000);
+pub const START: Time = Time(1_800_000_000);
 const EVENTS: usize = 20;
 /// Longer than an observation, a stuck resize's deadline, and the wait for a Pending pod.
 const QUIET_ENOUGH_TO_JUDGE: Span = Span::minutes(15);

@@ -14,6 +14,7 @@
 //! A seed fixes the story, but not the order of podfit's hash maps or which of two ready branches `tokio::select!` takes.
 //! So two workloads can be written to in either order within one instant, and such a failure may need a few runs.
 
+mod awkward;
 mod cluster;
 mod coverage;
 mod history;
@@ -38,8 +39,25 @@ use log::Record;
 
 const DEFAULT_SEEDS: Range<u64> = 0..24;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// People change sizes, and the cluster has faults.
+    Eventful,
+    /// The program or a rival controller is the trouble.
+    Awkward,
+}
+
 #[test]
 fn random_histories_keep_every_promise() {
+    run_histories(Kind::Eventful);
+}
+
+#[test]
+fn awkward_programs_and_rival_controllers_come_to_no_harm() {
+    run_histories(Kind::Awkward);
+}
+
+fn run_histories(kind: Kind) {
     let seeds = chosen_seeds();
     let shows_writes = seeds.end - seeds.start == 1;
     let (remaining, failed, coverage) = (Mutex::new(seeds.clone()), Mutex::new(Vec::new()), Coverage::default());
@@ -48,7 +66,7 @@ fn random_histories_keep_every_promise() {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
-                    if !run_history(seed, &coverage, shows_writes) {
+                    if !run_history(kind, seed, &coverage, shows_writes) {
                         failed.lock().push(seed);
                     }
                 }
@@ -59,7 +77,7 @@ fn random_histories_keep_every_promise() {
     let mut failed = failed.into_inner();
     failed.sort_unstable();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    let missing = coverage.missing(&seeds);
+    let missing = coverage.missing(kind, &seeds);
     assert!(missing.is_empty(), "no history reached these: {missing:#?}");
 }
 
@@ -86,7 +104,7 @@ fn histories_that_found_faults_keep_every_promise() {
         (9090, "a floor under a Guaranteed pod's limit raises its request"),
     ];
     for (seed, story) in seeds {
-        assert!(run_history(seed, &Coverage::default(), false), "{story}");
+        assert!(run_history(Kind::Eventful, seed, &Coverage::default(), false), "{story}");
     }
 }
 
@@ -97,10 +115,15 @@ fn chosen_seeds() -> Range<u64> {
 }
 
 /// Returns whether every promise was kept.
-fn run_history(seed: u64, coverage: &Coverage, shows_writes: bool) -> bool {
+fn run_history(kind: Kind, seed: u64, coverage: &Coverage, shows_writes: bool) -> bool {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let cluster = SharedCluster::default();
-    let history = history::run(seed, cluster.clone(), coverage.clone());
+    let history = async {
+        match kind {
+            Kind::Eventful => history::run(seed, cluster.clone(), coverage.clone()).await,
+            Kind::Awkward => awkward::run(seed, cluster.clone(), coverage.clone()).await,
+        }
+    };
     let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(history)));
     if let Err(panic) = &outcome {
         let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

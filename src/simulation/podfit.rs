@@ -65,12 +65,7 @@ impl Podfit {
         let (readings, receiver) = mpsc::channel(64);
         let tap = Tap { watchlist: Default::default(), readings: receiver };
         let (events, post_events) = Events::new(api_server.clone());
-        let context = controller::Context {
-            api_server: api_server.clone(),
-            index: index.clone(),
-            events,
-            metrics: metrics.clone(),
-        };
+        let context = controller::Context::new(api_server.clone(), index.clone(), events, metrics.clone());
         tasks.spawn(controller::run(context, CAPS, WRITES_PER_SECOND, tap, Arc::default(), stop.clone()));
         tasks.spawn(post_events);
 

@@ -25,6 +25,26 @@ pub fn pick<T: Clone>(rng: &mut StdRng, choices: &[T]) -> T {
 
 /// Returns the names of the workloads.
 pub fn set_up(cluster: &mut Cluster, rng: &mut StdRng) -> &'static [&'static str] {
+    set_up_cluster(cluster, rng);
+    // A second workload competes for the quota and the nodes, and doubles the cost of a history.
+    let names: &[&str] = if rng.random_bool(0.15) { &["web", "db"] } else { &["web"] };
+    for name in names {
+        create_workload(cluster, rng, name);
+        user::set_policy(cluster, name, policy(rng));
+    }
+    names
+}
+
+/// Its memory limit has room to rise many times.
+pub fn set_up_one(cluster: &mut Cluster, rng: &mut StdRng, name: &str) {
+    set_up_cluster(cluster, rng);
+    create_workload(cluster, rng, name);
+    let mut policy = policy(rng);
+    policy["memory"]["maxLimit"] = "4Gi".into();
+    user::set_policy(cluster, name, policy);
+}
+
+fn set_up_cluster(cluster: &mut Cluster, rng: &mut StdRng) {
     cluster.minor = pick(rng, &[34, 36]);
     let nodes = pick(rng, &[1, 2, 2, 3]);
     cluster.tell(format!("Kubernetes 1.{} with {nodes} nodes", cluster.minor));
@@ -39,14 +59,6 @@ pub fn set_up(cluster: &mut Cluster, rng: &mut StdRng) -> &'static [&'static str
     }
     user::set_opted_in(cluster, true);
     user::let_podfit_list_hpas(cluster, true);
-
-    // A second workload competes for the quota and the nodes, and doubles the cost of a history.
-    let names: &[&str] = if rng.random_bool(0.15) { &["web", "db"] } else { &["web"] };
-    for name in names {
-        create_workload(cluster, rng, name);
-        user::set_policy(cluster, name, policy(rng));
-    }
-    names
 }
 
 fn create_workload(cluster: &mut Cluster, rng: &mut StdRng, name: &str) {

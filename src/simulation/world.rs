@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::cluster::http::MOST_REQUESTS_IN_A_ROW;
+use super::cluster::programs::Programs;
 use super::cluster::{Cluster, SharedCluster, controllers, kubelet, scheduler};
 use super::log::{Admission, Record};
 use super::objects::{NAMESPACE, items, name, text};
@@ -190,8 +191,9 @@ impl World {
         let mut samples = Vec::new();
         for (workload, usage) in &self.usage {
             let before = samples.len();
-            for pod in self.cluster.lock().objects.pods_of(workload) {
-                samples.extend(samples_of(&pod, usage));
+            let cluster = self.cluster.lock();
+            for pod in cluster.objects.pods_of(workload) {
+                samples.extend(samples_of(&pod, usage, &cluster.programs));
             }
             if samples.len() > before {
                 self.referee.saw_usage(workload, *usage, clock::now());
@@ -201,7 +203,7 @@ impl World {
     }
 }
 
-fn samples_of(pod: &Value, app_usage: &PerResource<f64>) -> Vec<Sample> {
+fn samples_of(pod: &Value, app_usage: &PerResource<f64>, programs: &Programs) -> Vec<Sample> {
     let (pod_name, at) = (Arc::new((NAMESPACE.to_owned(), name(pod).to_owned())), clock::now());
     // Real usage is never flat. This repeats every seven samples or so.
     let ripple = 1.0 - 0.005 * (at.0 / 60 % 7) as f64;
@@ -209,12 +211,21 @@ fn samples_of(pod: &Value, app_usage: &PerResource<f64>) -> Vec<Sample> {
     for status in
         items(&pod["status"]["containerStatuses"]).iter().filter(|status| status["state"]["waiting"].is_null())
     {
-        let usage = if status["name"] == "app" { app_usage } else { &SIDECAR_USAGE };
-        for resource in Resource::ALL {
-            let limit = amount(status, (resource, Side::Limit)).map_or(f64::MAX, |limit| limit.units());
-            let measure = Measure::Usage(resource, (usage[resource] * ripple).min(limit));
-            samples.push(Sample { pod: pod_name.clone(), container: text(&status["name"]).into(), at, measure });
+        let (mut usage, mut unreclaimable) = (SIDECAR_USAGE, SIDECAR_USAGE.memory);
+        if status["name"] == "app" {
+            usage.cpu = app_usage.cpu;
+            (usage.memory, unreclaimable) = programs.memory(pod, app_usage.memory);
         }
+        let measured = |resource, usage: f64| {
+            (usage * ripple).min(amount(status, (resource, Side::Limit)).map_or(f64::MAX, |limit| limit.units()))
+        };
+        let mut measures = vec![Measure::Throttling(None)];
+        measures.extend(Resource::ALL.map(|resource| Measure::Usage(resource, measured(resource, usage[resource]))));
+        if programs.is_unreclaimable_measured {
+            measures.push(Measure::Unreclaimable(measured(Resource::Memory, unreclaimable)));
+        }
+        let sample = |measure| Sample { pod: pod_name.clone(), container: text(&status["name"]).into(), at, measure };
+        samples.extend(measures.into_iter().map(sample));
     }
     samples
 }

@@ -128,6 +128,9 @@ fn check_nodes(bound: &NodeBound, before: Room, after: Room, resource: Resource)
         NodeBound::Own(room) if !covers(&stretched(room), &after) => {
             Err(Reason::NodeRoom.because(format!("the pod's node has no more free {resource}")))
         }
+        NodeBound::Free(rooms) if !rooms.iter().any(|room| covers(&stretched(room), &after)) => {
+            Err(Reason::NodeRoom.because(format!("no node that the pod may run on has more free {resource}")))
+        }
         NodeBound::Largest(sizes) if !sizes.is_empty() => {
             let fitted = sizes.iter().any(|size| covers(size, &before));
             if sizes.iter().any(|size| covers(&if fitted { *size } else { stretched(size) }, &after)) {

@@ -1,9 +1,9 @@
 //! How the envelope, which is Kubernetes' pod-level resources, follows the containers. It rises when they no longer fit
 //! in it, and with `envelope: Fit` it also falls by what they gave up. podfit never adds an envelope to a pod.
 
-use super::SizingInput;
 use super::limit::LimitRule;
-use crate::api::policy::EnvelopeMode;
+use super::{SizingInput, runtime};
+use crate::api::policy::{EnvelopeMode, LimitMode};
 use crate::base::quantity::Quantity;
 use crate::base::resources::{Resource, Side};
 use crate::model::pod_resources::{PodResources, Qos};
@@ -14,7 +14,7 @@ pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<Lim
     if input.constraints.live.as_ref().is_some_and(|live| live.is_envelope_fixed) {
         return None;
     }
-    Some(LimitRule {
+    let mut rule = LimitRule {
         subject: "the envelope's",
         resource,
         declared: input.declared.envelope.unwrap_or(current).request_limit(resource),
@@ -25,7 +25,34 @@ pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<Lim
         outer_ceiling: None,
         max_ratio: None,
         is_limit_one_way: false,
-    })
+    };
+    // A container with no limit of its own sees the envelope's.
+    let mut unlimited = input.pod.long_running().filter(|container| container.resources.limits[resource].is_none());
+    if unlimited.any(|container| runtime::follows_limit(input, container, resource)) {
+        if rule.rules.limits == LimitMode::Proportional {
+            rule.rules.limits = LimitMode::RaiseOnly;
+        }
+        rule.is_limit_one_way = input.constraints.may_have_started() && rule.current.limit > rule.declared.limit;
+    }
+    if resource == Resource::Memory && lacks_evidence(input) {
+        rule.rise_only_to(
+            input.constraints.least_envelope.limits.memory.max(input.pod.largest_container_limit(resource)),
+        );
+    }
+    Some(rule)
+}
+
+/// Whether memory is measured, and no container is known to need a larger limit than it declares.
+fn lacks_evidence(input: &SizingInput<'_>) -> bool {
+    let mut is_measured = false;
+    for container in input.declared.long_running() {
+        let Some(target) = input.targets.get(&container.name, Resource::Memory) else { continue };
+        if target.least_limit > container.resources.limits.memory {
+            return false;
+        }
+        is_measured |= target.limit_needs_evidence;
+    }
+    is_measured
 }
 
 /// Refits `pod`'s envelope to its containers. `headroom` is what containers with no limit of their own need above

@@ -54,6 +54,16 @@ impl LimitRule<'_> {
         if self.is_known(value) { value } else { value.round_down(self.unit) }
     }
 
+    /// Keeps the request from raising the limit, which then goes above the declared one only as far as `needed`.
+    pub fn rise_only_to(&mut self, needed: Option<Quantity>) {
+        let Some(base) = self.base() else { return };
+        let (ceiling, subject) = (base.max(self.up(needed.unwrap_or_default())), self.subject);
+        if self.outer_ceiling.as_ref().is_none_or(|(outer, _)| ceiling < *outer) {
+            let detail = format!("{subject} memory limit stays at {ceiling}, since nothing shows that it needs more");
+            self.outer_ceiling = Some((ceiling, Reason::LimitNeedsEvidence.because(detail)));
+        }
+    }
+
     /// The highest that the limit may go. `None` when there is no limit.
     pub fn ceiling(&self) -> Option<Quantity> {
         let (by_policy, outer) = self.ceilings()?;

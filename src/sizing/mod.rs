@@ -8,6 +8,7 @@
 mod check;
 mod envelope;
 mod limit;
+mod runtime;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -44,12 +45,20 @@ pub struct Constraints<'a> {
     pub least_envelope: Resources,
 }
 
+impl Constraints<'_> {
+    fn may_have_started(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| !live.is_unscheduled)
+    }
+}
+
 /// What holds for a running pod only.
 #[derive(Clone, Debug, Default)]
 pub struct Live {
     /// The node takes changes to containers, but not to the envelope.
     pub is_envelope_fixed: bool,
     pub may_restart: bool,
+    /// It has no node yet, so none of its programs has read its size.
+    pub is_unscheduled: bool,
     /// Resources that must not change now, and why.
     pub frozen: PerResource<Option<Note>>,
     /// Resources whose requests may change now but not their limits, and why.
@@ -77,6 +86,8 @@ pub enum NodeBound {
     Unknown,
     /// The pod must fit in one of these.
     Largest(Vec<Room>),
+    /// A new pod must fit in the free room of one of these nodes.
+    Free(Vec<Room>),
     /// The pod's own requests and the free room on its node.
     Own(Room),
 }

@@ -3,13 +3,12 @@
 
 use super::check::check;
 use super::limit::LimitRule;
-use super::{Sized, SizingInput, envelope};
+use super::{Sized, SizingInput, envelope, runtime};
 use crate::api::policy::LimitMode;
 use crate::api::size::ResourceTarget;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{RequestLimit, Resource, Resources};
-use crate::model::heap::with_overhead;
 use crate::model::pod_resources::{Container, PodResources, Qos, Role};
 
 /// One container's move can make room for another's, so the search repeats until nothing moves.
@@ -99,15 +98,19 @@ impl<'a> Axis<'a> {
             if target.raise_only && rule.rules.limits == LimitMode::Proportional {
                 rule.rules.limits = LimitMode::RaiseOnly;
             }
-            if resource == Resource::Memory
-                && let Some(heap) = container.heap
-            {
-                // This only keeps a limit from falling. One that the user has set too low is theirs.
-                let declared =
-                    rule.declared.limit.or(input.declared.envelope.and_then(|envelope| envelope.limits.memory));
-                target.least_limit = target.least_limit.max(declared.map(|limit| limit.min(with_overhead(heap))));
+            let limit_without_runtime = rule.pair_for(target.request, target.least_limit).0.limit;
+            let for_runtime = runtime::least_limit(input, container, resource, rule.declared.limit);
+            target.least_limit = target.least_limit.max(for_runtime);
+            if target.limit_needs_evidence {
+                rule.rise_only_to(target.least_limit);
             }
-            let (mut ideal, shortfall) = rule.pair_for(target.request, target.least_limit);
+            let (mut ideal, mut shortfall) = rule.pair_for(target.request, target.least_limit);
+            // The usual note for a Guaranteed pod advises Proportional, which would change nothing here.
+            let is_kept_either_way = for_runtime >= rule.declared.limit
+                && shortfall.as_ref().is_some_and(|note| note.reason == Reason::QosWouldChange);
+            if for_runtime.is_some() && (ideal.limit > limit_without_runtime || is_kept_either_way) {
+                shortfall = Some(runtime::note(input, container, resource));
+            }
             notes.extend(shortfall);
             if let Some(why) = fixed_limits {
                 if ideal.limit != rule.current.limit || (ideal.limit.is_none() && envelope.is_some()) {

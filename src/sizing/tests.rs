@@ -154,7 +154,7 @@ fn a_memory_limit_stays_above_a_configured_heap_and_its_overhead() {
         let mut java = spec(declared);
         java["containers"][0]["env"] = json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Xms1g -Xmx2g"}]);
         let case = Case { declared: resources_of(&java), ..pod("app").policy(limits("Proportional")) };
-        case.wanting("app - 512Mi", expected, &[]);
+        case.wanting("app - 512Mi", expected, &[Reason::RuntimeMinimum]);
     }
 }
 

@@ -60,7 +60,7 @@ impl Collector {
         self.set("oldest_resize_seconds", "The age of the oldest of those", age(resizes(), now));
     }
 
-    fn set(&mut self, name: &str, help: &str, value: i64) {
+    pub fn set(&mut self, name: &str, help: &str, value: i64) {
         registered::<Gauge>(&mut self.registry, name, help).set(value);
     }
 }

@@ -14,11 +14,13 @@ use prometheus_client::registry::Registry;
 
 use super::collector::Collector;
 use super::delivery::Delivery;
+use crate::api::agent::AGENT;
 use crate::base::reason::Reason;
 use crate::base::schedule::Time;
 use crate::clock;
 use crate::index::Index;
-use crate::model::meta::Uid;
+use crate::model::meta::{BuiltIn, Uid};
+use crate::model::watched_kind::WatchedKind;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
@@ -138,7 +140,7 @@ impl Metrics {
 
     pub fn count_action(&self, reason: Reason) {
         self.actions.get_or_create(&[("reason", reason.to_string())]).inc();
-        if reason.is_revert_cause() {
+        if reason.is_harm() {
             self.reverts.inc();
         }
     }
@@ -165,7 +167,9 @@ impl Metrics {
 
     pub(super) fn render(&self) -> String {
         use prometheus_client::encoding::text::{encode, encode_registry};
-        let collector = Collector::take(&self.index.cluster(), self.leader.get() == 1, clock::now());
+        let mut collector = Collector::take(&self.index.cluster(), self.leader.get() == 1, clock::now());
+        let has_agent = self.index.has(&WatchedKind::Controllers(BuiltIn::DaemonSet), AGENT, AGENT);
+        collector.set("agent_installed", "1 while the node agent's DaemonSet exists", has_agent.into());
         let mut text = String::new();
         let encoded = encode_registry(&mut text, &collector.registry).and_then(|()| encode(&mut text, &self.registry));
         encoded.map(|()| text).unwrap_or_default()

@@ -44,12 +44,16 @@ pub struct Sample {
 pub enum Measure {
     /// In cores or bytes.
     Usage(Resource, f64),
-    /// The share of scheduler periods in which the container was throttled.
-    Throttling(f64),
+    /// The share of scheduler periods in which the container was throttled. `None` if it ran in too few to tell.
+    Throttling(Option<f64>),
+    /// The bytes of its working set that are no page cache.
+    Unreclaimable(f64),
+    /// The bytes that the pod holds beyond those of its running containers. Such a sample names no container.
+    Shared(f64),
 }
 
 /// One container's usage in the step that ends at `at`, from a history source.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Point {
     pub pod: Arc<str>,
     pub container: Arc<str>,
@@ -60,6 +64,12 @@ pub struct Point {
     pub usage: PerResource<Option<f64>>,
     /// The share of scheduler periods in which it was throttled.
     pub throttled: Option<f64>,
+    /// The peak of the memory that is no page cache.
+    pub unreclaimable: Option<f64>,
+    /// What its pod holds beyond its running containers. Only one of a pod's points at one time has it.
+    pub shared: Option<f64>,
+    /// How many samples the memory is the peak of.
+    pub scrapes: Option<u32>,
 }
 
 impl Point {
@@ -71,8 +81,18 @@ impl Point {
     }
 
     pub fn teach(&self, learned: &mut LearnedUsage) {
+        learned.pods.observe(&self.pod, self.at);
+        if let Some(count) = self.scrapes {
+            learned.observe_scrapes(&self.container, self.at, count);
+        }
         for observation in Resource::ALL.into_iter().filter_map(|resource| self.observation(resource)) {
             learned.observe(&self.container, observation);
+        }
+        if let Some(bytes) = self.unreclaimable {
+            learned.observe_unreclaimable(&self.container, self.at, bytes);
+        }
+        if let Some(bytes) = self.shared {
+            learned.observe_shared(self.at, bytes);
         }
     }
 }

@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const BETWEEN_READINGS: Duration = Duration::from_secs(2);
 
 /// The pods to sample, each with its workload.
-type Pods<'a> = HashMap<Name, (&'a Uid, &'a Pod)>;
+type Pods<'a> = HashMap<Name, &'a Uid>;
 
 /// The pods of a workload that have usage to measure.
 pub fn running_pods<'a>(cluster: &'a ClusterState, key: &WorkloadKey) -> impl Iterator<Item = &'a Pod> + use<'a> {
@@ -42,7 +42,7 @@ pub async fn learn(
     let mut scope = Scope::default();
     for key in workloads {
         for pod in running_pods(cluster, key) {
-            pods.insert((key.namespace.to_string(), pod.name.clone()), (&key.uid, pod));
+            pods.insert((key.namespace.to_string(), pod.name.clone()), &key.uid);
             scope.add(&key.namespace, pod.node.as_deref().and_then(|node| cluster.nodes.kubelet(node)));
         }
     }
@@ -78,17 +78,22 @@ fn kubelet_client(access: Option<(Config, bool)>, scope: &Scope) -> Result<Kubel
 }
 
 fn learn_from(mut samples: Vec<Sample>, pods: &Pods<'_>) -> HashMap<Uid, LearnedUsage> {
-    samples.sort_by_key(|sample| sample.at);
+    samples.sort_by_key(|sample| (!matches!(sample.measure, Measure::Usage(..)), sample.at));
     let mut all = HashMap::<Uid, LearnedUsage>::new();
     for Sample { pod, container, at, measure } in samples {
-        let (Some((workload, pod)), Measure::Usage(resource, usage)) = (pods.get(&pod), measure) else { continue };
-        // Memory that is zero has not been measured yet.
-        if resource == Resource::Cpu || usage > 0.0 {
-            let learned = all.entry((*workload).clone()).or_default();
-            // An estimate distrusts a lone sample, and here one may be all there is.
-            for _ in 0..2 {
-                learned.observe(&container, Observation { resource, at, usage, started: Some(pod.created) });
+        let Some(workload) = pods.get(&pod) else { continue };
+        let learned = all.entry((*workload).clone()).or_default();
+        match measure {
+            // Memory that is zero has not been measured yet.
+            Measure::Usage(resource, usage) if resource == Resource::Cpu || usage > 0.0 => {
+                // An estimate distrusts a lone sample, and here one may be all there is.
+                for _ in 0..2 {
+                    learned.observe(&container, Observation { resource, at, usage, started: None });
+                }
             }
+            Measure::Unreclaimable(bytes) => learned.observe_unreclaimable(&container, at, bytes),
+            Measure::Shared(bytes) => learned.observe_shared(at, bytes),
+            Measure::Usage(..) | Measure::Throttling(_) => {}
         }
     }
     all

@@ -12,7 +12,7 @@ use super::extent::Extent;
 use crate::base::reason::{Note, Reason};
 use crate::model::json::{Object, Text};
 use crate::model::limit_range::DEFAULTS_ANNOTATION;
-use crate::model::meta::{Meta, ObjectId, controller_among};
+use crate::model::meta::{MOST_ANNOTATION_BYTES, Meta, ObjectId, controller_among};
 use crate::model::spec::PodSpec;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -153,11 +153,20 @@ fn slim_meta<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Erro
         owner_references: Option<ObjectId>,
     }
     let Object(Slim { annotations, owner_references }) = Object::deserialize(deserializer)?;
-    Ok(Meta { annotations: annotations.map(|kept| kept.0), controller: owner_references, ..Meta::default() })
+    let annotation_bytes = annotations.as_ref().map_or(0, |annotations| annotations.bytes);
+    Ok(Meta {
+        annotations: annotations.map(|annotations| annotations.kept),
+        annotation_bytes,
+        controller: owner_references,
+        ..Meta::default()
+    })
 }
 
 #[derive(Default)]
-struct Annotations(BTreeMap<String, String>);
+struct Annotations {
+    kept: BTreeMap<String, String>,
+    bytes: usize,
+}
 
 impl<'de> Deserialize<'de> for Annotations {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -173,17 +182,14 @@ impl<'de> Visitor<'de> for Annotations {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        /// What the API server allows for all of them together.
-        const LONGEST: usize = 256 << 10;
-        while let Some(Text(key)) = entries.next_key()? {
+        while let Some((Text(key), value)) = entries.next_entry::<Text<'de>, Option<Text<'de>>>()? {
+            let Text(value) = value.unwrap_or_default();
+            self.bytes += key.len() + value.len();
+            if self.bytes > MOST_ANNOTATION_BYTES {
+                return Err(serde::de::Error::custom("the annotations are longer than the API server allows"));
+            }
             if key.starts_with("podfit.dev/") || key == DEFAULTS_ANNOTATION {
-                let Text(value) = entries.next_value()?;
-                if value.len() > LONGEST {
-                    return Err(serde::de::Error::custom("an annotation is longer than the API server allows"));
-                }
-                self.0.insert(key.into_owned(), value.into_owned());
-            } else {
-                entries.next_value::<IgnoredAny>()?;
+                self.kept.insert(key.into_owned(), value.into_owned());
             }
         }
         Ok(self)

@@ -14,6 +14,7 @@ mod kubelet_settings;
 mod nodes;
 mod persist;
 mod policies;
+mod programs;
 mod prometheus;
 mod resize;
 mod safety;

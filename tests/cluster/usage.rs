@@ -92,7 +92,7 @@ fn usage_from_the_metrics_api_sizes_a_pod_and_survives_a_restart() {
     let [checkpoint] = ns.list("UsageCheckpoint").try_into().unwrap();
     assert_eq!(checkpoint["metadata"]["name"], "deployment-web");
     assert_eq!(web.status()["usage"], Value::Null);
-    assert_eq!(checkpoint["metadata"]["ownerReferences"][0]["kind"], "Deployment");
+    assert_eq!(checkpoint["metadata"]["ownerReferences"], Value::Null, "it outlasts its workload");
     ns.podfit.start_again(&lab::kubeconfig());
     // With no new samples, only what was learned before can give this size.
     web.policy(json!({"minHistory": "20s", "cpu": {"marginPercent": 100}}));

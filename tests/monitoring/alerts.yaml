@@ -92,6 +92,17 @@ tests:
       - {expr: *alert, eval_time: 11m, exp_samples: *firing}
       - {expr: *alert, eval_time: 45m}
 
+  - name: the agent has no pods, then reports, and is removed in the end
+    interval: 1m
+    input_series:
+      - {series: 'podfit_agent_installed', values: 1x59 0x30}
+      - {series: 'podfit_agent_reports_total{outcome="taken"}', values: _x30 0+6x29 174x30}
+    promql_expr_test:
+      - {expr: &alert 'count(ALERTS{alertname="PodfitAgentSilent", alertstate="firing"})', eval_time: 14m}
+      - {expr: *alert, eval_time: 16m, exp_samples: *firing}
+      - {expr: *alert, eval_time: 35m}
+      - {expr: *alert, eval_time: 89m}
+
   - name: the certificate has under a week left, and a replica without one does not count
     interval: 1m
     input_series:

@@ -51,6 +51,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A container is running out of memory, and its limit can rise no further. Its workload has an Event.
+      - alert: PodfitAgentSilent
+        expr: max(podfit_agent_installed) > 0 unless sum(increase(podfit_agent_reports_total{outcome="taken"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The node agent is installed, but none reports, so no container is rescued. Run podfit doctor.
       - alert: PodfitCertificateExpiring
         expr: min(podfit_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m

@@ -62,7 +62,8 @@ spec:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
-                            both directions. No limit is ever invented.
+                            both directions. No limit is ever invented, and measured memory raises one only on
+                            evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -119,7 +120,8 @@ spec:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
-                            both directions. No limit is ever invented.
+                            both directions. No limit is ever invented, and measured memory raises one only on
+                            evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -166,6 +168,19 @@ spec:
                       description: The container's name.
                       maxLength: 63
                       minLength: 1
+                      type: string
+                    runtime:
+                      description: >-
+                        The runtime of its program, which may size a heap by the memory limit. Auto
+                        (the default) tells it from the command, the environment and the image's name. None
+                        turns the rules for runtimes off.
+                      enum:
+                      - Auto
+                      - JVM
+                      - Go
+                      - Node
+                      - DotNet
+                      - None
                       type: string
                     skip:
                       description: Leaves this container alone.
@@ -273,7 +288,8 @@ spec:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
-                      both directions. No limit is ever invented.
+                      both directions. No limit is ever invented, and measured memory raises one only on
+                      evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -357,7 +373,8 @@ spec:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
-                      both directions. No limit is ever invented.
+                      both directions. No limit is ever invented, and measured memory raises one only on
+                      evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -501,7 +518,7 @@ spec:
                 description: Whether and how the size is written to the workload's template.
                 properties:
                   overrideGitOps:
-                    description: Also writes to workloads that Argo CD or Flux manages.
+                    description: Also writes to workloads that Argo CD, Flux or Helm manages.
                     type: boolean
                   strategy:
                     description: >-
@@ -814,7 +831,8 @@ spec:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
-                            both directions. No limit is ever invented.
+                            both directions. No limit is ever invented, and measured memory raises one only on
+                            evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -871,7 +889,8 @@ spec:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
-                            both directions. No limit is ever invented.
+                            both directions. No limit is ever invented, and measured memory raises one only on
+                            evidence of need.
                           enum:
                           - Keep
                           - RaiseOnly
@@ -918,6 +937,19 @@ spec:
                       description: The container's name.
                       maxLength: 63
                       minLength: 1
+                      type: string
+                    runtime:
+                      description: >-
+                        The runtime of its program, which may size a heap by the memory limit. Auto
+                        (the default) tells it from the command, the environment and the image's name. None
+                        turns the rules for runtimes off.
+                      enum:
+                      - Auto
+                      - JVM
+                      - Go
+                      - Node
+                      - DotNet
+                      - None
                       type: string
                     skip:
                       description: Leaves this container alone.
@@ -1025,7 +1057,8 @@ spec:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
-                      both directions. No limit is ever invented.
+                      both directions. No limit is ever invented, and measured memory raises one only on
+                      evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -1142,7 +1175,8 @@ spec:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
-                      both directions. No limit is ever invented.
+                      both directions. No limit is ever invented, and measured memory raises one only on
+                      evidence of need.
                     enum:
                     - Keep
                     - RaiseOnly
@@ -1326,7 +1360,7 @@ spec:
                 description: Whether and how the size is written to the workload's template.
                 properties:
                   overrideGitOps:
-                    description: Also writes to workloads that Argo CD or Flux manages.
+                    description: Also writes to workloads that Argo CD, Flux or Helm manages.
                     type: boolean
                   strategy:
                     description: >-
@@ -1623,7 +1657,7 @@ spec:
             description: Names the workload that this WorkloadSize is about.
             properties:
               workload:
-                description: The workload, which also owns this object.
+                description: The workload. A later one of the same kind and name takes this object over.
                 properties:
                   apiVersion:
                     description: The workload's API version.
@@ -1764,6 +1798,41 @@ spec:
                   - type
                   type: object
                 type: array
+              conflict:
+                description: How often something else has lately undone podfit's work.
+                properties:
+                  count:
+                    description: How often.
+                    minimum: 0.0
+                    type: integer
+                  lastAt:
+                    description: When it last happened.
+                    format: date-time
+                    type: string
+                  suspension:
+                    description: Set from the third time. Until retryAt, pods are neither sized nor resized.
+                    properties:
+                      count:
+                        description: How often it has. Each time doubles the wait.
+                        minimum: 0.0
+                        type: integer
+                      message:
+                        description: The same, for people.
+                        type: string
+                      reason:
+                        description: What went wrong.
+                        type: string
+                      retryAt:
+                        description: When podfit may try again.
+                        format: date-time
+                        type: string
+                    required:
+                    - count
+                    - message
+                    - reason
+                    - retryAt
+                    type: object
+                type: object
               declared:
                 description: The template's requests and limits as the user wrote them.
                 properties:
@@ -1863,6 +1932,10 @@ spec:
                 description: The version of this object's format.
                 minimum: 0.0
                 type: integer
+              goneAt:
+                description: When the workload was found to be gone. This object is deleted a day later.
+                format: date-time
+                type: string
               heldRange:
                 additionalProperties:
                   properties:
@@ -1923,6 +1996,57 @@ spec:
                   - reason
                   type: object
                 type: array
+              hpas:
+                description: The HorizontalPodAutoscalers that scale on utilization, or did so lately.
+                items:
+                  properties:
+                    goneAt:
+                      description: When it disappeared.
+                      format: date-time
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    utilization:
+                      description: What it scales on.
+                      items:
+                        description: A resource that an HPA scales on as a percentage of the request.
+                        properties:
+                          container:
+                            description: "The container. Absent: all of them."
+                            type: string
+                          percent:
+                            description: The target.
+                            minimum: 0.0
+                            type: integer
+                          resource:
+                            description: cpu or memory.
+                            enum:
+                            - cpu
+                            - memory
+                            type: string
+                        required:
+                        - percent
+                        - resource
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - utilization
+                  type: object
+                type: array
+              limitRaisedAt:
+                additionalProperties:
+                  properties:
+                    cpu:
+                      format: date-time
+                      type: string
+                    memory:
+                      format: date-time
+                      type: string
+                  type: object
+                description: When a lack of memory last raised a limit, by container.
+                type: object
               mode:
                 description: "The mode in force: the namespace's label, lowered by any policy."
                 enum:
@@ -1951,6 +2075,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: >-
+                                The request comes from measured memory, which may be page cache, so only
+                                leastLimit raises the limit.
+                              type: boolean
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -1964,6 +2093,10 @@ spec:
                           required:
                           - request
                           type: object
+                        settledAt:
+                          description: When the last pod that could be resized had it.
+                          format: date-time
+                          type: string
                         state:
                           description: >-
                             Trial while the canary has it, then Promoted, or Untried until some pod has it.
@@ -1996,6 +2129,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: >-
+                                The request comes from measured memory, which may be page cache, so only
+                                leastLimit raises the limit.
+                              type: boolean
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2009,6 +2147,10 @@ spec:
                           required:
                           - request
                           type: object
+                        settledAt:
+                          description: When the last pod that could be resized had it.
+                          format: date-time
+                          type: string
                         state:
                           description: >-
                             Trial while the canary has it, then Promoted, or Untried until some pod has it.
@@ -2347,6 +2489,26 @@ spec:
                 required:
                 - answeredAt
                 type: object
+              release:
+                description: The program that the template runs.
+                properties:
+                  at:
+                    description: When it replaced another. Absent for the first that podfit saw.
+                    format: date-time
+                    type: string
+                  hash:
+                    description: A hash of the containers' images, commands and environments.
+                    type: string
+                required:
+                - hash
+                type: object
+              resetAt:
+                description: The value of podfit.dev/reset that podfit last acted on.
+                format: date-time
+                type: string
+              rolledOutTarget:
+                description: A hash of the target for which podfit last started a rollout.
+                type: string
               savedAt:
                 description: When podfit last wrote this object.
                 format: date-time
@@ -2492,6 +2654,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: >-
+                                The request comes from measured memory, which may be page cache, so only
+                                leastLimit raises the limit.
+                              type: boolean
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2516,6 +2683,11 @@ spec:
                               maxLength: 32
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
+                            limitNeedsEvidence:
+                              description: >-
+                                The request comes from measured memory, which may be page cache, so only
+                                leastLimit raises the limit.
+                              type: boolean
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2532,6 +2704,72 @@ spec:
                       type: object
                     description: By container name.
                     type: object
+                type: object
+              startedWith:
+                additionalProperties:
+                  properties:
+                    cpu:
+                      description: The target for one resource of one container.
+                      properties:
+                        held:
+                          description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                          type: boolean
+                        leastLimit:
+                          description: The limit does not go below this, where the policy lets podfit move it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: >-
+                            The request comes from measured memory, which may be page cache, so only
+                            leastLimit raises the limit.
+                          type: boolean
+                        raiseOnly:
+                          description: >-
+                            Chosen while limits could not fall. They still do not, so a switch to
+                            Proportional gets a canary of its own.
+                          type: boolean
+                        request:
+                          description: The request, before constraints trim it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - request
+                      type: object
+                    memory:
+                      description: The target for one resource of one container.
+                      properties:
+                        held:
+                          description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                          type: boolean
+                        leastLimit:
+                          description: The limit does not go below this, where the policy lets podfit move it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: >-
+                            The request comes from measured memory, which may be page cache, so only
+                            leastLimit raises the limit.
+                          type: boolean
+                        raiseOnly:
+                          description: >-
+                            Chosen while limits could not fall. They still do not, so a switch to
+                            Proportional gets a canary of its own.
+                          type: boolean
+                        request:
+                          description: The request, before constraints trim it.
+                          maxLength: 32
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - request
+                      type: object
+                  type: object
+                description: >-
+                  The smallest size below the declared one at which a container has started and
+                  stayed Ready, by container.
                 type: object
               summary:
                 description: The columns of kubectl get.
@@ -2563,6 +2801,11 @@ spec:
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: >-
+                            The request comes from measured memory, which may be page cache, so only
+                            leastLimit raises the limit.
+                          type: boolean
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to
@@ -2587,6 +2830,11 @@ spec:
                           maxLength: 32
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
+                        limitNeedsEvidence:
+                          description: >-
+                            The request comes from measured memory, which may be page cache, so only
+                            leastLimit raises the limit.
+                          type: boolean
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to
@@ -2681,7 +2929,7 @@ spec:
                 description: The learned usage, in a compact form that begins with its version.
                 type: string
               workload:
-                description: The workload, which also owns this object.
+                description: The workload. A later one of the same kind and name takes this object over.
                 properties:
                   apiVersion:
                     description: The workload's API version.

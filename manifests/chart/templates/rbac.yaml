@@ -22,14 +22,15 @@ rules:
   {{- end }}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   # Usage.
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
   # podfit's own objects.
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
-  - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch]}
-  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch]}
+  - {apiGroups: [podfit.dev], resources: [workloadsizes], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [podfit.dev], resources: [usagecheckpoints], verbs: [get, list, create, patch, delete]}
   {{- if not $may.recommendOnly }}
   # The webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -41,7 +42,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- if $may.persist }}
   # Persisting.
-  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions], verbs: [patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [patch]}
   {{- end }}
   {{- if $may.eviction }}

@@ -8,6 +8,7 @@ mod snapshot;
 
 use crate::api::selector::Selector;
 
+pub use crate::report::namespaces::Namespaces;
 pub use crate::report::workload::NamedWorkload;
 pub use names::built_in_kind;
 pub use session::{Connection, Session};
@@ -33,7 +34,7 @@ impl Scope {
     /// Connects, reads the namespaces in scope, and finds the workloads, in order of namespace and name.
     pub async fn open(&self, depth: Depth) -> anyhow::Result<(Session, Snapshot, Vec<NamedWorkload>)> {
         let session = self.connection.open().await?;
-        let snapshot = Snapshot::take(&session, self.namespace(&session), self.depth(depth)).await?;
+        let snapshot = Snapshot::take(&session, self.namespaces(&session), self.depth(depth)).await?;
         let workloads = self.select(&snapshot)?;
         Ok((session, snapshot, workloads))
     }
@@ -44,9 +45,16 @@ impl Scope {
         if names_pod && least == Depth::WorkloadSizes { Depth::Everything } else { least }
     }
 
-    /// `None` for all of them.
-    pub fn namespace<'a>(&self, session: &'a Session) -> Option<&'a str> {
-        (!self.all_namespaces).then_some(&session.namespace)
+    pub fn namespaces(&self, session: &Session) -> Namespaces {
+        if self.all_namespaces {
+            return Namespaces::All;
+        }
+        Namespaces::Only(self.connection.namespace.iter().chain([&session.namespace]).cloned().collect())
+    }
+
+    /// Whether a workload's name alone may not tell which is meant.
+    pub fn spans_namespaces(&self) -> bool {
+        self.all_namespaces || self.connection.namespace.windows(2).any(|pair| pair[0] != pair[1])
     }
 
     pub fn select(&self, snapshot: &Snapshot) -> anyhow::Result<Vec<NamedWorkload>> {

@@ -14,9 +14,9 @@ use crate::model::features::Features;
 #[derive(clap::Args)]
 #[group(id = "cluster")]
 pub struct Connection {
-    /// The namespace [default: the context's]
+    /// The namespace. Repeat it for several [default: the context's]
     #[arg(short, long, help_heading = "Cluster")]
-    pub namespace: Option<String>,
+    pub namespace: Vec<String>,
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
     context: Option<String>,
@@ -32,7 +32,7 @@ pub struct Session {
     pub api_server: ApiServer,
     pub config: Config,
     pub features: Features,
-    /// From `--namespace`, or else from the context.
+    /// The first of `--namespace`, or else the context's.
     pub namespace: String,
 }
 
@@ -42,7 +42,7 @@ impl Connection {
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
         let api_server = ApiServer::connect(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; check that kubectl works with it"))?;
-        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let namespace = self.namespace.first().unwrap_or(&config.default_namespace).clone();
         let mut session = Session { api_server, config, features: Features::default(), namespace };
         session.features = session.api_server.features().await.map_err(|error| session.explain("connect", &error))?;
         Ok(session)

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{NamedWorkload, Session};
+use super::{NamedWorkload, Namespaces, Session};
 use crate::api::workload_size::Status;
 use crate::cli::output::{notice, progress};
 use crate::clock;
@@ -18,6 +18,7 @@ use crate::model::meta::{BuiltIn, Meta, ObjectId, Uid};
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::model::workload_size::{Unreadable, workload_size_name};
 use crate::plan::observed::WorkloadState;
+use crate::plan::workload::with_workload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -31,8 +32,7 @@ pub enum Depth {
 
 pub struct Snapshot {
     pub cluster: ClusterState,
-    /// `None` for all of them.
-    pub namespace: Option<String>,
+    pub namespaces: Namespaces,
     /// The kinds that this account may not read, and that the command can do without.
     pub unreadable: Vec<WatchedKind>,
     /// The custom kinds that own something.
@@ -40,14 +40,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn empty(features: Features, namespace: Option<&str>) -> Self {
+    pub fn empty(features: Features, namespaces: Namespaces) -> Self {
         let cluster = ClusterState { features, ..ClusterState::default() };
-        Self { cluster, namespace: namespace.map(String::from), unreadable: Vec::new(), owners: BTreeSet::new() }
+        Self { cluster, namespaces, unreadable: Vec::new(), owners: BTreeSet::new() }
     }
 
-    pub async fn take(session: &Session, namespace: Option<&str>, depth: Depth) -> anyhow::Result<Self> {
+    pub async fn take(session: &Session, namespaces: Namespaces, depth: Depth) -> anyhow::Result<Self> {
         let _progress = progress("Reading the cluster");
-        let snapshot = Mutex::new(Self::empty(session.features, namespace));
+        let snapshot = Mutex::new(Self::empty(session.features, namespaces));
         // The rest is digested in the light of the namespaces' labels.
         read(session, &snapshot, &WatchedKind::Namespaces, depth).await?;
         let is_wanted = |watched_kind: &WatchedKind| match watched_kind {
@@ -63,6 +63,7 @@ impl Snapshot {
         read_all(session, &snapshot, owners.into_iter(), depth).await?;
         let mut snapshot = snapshot.into_inner();
         snapshot.unreadable.sort();
+        snapshot.unreadable.dedup();
         Ok(snapshot)
     }
 
@@ -74,7 +75,7 @@ impl Snapshot {
             .get(&workload.key.namespace)?
             .workload_sizes
             .get(&workload_size_name(&workload.id))?;
-        (workload_size.workload == workload.id.uid).then_some(workload_size.status.as_ref())
+        workload_size.belongs_to(&workload.id).then_some(workload_size.status.as_ref())
     }
 
     /// What podfit has learned of these workloads' usage, by their UIDs, as its next leader would start with it.
@@ -83,41 +84,51 @@ impl Snapshot {
         session: &Session,
         workloads: &[NamedWorkload],
     ) -> anyhow::Result<HashMap<Uid, WorkloadState>> {
-        let mut states = HashMap::new();
+        // A checkpoint goes by its name, since it may be that of an earlier workload.
+        let mut by_name = HashMap::new();
         for workload in workloads {
             if let Some(Ok(status)) = self.workload_size(workload) {
                 let mut state = WorkloadState::default();
-                if let Err(cause) = state.load_inline_usage(status) {
-                    state.usage_fault = Some(cause.to_string());
+                state.load_inline_usage(status);
+                by_name
+                    .insert((workload.key.namespace.to_string(), workload_size_name(&workload.id)), (workload, state));
+            }
+        }
+        if by_name.is_empty() {
+            return Ok(HashMap::new());
+        }
+        for namespace in self.namespaces.each() {
+            let listed = checkpoints::for_each(&session.api_server, namespace, |checkpoint| {
+                if let Some((workload, state)) =
+                    by_name.get_mut(&(checkpoint.namespace.clone(), checkpoint.name.clone()))
+                {
+                    state.load_checkpoint(checkpoint, &workload.key.uid, clock::now());
                 }
-                states.insert(workload.key.uid.clone(), state);
+            });
+            match listed.await {
+                Err(error) if error.code() == Some(403) => {
+                    notice("Left out, since you may not list them: UsageCheckpoint objects.")
+                }
+                // The first release has no such kind.
+                Err(error) if error.code() != Some(404) => {
+                    return Err(session.explain("list UsageCheckpoint objects", &error));
+                }
+                _ => {}
             }
         }
-        if states.is_empty() {
-            return Ok(states);
-        }
-        let listed = checkpoints::for_each(&session.api_server, self.namespace.as_deref(), |checkpoint| {
-            let uid = checkpoint.workload.clone();
-            if let Some(state) = states.get_mut(&uid) {
-                state.load_checkpoint(checkpoint, &uid, clock::now());
+        let states = by_name.into_values().map(|(workload, mut state)| {
+            if let Some(reset_at) = with_workload(&self.cluster, &workload.key, |found| found.detail.reset_at).flatten()
+            {
+                state.learned.forget_before(reset_at);
             }
+            (workload.key.uid.clone(), state)
         });
-        match listed.await {
-            Err(error) if error.code() == Some(403) => {
-                notice("Left out, since you may not list them: UsageCheckpoint objects.")
-            }
-            // The first release has no such kind.
-            Err(error) if error.code() != Some(404) => {
-                return Err(session.explain("list UsageCheckpoint objects", &error));
-            }
-            _ => {}
-        }
-        Ok(states)
+        Ok(states.collect())
     }
 
-    /// `namespace shop`, or `any namespace`.
+    /// Such as `namespace shop`, or `any namespace`.
     pub fn place(&self) -> String {
-        self.namespace.as_ref().map_or("any namespace".into(), |namespace| format!("namespace {namespace}"))
+        if self.namespaces == Namespaces::All { "any namespace".into() } else { self.namespaces.to_string() }
     }
 
     /// Says on standard error what the answer could not take into account.
@@ -157,8 +168,22 @@ async fn read(
     watched_kind: &WatchedKind,
     depth: Depth,
 ) -> anyhow::Result<()> {
-    let namespace = snapshot.lock().namespace.clone();
-    let Err(error) = list(session, snapshot, watched_kind, namespace.as_deref()).await else { return Ok(()) };
+    let is_cluster_wide = matches!(watched_kind, WatchedKind::Nodes | WatchedKind::ClusterPolicies);
+    let namespaces = if is_cluster_wide { Namespaces::All } else { snapshot.lock().namespaces.clone() };
+    for namespace in namespaces.each() {
+        read_in(session, snapshot, watched_kind, namespace, depth).await?;
+    }
+    Ok(())
+}
+
+async fn read_in(
+    session: &Session,
+    snapshot: &Mutex<Snapshot>,
+    watched_kind: &WatchedKind,
+    namespace: Option<&str>,
+    depth: Depth,
+) -> anyhow::Result<()> {
+    let Err(error) = list(session, snapshot, watched_kind, namespace).await else { return Ok(()) };
     let is_needed = match watched_kind {
         WatchedKind::WorkloadSizes => depth != Depth::EverythingEvenWithoutPodfit,
         WatchedKind::Pods | WatchedKind::Controllers(BuiltIn::Deployment | BuiltIn::ReplicaSet) => true,
@@ -202,12 +227,6 @@ async fn list(
         (WatchedKind::Namespaces, Some(name)) => {
             api_server.get(&path("v1", None, &[&plural, name])).await.map(|object| take(&object))
         }
-        _ => {
-            let is_namespaced =
-                !matches!(watched_kind, WatchedKind::Namespaces | WatchedKind::Nodes | WatchedKind::ClusterPolicies);
-            api_server
-                .for_each(&path(watched_kind.kind().0, namespace.filter(|_| is_namespaced), &[&plural]), take)
-                .await
-        }
+        _ => api_server.for_each(&path(watched_kind.kind().0, namespace, &[&plural]), take).await,
     }
 }

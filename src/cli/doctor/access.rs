@@ -11,13 +11,15 @@ use crate::model::watched_kind::WatchedKind;
 /// A verb, an API group, and a resource or `resource/subresource`.
 type Permission<'a> = (&'a str, &'a str, &'a str);
 
-const TO_RECOMMEND: [Permission<'_>; 7] = [
+const TO_RECOMMEND: [Permission<'_>; 9] = [
     ("create", "podfit.dev", "workloadsizes"),
     ("patch", "podfit.dev", "workloadsizes"),
+    ("delete", "podfit.dev", "workloadsizes"),
     ("get", "podfit.dev", "usagecheckpoints"),
     ("list", "podfit.dev", "usagecheckpoints"),
     ("create", "podfit.dev", "usagecheckpoints"),
     ("patch", "podfit.dev", "usagecheckpoints"),
+    ("delete", "podfit.dev", "usagecheckpoints"),
     ("create", "", "events"),
 ];
 const TO_RESIZE: [Permission<'_>; 2] = [("patch", "", "pods"), ("patch", "", "pods/resize")];
@@ -54,6 +56,12 @@ pub async fn check(context: &Context<'_>) -> Checked {
     }
     if !resizes {
         return pass(format!("{who} may only recommend"));
+    }
+    let may_persist = is_allowed(context, account, ("patch", "apps", "deployments")).await?;
+    if may_persist && !is_allowed(context, account, ("patch", "apps", "controllerrevisions")).await? {
+        let message =
+            format!("{who} may not patch controllerrevisions, so a persist would break `kubectl rollout undo`");
+        return fail(message, "apply podfit's ClusterRole again");
     }
     let mut abilities = vec!["may recommend and resize".to_owned()];
     for (feature, permission) in OPTIONAL {

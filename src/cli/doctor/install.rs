@@ -1,5 +1,5 @@
-//! The checks of whether podfit is installed and alive: its CRDs and Deployment, its webhook's certificate, and the
-//! Lease that its leader renews.
+//! The checks of whether podfit is installed and alive: its CRDs and Deployment, its webhook's certificate, the
+//! Lease that its leader renews, what it has stored, and its node agent.
 
 use std::time::Duration;
 
@@ -8,12 +8,19 @@ use serde_json::Value;
 
 use super::{Checked, Context, fail, pass, warn};
 use crate::api::API_VERSION;
+use crate::api::agent::AGENT;
 use crate::base::schedule::{Span, Time};
+use crate::cli::output::count;
 use crate::clock;
+use crate::k8s::checkpoints;
 use crate::k8s::path;
 use crate::k8s::write_fence::LEASE_DURATION;
+use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::json::items;
+use crate::model::meta::Meta;
 use crate::model::watched_kind::WatchedKind;
+use crate::model::workload_size::{StoredWorkloadSize, Unreadable};
+use crate::recommend::LearnedUsage;
 use crate::tls;
 
 /// As in the alert rule.
@@ -94,6 +101,42 @@ pub async fn leader(context: &Context<'_>) -> Checked {
         }
     }
     pass(format!("{} leads", holder.rsplit_once('_').map_or(holder, |(host, _)| host)))
+}
+
+pub async fn records(context: &Context<'_>) -> Checked {
+    let (api_server, mut faults) = (&context.session.api_server, Vec::new());
+    let take_workload_size = |object: &Value| {
+        let meta = Meta::deserialize(&object["metadata"]).unwrap_or_default();
+        let fault = match StoredWorkloadSize::digest(&meta, object).status {
+            Ok(status) => LearnedUsage::decode(&status.usage).err().map(Unreadable::inline_usage),
+            Err(fault) => Some(fault),
+        };
+        faults.extend(fault.map(|fault| format!("{}/{}: {fault}", meta.namespace, meta.name)));
+    };
+    api_server.for_each(&path(API_VERSION, None, &["workloadsizes"]), take_workload_size).await?;
+    let take_checkpoint = |StoredCheckpoint { namespace, name, usage, .. }| {
+        let decode = |usage: String| LearnedUsage::decode(&usage).map_err(|cause| Unreadable::checkpoint(&name, cause));
+        faults.extend(usage.and_then(decode).err().map(|fault| format!("{namespace}/{name}: {fault}")));
+    };
+    checkpoints::for_each(api_server, None, take_checkpoint).await?;
+    match faults.first() {
+        Some(first) => fail(format!("podfit cannot read {} of its own", count(faults.len(), "object")), first),
+        None => pass("every WorkloadSize and UsageCheckpoint can be read"),
+    }
+}
+
+pub async fn agent(context: &Context<'_>) -> Checked {
+    let Some(daemon_set) = context.find(&path("apps/v1", Some(AGENT), &["daemonsets", AGENT])).await? else {
+        return pass("the node agent is not installed, and is optional");
+    };
+    let [ready, wanted] =
+        ["numberReady", "desiredNumberScheduled"].map(|field| daemon_set["status"][field].as_u64().unwrap_or(0));
+    let fix = format!("see `kubectl describe daemonset {AGENT} -n {AGENT}`");
+    match ready {
+        0 => fail("the node agent's DaemonSet has no pod that is ready, so no container is rescued", fix),
+        _ if ready < wanted => warn(format!("the node agent is ready on {ready} of {wanted} nodes"), fix),
+        _ => pass(format!("the node agent is ready on {}", count(ready as usize, "node"))),
+    }
 }
 
 #[cfg(test)]

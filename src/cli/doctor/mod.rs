@@ -128,6 +128,8 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             ("rbac", access::check(&context).await),
             ("certificate", install::certificate(&context).await),
             ("leader", install::leader(&context).await),
+            ("records", install::records(&context).await),
+            ("agent", install::agent(&context).await),
             ("namespaces", sizing::labels(&context, &namespaces)),
             ("webhook", sizing::webhook(&context, &namespaces).await),
         ]);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
-use crate::cli::connect::{NamedWorkload, Scope, Snapshot};
+use crate::cli::connect::{NamedWorkload, Namespaces, Scope, Snapshot};
 use crate::cli::usage::UsageByWorkload;
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Uid};
@@ -78,7 +78,7 @@ const EXAMPLES: [Example; 6] = [
 
 /// The demo's workloads that are in `scope`, with their usage up to `now`.
 pub fn generate(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Vec<NamedWorkload>)> {
-    let mut snapshot = Snapshot::empty(FEATURES, Some(NAMESPACE));
+    let mut snapshot = Snapshot::empty(FEATURES, Namespaces::one(NAMESPACE));
     snapshot.apply(&WatchedKind::Namespaces, &json!({"metadata": {"name": NAMESPACE}}));
     for example in &EXAMPLES {
         snapshot.apply(&WatchedKind::Controllers(example.kind), &example.workload());

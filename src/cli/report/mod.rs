@@ -89,7 +89,7 @@ fn show(
     };
     let report = Report::new(&Inputs {
         cluster: &usage.snapshot.cluster,
-        namespace: usage.snapshot.namespace.as_deref(),
+        namespaces: &usage.snapshot.namespaces,
         now: usage.now,
         prices: options.prices.prices(),
         is_demo: options.demo,
@@ -123,7 +123,7 @@ async fn open(scope: &mut Scope) -> anyhow::Result<(Session, Snapshot, Vec<Named
     if !workloads.is_empty() {
         return Ok((session, snapshot, workloads));
     }
-    if scope.connection.namespace.is_none() && !scope.all_namespaces && !scope.is_narrowed() {
+    if scope.connection.namespace.is_empty() && !scope.all_namespaces && !scope.is_narrowed() {
         scope.all_namespaces = true;
         let everywhere = scope.open(Depth::EverythingEvenWithoutPodfit).await.ok();
         if let Some(opened) = everywhere.filter(|(_, _, workloads)| !workloads.is_empty()) {

@@ -22,19 +22,20 @@ pub async fn shares_of_time(
         return Ok(HashMap::new());
     }
     let mut runs = HashMap::<Uid, Vec<(Time, Time)>>::new();
-    let take = |job: &Value| {
+    let mut take = |job: &Value| {
         let time = |field| Time::deserialize(&job["status"][field]).ok();
         let owner = Meta::deserialize(&job["metadata"]).ok().and_then(|meta| Some(meta.controller()?.uid.clone()));
         if let (Some(owner), Some(start), Some(end)) = (owner, time("startTime"), time("completionTime")) {
             runs.entry(owner).or_default().push((start, end));
         }
     };
-    let jobs = path("batch/v1", usage.snapshot.namespace.as_deref(), &["jobs"]);
-    // Without permission to list Jobs, the report goes on and says that it leaves their cost out.
-    if let Err(error) = session.api_server.for_each(&jobs, take).await
-        && error.code() != Some(403)
-    {
-        return Err(session.explain("list Job objects", &error));
+    for namespace in usage.snapshot.namespaces.each() {
+        // Without permission to list Jobs, the report goes on and says that it leaves their cost out.
+        if let Err(error) = session.api_server.for_each(&path("batch/v1", namespace, &["jobs"]), &mut take).await
+            && error.code() != Some(403)
+        {
+            return Err(session.explain("list Job objects", &error));
+        }
     }
     Ok(runs.into_iter().filter_map(|(owner, runs)| Some((owner, share_of_time(&runs, usage.now)?))).collect())
 }

@@ -18,7 +18,7 @@ use super::output::{count, notice, plain, print, program};
 use super::steer::annotate;
 use crate::api::policy::Mode;
 use crate::api::size::PodSize;
-use crate::api::{API_VERSION, MODE_LABEL, SKIP_ANNOTATION};
+use crate::api::{API_VERSION, MODE_LABEL, PROMOTE_ANNOTATION, RESET_ANNOTATION, SKIP_ANNOTATION};
 use crate::base::schedule::Span;
 use crate::clock;
 use crate::k8s::{Error, Write, path};
@@ -26,6 +26,7 @@ use crate::model::meta::Uid;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::actions::Save;
 use crate::plan::restore::{Restoration, restoration, strays};
+use crate::plan::workload::{Workload, with_workload};
 
 const DEPTH: Depth = Depth::EverythingEvenWithoutPodfit;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -112,11 +113,12 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     };
     tokio::spawn(template::exit_on_interrupt());
     run.stop_podfit(&snapshot, &workloads).await?;
+    run.remove_requests(&snapshot, &workloads).await?;
 
     let mut deadline = Instant::now() + options.timeout.duration();
     loop {
         if !options.dry_run {
-            snapshot = Snapshot::take(&session, scope.namespace(&session), DEPTH).await?;
+            snapshot = Snapshot::take(&session, scope.namespaces(&session), DEPTH).await?;
         }
         run.round = Round::default();
         for workload in &workloads {
@@ -165,6 +167,18 @@ impl Run<'_> {
             removed
                 .map_err(|error| self.session.explain(&format!("remove the label from namespace {name}"), &error))?;
             self.say(&format!("namespace/{name}: removed the label {MODE_LABEL}"));
+        }
+        Ok(())
+    }
+
+    /// Removes the annotations with which `podfit promote` and `podfit reset` have asked podfit for something.
+    async fn remove_requests(&self, snapshot: &Snapshot, workloads: &[NamedWorkload]) -> anyhow::Result<()> {
+        let has_any = |found: &Workload<'_>| found.detail.promote.is_some() || found.detail.reset_at.is_some();
+        for workload in workloads {
+            if with_workload(&snapshot.cluster, &workload.key, has_any) == Some(true) {
+                let annotations = json!({PROMOTE_ANNOTATION: null, RESET_ANNOTATION: null});
+                annotate(self.session, workload, &annotations, self.options.dry_run).await?;
+            }
         }
         Ok(())
     }
@@ -237,7 +251,7 @@ impl Run<'_> {
     }
 
     fn name(&self, namespace: &str, object: &str) -> String {
-        if self.options.scope.all_namespaces { format!("{object} in {namespace}") } else { object.into() }
+        if self.options.scope.spans_namespaces() { format!("{object} in {namespace}") } else { object.into() }
     }
 
     fn tell(&self, namespace: &str, object: &str, what: &str) {

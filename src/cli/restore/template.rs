@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures::future::select_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{POLL_INTERVAL, Run, is_race};
 use crate::api::annotation::{Annotation, Marker};
 use crate::api::workload_size::OpenPersist;
-use crate::api::{DECLARED_ANNOTATION, PERSISTING_ANNOTATION};
+
 use crate::base::reason::{Note, Reason};
 use crate::cli::connect::NamedWorkload;
 use crate::cli::output::{notice, progress};
@@ -21,6 +21,7 @@ use crate::k8s::persist::{Persist, Standing};
 use crate::k8s::{Error, Write, path};
 use crate::model::controller::{Rollout, template_of};
 use crate::model::meta::BuiltIn;
+use crate::plan::persist::steps::without_traces;
 use crate::plan::restore::TemplateRestoration;
 
 /// The id of every persist that `restore` makes. No WorkloadSize has it, so a running podfit keeps out of them.
@@ -124,10 +125,7 @@ impl Run<'_> {
             return Ok(Ok(()));
         }
         let Some(change) = &template.change else {
-            let annotations = json!({DECLARED_ANNOTATION: null, PERSISTING_ANNOTATION: null});
-            let metadata =
-                json!({"resourceVersion": object["metadata"]["resourceVersion"], "annotations": annotations});
-            return self.write(Write::MergePatch, &job.path, &json!({"metadata": metadata})).await.map(|_| Ok(()));
+            return self.write(Write::JsonPatch, &job.path, &without_traces(&object)).await.map(|_| Ok(()));
         };
         let Err(why) = self.persist(job, &job.to_declared(&object, false), true).await? else {
             self.tell(namespace, &name, &format!("template: {change}"));

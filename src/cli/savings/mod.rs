@@ -57,7 +57,8 @@ struct Item {
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let (_, snapshot, workloads) = options.scope.open(Depth::Everything).await?;
+    let (session, snapshot, workloads) = options.scope.open(Depth::Everything).await?;
+    let usage = snapshot.stored_usage(&session, &workloads).await?;
     snapshot.mention_unreadable();
     let (now, prices) = (clock::now(), options.prices.prices());
     let since = options.since.map(|span| now.round_down(DAY) + DAY - span);
@@ -65,7 +66,12 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         let status =
             snapshot.workload_size(&workload)?.inspect_err(|cause| notice(format!("Left out: {cause}"))).ok()?;
         let ledger = status.savings.as_ref();
-        let figures = Figures::of(balance(&snapshot.cluster, &workload.key, now)?, ledger, since, &prices);
+        let figures = Figures::of(
+            balance(&snapshot.cluster, &workload.key, usage.get(&workload.key.uid)?, now)?,
+            ledger,
+            since,
+            &prices,
+        );
         Some(Item {
             workload,
             reason: (!figures.possible.is_zero()).then(|| obstacle(status)),
@@ -85,7 +91,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         notice(format!("podfit looks after no such workload in {place}. `{program} status` says why."));
     }
     let document = Document { prices, since, items, namespaces, total };
-    options.output.print(&document, |is_wide| text::render(&document, options.scope.all_namespaces, is_wide, now))
+    options.output.print(&document, |is_wide| text::render(&document, options.scope.spans_namespaces(), is_wide, now))
 }
 
 fn days(text: &str) -> Result<Span, String> {

@@ -6,6 +6,7 @@
 
 mod inputs;
 pub mod new_pod;
+mod node_room;
 pub mod published;
 pub mod startup_boost;
 

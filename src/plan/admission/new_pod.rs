@@ -6,21 +6,22 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::inputs::AdmissionInputs;
-use super::startup_boost;
+use super::{node_room, startup_boost};
 use crate::api::annotation::{Annotation, Boost, Declared};
 use crate::api::size::Targets;
 use crate::base::reason::Reason;
 use crate::base::resources::{KEYS, Resource, Resources, Side};
 use crate::base::schedule::Time;
 use crate::model::limit_range::was_defaulted;
-use crate::model::meta::{Meta, ObjectId};
-use crate::model::pod_resources::PodResources;
+use crate::model::meta::{MOST_ANNOTATION_BYTES, Meta, ObjectId};
+use crate::model::node::Room;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::policy::Policy;
 use crate::model::settings::Settings;
 use crate::model::spec::PodTemplate;
 use crate::plan::constraints::{Charge, WorkloadConstraints};
 use crate::plan::declared::annotated_size;
-use crate::sizing::{SizingInput, check_validity, size};
+use crate::sizing::{NodeBound, Sized, SizingInput, check_validity, size};
 
 pub struct Arrival<'a> {
     pub namespace: &'a str,
@@ -76,23 +77,16 @@ pub(super) fn size_pod(
     }
 
     let targets = respect_raises(inputs, arrival.meta, &original);
-    let (nodes, least_envelope) =
-        (constraints.largest_nodes(&arrival.pod.placement), least_envelope(inputs, &original));
-    let constraints = constraints.on(&original, &arrival.pod.traits, Charge::Arriving, nodes, least_envelope);
-    let input = SizingInput {
-        pod: &original,
+    let sizer = Sizer {
+        inputs,
+        constraints,
+        arrival,
         declared: &declared,
         targets: &targets,
         settings: &settings,
-        constraints: &constraints,
+        least_envelope: least_envelope(inputs, &original),
     };
-    let (mut sized, mut boost) = (size(&input).resources, None);
-    if !arrival.is_windows
-        && let Some((boosted, annotation)) = startup_boost::apply(&inputs.boostable, &input, &sized)
-    {
-        sized = boosted;
-        boost = Some(annotation.text());
-    }
+    let Attempt { resources: mut sized, boost, .. } = sizer.size_within_room(&original);
     if !is_valid(&sized) {
         return Err(Reason::InvalidPod);
     }
@@ -111,7 +105,99 @@ pub(super) fn size_pod(
         persisted.take_if(|persisted| *persisted == size);
         annotation = Some(Declared { size, persisted, owner: Some(String::from(&*owner.uid)) }.text());
     }
-    Ok(Admitted { resources: sized, annotations: vec![(Declared::KEY, annotation), (Boost::KEY, boost)] })
+    let annotations = vec![(Declared::KEY, annotation), (Boost::KEY, boost)];
+    if annotation_bytes_with(arrival.meta, &annotations) > MOST_ANNOTATION_BYTES {
+        return Err(Reason::AnnotationsFull);
+    }
+    Ok(Admitted { resources: sized, annotations })
+}
+
+struct Sizer<'a> {
+    inputs: &'a AdmissionInputs,
+    constraints: &'a WorkloadConstraints<'a>,
+    arrival: &'a Arrival<'a>,
+    declared: &'a PodResources,
+    targets: &'a Targets,
+    settings: &'a Settings<'a>,
+    least_envelope: Resources,
+}
+
+struct Attempt {
+    resources: PodResources,
+    /// The annotation of a startup boost.
+    boost: Option<String>,
+    /// A quota, a LimitRange or the size of the nodes has trimmed it.
+    is_trimmed: bool,
+}
+
+impl Sizer<'_> {
+    /// An increase is podfit's doing whether it is made here or was persisted to the template, and gives way alike.
+    fn size_within_room(&self, pod: &PodResources) -> Attempt {
+        let largest = || self.constraints.largest_nodes(&self.arrival.pod.placement);
+        let whole = self.size(pod, largest());
+        let start = self.without_persisted_increases(pod);
+        let (at_start, wanted) = (start.requests(), whole.resources.requests());
+        let least = Room::from_fn(|resource| at_start[resource].min(wanted[resource]));
+        if least != wanted
+            && let Some(bound) =
+                node_room::bound(self.constraints.nodes, self.arrival.pod, least, wanted, self.constraints.most_pods)
+        {
+            return self.size(&start, bound);
+        }
+        match start {
+            Cow::Owned(start) => {
+                Some(self.size(&start, largest())).filter(|reduced| reduced.is_trimmed).unwrap_or(whole)
+            }
+            Cow::Borrowed(_) => whole,
+        }
+    }
+
+    /// Only values that have a target, since nothing would raise the others again.
+    fn without_persisted_increases<'p>(&self, pod: &'p PodResources) -> Cow<'p, PodResources> {
+        let mut start = Cow::Borrowed(pod);
+        for (position, (container, declared)) in pod.containers.iter().zip(&self.declared.containers).enumerate() {
+            for resource in Resource::ALL {
+                let (present, declared) =
+                    (container.resources.request_limit(resource), declared.resources.request_limit(resource));
+                let is_raised = declared.request.is_some()
+                    && (present.request > declared.request || present.limit > declared.limit);
+                if is_raised && self.targets.get(&container.name, resource).is_some() {
+                    let start = start.to_mut();
+                    start.containers[position].resources.set_request_limit(resource, declared);
+                    if let (Some(envelope), Some(declared)) = (&mut start.envelope, self.declared.envelope) {
+                        envelope.set_request_limit(resource, declared.request_limit(resource));
+                    }
+                }
+            }
+        }
+        if let Cow::Owned(start) = &mut start {
+            start.widen_envelope(pod.qos() == Qos::Guaranteed);
+        }
+        start
+    }
+
+    fn size(&self, pod: &PodResources, nodes: NodeBound) -> Attempt {
+        let Self { declared, targets, settings, arrival, .. } = *self;
+        let constraints = self.constraints.on(pod, &arrival.pod.traits, Charge::Arriving, nodes, self.least_envelope);
+        let input = SizingInput { pod, declared, targets, settings, constraints: &constraints };
+        let Sized { resources, notes } = size(&input);
+        let is_trimmed =
+            notes.iter().any(|note| matches!(note.reason, Reason::Quota | Reason::NodeSize | Reason::LimitRange));
+        let boosted =
+            if arrival.is_windows { None } else { startup_boost::apply(&self.inputs.boostable, &input, &resources) };
+        match boosted {
+            Some((resources, annotation)) => Attempt { resources, boost: Some(annotation.text()), is_trimmed },
+            None => Attempt { resources, boost: None, is_trimmed },
+        }
+    }
+}
+
+/// The size of the pod's annotations once these are set or removed.
+fn annotation_bytes_with(meta: &Meta, annotations: &[(&str, Option<String>)]) -> usize {
+    annotations.iter().fold(meta.annotation_bytes, |total, (key, new)| {
+        let bytes = |value: Option<&str>| value.map_or(0, |value| key.len() + value.len());
+        (total + bytes(new.as_deref())).saturating_sub(bytes(meta.annotation(key)))
+    })
 }
 
 /// A value above the one that the targets were worked out from is a person's raise that the controller has not seen yet.

@@ -28,7 +28,6 @@ use crate::plan::workload::{Workload, with_workload};
 #[derive(Debug, Default)]
 pub struct Published {
     features: Features,
-    /// With their resident pods only.
     nodes: Nodes,
     namespaces: HashMap<SmolStr, PublishedNamespace>,
 }
@@ -132,10 +131,16 @@ impl Published {
 
 impl Update {
     /// The update for a change in `namespace` that has `touched` these things and changed the capacity of `nodes`.
-    pub fn after(cluster: &ClusterState, namespace: &str, touched: &[Touched], nodes: &[SmolStr], now: Time) -> Self {
+    pub fn after(
+        cluster: &ClusterState,
+        namespace: &str,
+        touched: &[Touched],
+        nodes: Vec<NodeCapacity>,
+        now: Time,
+    ) -> Self {
         let mut update = Self {
             features: cluster.features,
-            nodes: nodes.iter().map(|name| cluster.nodes.capacity(name)).collect(),
+            nodes,
             replaces_all: touched.contains(&Touched::Everything),
             namespaces: Vec::new(),
             workloads: Vec::new(),
@@ -188,7 +193,7 @@ impl PublishedNamespace {
         let limit_ranges = state.limit_ranges.values().cloned().collect();
         let mut namespace = Self { limit_ranges, quotas: quotas_of(state), workloads: HashMap::default() };
         for stored in state.workload_sizes.values() {
-            let key = WorkloadKey { namespace: name.into(), uid: stored.workload.clone() };
+            let key = WorkloadKey { namespace: name.into(), uid: stored.workload.uid.clone() };
             if let Some(workload) = PublishedWorkload::of(cluster, &key, now) {
                 namespace.insert(workload);
             }

@@ -16,14 +16,16 @@ const RETRY_AFTER: Span = Span::minutes(1);
 
 #[derive(Debug, Default)]
 pub struct CheckpointState {
-    /// `None` if no checkpoint is known that podfit may overwrite.
+    /// `None` if no checkpoint is known.
     resource_version: Option<String>,
     saved_at: Time,
     /// A hash of the usage that it holds.
     saved_usage: Option<u64>,
+    /// It is to be written at once, even with no usage. If another is there, the conflict brings that one in.
+    is_due: bool,
     /// After a failed write, the next waits until then.
     retry_at: Time,
-    /// Why the stored one cannot be used. It is then never overwritten.
+    /// Why the stored one cannot be used. Only a reset then overwrites it.
     fault: Option<Box<Unreadable>>,
     inline: Option<InlineUsage>,
 }
@@ -33,6 +35,8 @@ pub struct CheckpointState {
 struct InlineUsage {
     hash: u64,
     is_in_checkpoint: bool,
+    /// Why it cannot be used. Only a reset then removes it.
+    fault: Option<Box<Unreadable>>,
 }
 
 /// A write of a UsageCheckpoint.
@@ -50,22 +54,20 @@ fn hash(usage: &str) -> u64 {
 }
 
 impl CheckpointState {
-    /// Notes a checkpoint that was found under the workload's name, and returns its usage if it is that workload's.
+    /// Notes a checkpoint that was found under the workload's name, and returns its usage.
     pub(super) fn found(&mut self, stored: StoredCheckpoint, workload: &Uid, now: Time) -> Option<LearnedUsage> {
         let decode =
             |usage: &str| LearnedUsage::decode(usage).map_err(|cause| Unreadable::checkpoint(&stored.name, cause));
+        self.resource_version = Some(stored.resource_version);
         match stored.usage.and_then(|usage| Ok((hash(&usage), decode(&usage)?))) {
             Ok((hash, usage)) => {
-                let is_this_workloads = stored.workload == *workload;
-                self.resource_version = Some(stored.resource_version);
                 self.fault = None;
-                self.saved_at = if is_this_workloads { stored.saved_at.min(now) } else { Time(0) };
-                self.saved_usage = is_this_workloads.then_some(hash);
-                is_this_workloads.then_some(usage)
+                self.saved_at = stored.saved_at.min(now);
+                self.saved_usage = Some(hash);
+                self.is_due = stored.workload != *workload;
+                Some(usage)
             }
             Err(fault) => {
-                // Trying to create one shows whether it has been deleted since.
-                self.resource_version = None;
                 self.fault = Some(Box::new(fault));
                 self.retry_at = now + SAVE_EVERY;
                 None
@@ -73,14 +75,36 @@ impl CheckpointState {
         }
     }
 
-    /// Notes the usage in a WorkloadSize, and returns whether it is new to this process.
-    pub(super) fn found_inline(&mut self, usage: &str) -> bool {
+    /// Notes the usage in a WorkloadSize, and returns it if it is new to this process.
+    pub(super) fn found_inline(&mut self, usage: &str) -> Option<LearnedUsage> {
+        if usage.is_empty() {
+            self.inline = None;
+            return None;
+        }
         let hash = hash(usage);
         if self.inline.as_ref().is_some_and(|inline| inline.hash == hash) {
-            return false;
+            return None;
         }
-        self.inline = Some(InlineUsage { hash, is_in_checkpoint: false });
-        true
+        let decoded = LearnedUsage::decode(usage);
+        let fault = decoded.as_ref().err().map(|cause| Box::new(Unreadable::inline_usage(cause)));
+        self.inline = Some(InlineUsage { hash, is_in_checkpoint: false, fault });
+        decoded.ok()
+    }
+
+    /// The workload has taken the name of an earlier one, whose checkpoint may be there.
+    pub(super) fn claim(&mut self) {
+        self.is_due = true;
+    }
+
+    /// Whatever is stored may go, readable or not.
+    pub(super) fn discard(&mut self) {
+        self.fault = None;
+        self.retry_at = Time(0);
+        self.is_due = true;
+        if let Some(inline) = &mut self.inline {
+            inline.fault = None;
+            inline.is_in_checkpoint = true;
+        }
     }
 
     /// Whether the checkpoint has taken over the usage that was in the WorkloadSize.
@@ -89,7 +113,7 @@ impl CheckpointState {
     }
 
     pub fn fault(&self) -> Option<&Unreadable> {
-        self.fault.as_deref()
+        self.fault.as_deref().or_else(|| self.inline.as_ref()?.fault.as_deref())
     }
 
     pub fn due_at(&self) -> Time {
@@ -98,16 +122,20 @@ impl CheckpointState {
 
     /// The write to make now, if any. With `is_urgent` it does not wait for the periodic save.
     pub fn next_save(&self, name: &str, learned: &LearnedUsage, is_urgent: bool, now: Time) -> Option<SaveCheckpoint> {
-        let is_migrating = self.inline.is_some() && !self.has_inline_usage();
-        if now < self.retry_at || !(is_urgent || is_migrating || now >= self.due_at()) {
+        let is_migrating =
+            self.inline.as_ref().is_some_and(|inline| !inline.is_in_checkpoint && inline.fault.is_none());
+        let is_due = self.is_due || is_migrating;
+        if now < self.retry_at || !(is_urgent || is_due || now >= self.due_at()) {
             return None;
         }
         let usage = learned.encode();
         let is_unchanged = self.saved_usage.map_or(usage.is_empty(), |saved| saved == hash(&usage));
-        if is_unchanged && !is_migrating {
+        if is_unchanged && !is_due {
             return None;
         }
-        Some(SaveCheckpoint { name: name.into(), replaces: self.resource_version.clone(), usage, saved_at: now })
+        // Trying to create one shows whether an unreadable checkpoint has been deleted since.
+        let replaces = self.resource_version.clone().filter(|_| self.fault.is_none());
+        Some(SaveCheckpoint { name: name.into(), replaces, usage, saved_at: now })
     }
 
     pub fn saved(&mut self, save: &SaveCheckpoint, resource_version: String) {
@@ -115,8 +143,9 @@ impl CheckpointState {
         self.saved_at = save.saved_at;
         self.saved_usage = Some(hash(&save.usage));
         self.fault = None;
+        self.is_due = false;
         if let Some(inline) = &mut self.inline {
-            inline.is_in_checkpoint = true;
+            inline.is_in_checkpoint = inline.fault.is_none();
         }
     }
 

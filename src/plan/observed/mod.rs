@@ -4,6 +4,7 @@
 
 pub mod checkpoint;
 pub mod ledger;
+mod recently_sized;
 pub mod refusals;
 pub mod signals;
 
@@ -13,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::pods::{RESCUE_LASTS, WorkloadPods, was_recently_rescued};
 use super::workload::Workload;
-use crate::api::agent::Usage;
+use crate::api::agent::{ALARM_PERCENT, Usage};
 use crate::api::workload_size::Status;
 use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
@@ -23,10 +24,11 @@ use crate::base::schedule::{Span, Time};
 use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::meta::Uid;
 use crate::model::pod::Pod;
-use crate::model::workload_size::Unreadable;
+use crate::model::pod_status::Phase;
 use crate::recommend::{LearnedUsage, Observation, demand};
 use checkpoint::CheckpointState;
 use ledger::LedgerState;
+use recently_sized::RecentlySized;
 use refusals::Refusals;
 use signals::{ChildKill, Peak, Signals, Streak};
 
@@ -55,6 +57,7 @@ pub struct WorkloadState {
     pub is_strained: bool,
     pub guardrails: BTreeMap<String, GuardrailReading>,
     pub refusals: Refusals,
+    pub recently_sized: Option<Box<RecentlySized>>,
     pub ledger: LedgerState,
     /// How the persist with this id ended.
     pub persist_ended: Option<(String, Result<(), Note>)>,
@@ -80,32 +83,40 @@ impl WorkloadState {
     }
 
     /// Takes up the usage that an earlier release kept in the WorkloadSize itself.
-    pub fn load_inline_usage(&mut self, status: &Status) -> Result<(), Unreadable> {
-        if status.usage.is_empty() {
-            return Ok(());
-        }
-        let usage = LearnedUsage::decode(&status.usage).map_err(Unreadable::inline_usage)?;
-        if self.checkpoint.found_inline(&status.usage) {
+    pub fn load_inline_usage(&mut self, status: &Status) {
+        if let Some(usage) = self.checkpoint.found_inline(&status.usage) {
             self.learned.merge(usage);
         }
-        Ok(())
     }
 
-    pub(super) fn begin_reconcile(
-        &mut self,
-        workload: &Workload<'_>,
-        stored: Option<&Status>,
-    ) -> Result<(), Unreadable> {
+    /// Takes over from an earlier workload of the same kind and name.
+    pub fn inherit(&mut self, earlier: Self) {
+        self.learned.merge(earlier.learned);
+        self.checkpoint = earlier.checkpoint;
+    }
+
+    pub(super) fn begin_reconcile(&mut self, workload: &Workload<'_>, stored: Option<&Status>) {
         if let Some(status) = stored {
-            self.load_inline_usage(status)?;
+            self.load_inline_usage(status);
+        }
+        if workload.workload_size.is_some_and(|stored| stored.workload.uid != workload.id.uid) {
+            self.checkpoint.claim();
+        }
+        if workload.has_new_reset() {
+            self.refusals = Refusals::default();
+            self.checkpoint.discard();
+        }
+        // At every reconcile, since an older checkpoint or history can turn up later.
+        if let Some(reset_at) = workload.detail.reset_at {
+            self.learned.forget_before(reset_at);
         }
         self.refusals.expire_if_changed(&workload.namespace_state.limit_ranges);
         self.is_idle = workload.is_scaled_to_zero();
-        Ok(())
     }
 
     /// Forgets the pods and containers that are gone.
-    pub(super) fn end_reconcile(&mut self, workload: &Workload<'_>) {
+    pub(super) fn end_reconcile(&mut self, workload: &Workload<'_>, now: Time) {
+        self.recently_sized = RecentlySized::of(workload, now).map(Box::new);
         let active: HashSet<&Uid> = WorkloadPods::of(workload).active().map(|pod| &pod.uid).collect();
         self.last_samples.retain(|uid, _| active.contains(uid));
         self.signals.retain(|uid, _| active.contains(uid));
@@ -127,13 +138,17 @@ impl WorkloadState {
             return;
         }
         *last_sample = at;
+        self.learn(|learned| learned.pods.observe(&pod.name, at));
         let used = Quantity::from_units(usage);
         if usage.is_finite() {
             let is_above = used > size.request_or_zero().scale_up(TOLERATED_PERCENT[resource], 100);
             self.is_strained |= is_above;
             if is_above || self.signals_of(pod, container).is_some() {
-                let streak = &mut self.signals_mut(pod, container).above_request[resource];
-                *streak = Streak::extended(*streak, is_above, at);
+                let signals = self.signals_mut(pod, container);
+                signals.above_request[resource] = Streak::extended(signals.above_request[resource], is_above, at);
+                if resource == Resource::Cpu {
+                    signals.cpu = used;
+                }
             }
         }
 
@@ -149,13 +164,34 @@ impl WorkloadState {
                 needed = demand(usage, HEAVY_THROTTLING);
             }
         }
-        self.learn(container, Observation { resource, at, usage: needed, started: Some(pod.created) });
+        // A sample can arrive late, and be from before a restart.
+        let started = Some(pod.started_at(container)).filter(|started| *started <= at).or(Some(pod.created));
+        self.learn(|learned| learned.observe(container, Observation { resource, at, usage: needed, started }));
     }
 
-    /// Takes a sample that says nothing about how a running pod is doing.
-    pub fn learn(&mut self, container: &str, observation: Observation) {
+    /// Takes one sample of the memory that the kernel could not reclaim from a container.
+    pub fn observe_unreclaimable(&mut self, pod: &Pod, container: &str, at: Time, bytes: f64) {
+        self.learn(|learned| learned.observe_unreclaimable(container, at, bytes));
+        let limit = pod.resources.as_deref().ok().and_then(|resources| resources.enforced_memory_limit(container));
+        let used = Quantity::from_units(bytes).min(Quantity::LARGEST);
+        let is_near = limit.is_some_and(|limit| used >= limit.scale_down(ALARM_PERCENT as i64, 100));
+        if at >= pod.started_at(container) && (is_near || self.signals_of(pod, container).is_some()) {
+            let earlier = std::mem::replace(&mut self.signals_mut(pod, container).near_limit, is_near.then_some(used));
+            self.is_strained |= is_near && Some(used) > earlier;
+        }
+    }
+
+    /// Takes one sample of the memory that a pod holds beyond that of its running containers.
+    pub fn observe_shared(&mut self, pod: &Pod, at: Time, bytes: f64) {
+        if pod.status.phase == Phase::Running {
+            self.learn(|learned| learned.observe_shared(at, bytes));
+        }
+    }
+
+    /// Adds to what has been learned, unless the workload is idle.
+    pub fn learn(&mut self, teach: impl FnOnce(&mut LearnedUsage)) {
         if !self.is_idle {
-            self.learned.observe(container, observation);
+            teach(&mut self.learned);
         }
     }
 
@@ -170,10 +206,12 @@ impl WorkloadState {
         has_changed
     }
 
-    /// Takes the share of recent scheduler periods in which a container was throttled.
-    pub fn observe_throttling(&mut self, pod: &Pod, container: &str, at: Time, share: f64) {
-        let is_heavy = share >= HEAVY_THROTTLING;
+    /// Takes the share of recent scheduler periods in which a container was throttled. `None` if it ran in too few.
+    pub fn observe_throttling(&mut self, pod: &Pod, container: &str, at: Time, share: Option<f64>) {
         let signals = self.signals_mut(pod, container);
+        signals.throttling_read_at = signals.throttling_read_at.max(at);
+        let Some(share) = share else { return };
+        let is_heavy = share >= HEAVY_THROTTLING;
         signals.throttled = Streak::extended(signals.throttled, is_heavy, at);
         signals.throttled_share = (share, at);
         self.is_strained |= is_heavy;
@@ -186,12 +224,9 @@ impl WorkloadState {
         }
         let bytes = |bytes: u64| Quantity::from_units(bytes as f64).min(Quantity::LARGEST);
         let amount = bytes(usage.peak_bytes);
-        if !self.is_idle {
-            self.learned.observe_peak(container, amount.units(), now - pod.created);
-        }
-        if let Some(share) = usage.throttled_share {
-            self.observe_throttling(pod, container, now, share);
-        }
+        self.learn(|learned| learned.observe_peak(container, amount.units(), now - pod.started_at(container)));
+        self.observe_unreclaimable(pod, container, now, amount.units());
+        self.observe_throttling(pod, container, now, usage.throttled_share);
         let signals = self.signals_mut(pod, container);
         signals.peak = Some(match signals.peak {
             Some(peak) if now < peak.rose_at + RESCUE_LASTS && amount <= peak.rose_to.scale_up(101, 100) => {

@@ -2,12 +2,18 @@
 
 use crate::base::quantity::Quantity;
 use crate::base::resources::PerResource;
-use crate::base::schedule::Time;
+use crate::base::schedule::{Span, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Signals {
     /// The latest share of throttled periods, and its time.
     pub(super) throttled_share: (f64, Time),
+    /// When a source last said whether it was throttled.
+    pub throttling_read_at: Time,
+    /// The latest sample of CPU.
+    pub cpu: Quantity,
+    /// Its unreclaimable memory, if the latest sample of that was near its limit.
+    pub near_limit: Option<Quantity>,
     pub above_request: PerResource<Option<Streak>>,
     pub throttled: Option<Streak>,
     pub peak: Option<Peak>,
@@ -41,6 +47,11 @@ pub struct Streak {
 }
 
 impl Streak {
+    /// Whether it has gone on for `duration`, counting from `since` at the earliest.
+    pub fn has_lasted(streak: Option<Self>, since: Time, duration: Span) -> bool {
+        streak.is_some_and(|streak| streak.until - streak.since.max(since) >= duration)
+    }
+
     /// The streak after one more sample.
     pub(super) fn extended(streak: Option<Self>, is_bad: bool, at: Time) -> Option<Self> {
         is_bad.then(|| Self { since: streak.map_or(at, |streak| streak.since), until: at })

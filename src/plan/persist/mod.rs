@@ -1,9 +1,12 @@
 //! Persist: decides whether to write a size to the workload's template. [`template`] works out the values, and
 //! [`steps`] the writes that get them there without a rollout.
 
+mod leftover;
 mod preconditions;
 pub mod steps;
 pub mod template;
+
+use smol_str::SmolStr;
 
 use super::actions::Action;
 use super::cluster_limits::ClusterLimits;
@@ -16,6 +19,7 @@ use crate::api::policy::{Mode, PersistStrategy, PersistWhen};
 use crate::api::size::PodSize;
 use crate::api::workload_size::OpenPersist;
 use crate::base::reason::{Note, Reason};
+use crate::base::resources::{KEYS, Resources};
 use crate::base::schedule::Span;
 use crate::model::meta::BuiltIn;
 use crate::model::workload_size::short_hash;
@@ -62,12 +66,21 @@ pub fn decide(
     }
     close_if_ended(view, state, is_revert, effects);
 
+    if state.open().is_none()
+        && let Some(open) = leftover::to_finish(context, state)
+    {
+        state.begin(open);
+    }
+
     let has_size = || Some(Verdict::yes(Reason::Persisted.because("the template has the size")));
     let is_on = is_asked_for(context) && context.settings().mode >= Mode::Initial;
     if state.open().is_none() && (is_on || is_revert) {
         match next(view, state, revert, limits, effects).unwrap_or_else(Next::Wait) {
             Next::UpToDate => findings.persisted = has_size(),
-            Next::Open(open) => state.begin(*open),
+            Next::Open(open) => {
+                state.note_rollout((open.rollout && !is_revert).then(|| target_hash(view)));
+                state.begin(*open);
+            }
             Next::Wait(cause) => findings.persisted = Some(Verdict::no(cause)),
             Next::WaitForRolloutSlot => {
                 findings.is_throttled = true;
@@ -76,18 +89,18 @@ pub fn decide(
             }
         }
     }
-    match state.open() {
-        Some(open) if is_rolling_out(context, open) => findings.persisted = has_size(),
-        Some(open) => {
+    if let Some(open) = state.open() {
+        let is_written = is_rolling_out(context, open);
+        findings.persisted =
+            if is_written { has_size() } else { Some(Verdict::no(waiting("the template is being written"))) };
+        if !(is_written && outcome_of(context, open).is_some()) {
             let is_current = open.started_at >= view.group.change_started();
-            findings.persisted = Some(Verdict::no(waiting("the template is being written")));
             findings.action = Some(Action::Persist {
                 open: Box::new(open.clone()),
                 declared: context.sizes.declared.clone(),
                 may_begin: is_current && (is_revert || (is_on && view.gates.closed.is_none())),
             });
         }
-        None => {}
     }
     limits.set_rolling_out(&context.workload.id.uid, state.open().is_some_and(|open| open.rollout));
     findings
@@ -102,23 +115,32 @@ fn is_rolling_out(context: &Context<'_>, open: &OpenPersist) -> bool {
     open.rollout && context.sizes.in_template == open.to
 }
 
+/// How the persist's writes have ended, if they have.
+fn outcome_of<'a>(context: &Context<'a>, open: &OpenPersist) -> Option<&'a Result<(), Note>> {
+    context.observed.persist_ended.as_ref().filter(|(id, _)| *id == open.id).map(|(_, outcome)| outcome)
+}
+
 fn close_if_ended(view: &RolloutView<'_>, state: &mut PersistState, must_revert: bool, effects: &mut Effects) {
     let context = view.context;
     let Some(open) = state.open().cloned() else { return };
     let outcome = if is_rolling_out(context, &open) {
         let deadline = open.started_at + ROLLOUT_DEADLINE;
-        if !context.workload.detail.rollout.is_complete() && !must_revert && context.now < deadline {
+        let is_over = context.workload.rollout().is_complete() || must_revert;
+        if !(is_over && outcome_of(context, &open).is_some()) && context.now < deadline {
             effects.requeue_at(deadline);
             return;
         }
         Ok(())
     } else {
-        match &context.observed.persist_ended {
-            Some((id, outcome)) if *id == open.id => outcome.clone(),
-            _ => return,
-        }
+        let Some(outcome) = outcome_of(context, &open) else { return };
+        outcome.clone()
     };
     match outcome {
+        Ok(()) if open.from == open.to => {
+            state.succeed();
+            effects
+                .record_event(Reason::Persisted.because("released what an earlier persist still held of the workload"));
+        }
         Ok(()) => {
             state.succeed();
             let change = template::describe_change(context, &open.from, &open.to);
@@ -168,11 +190,16 @@ fn next(
         is_asked_for(context) && context.settings().persist.strategy == Some(PersistStrategy::Rollout);
     let (rollout, adopts_pods) = (replaces_pods && is_rollout_allowed, replaces_pods && !is_rollout_allowed);
     if is_revert {
-        if adopts_pods && !context.workload.detail.rollout.is_complete() {
+        if adopts_pods && !context.workload.rollout().is_complete() {
             return Err(waiting("the template is restored once the rollout under way has finished"));
         }
     } else {
         preconditions::check_pods(view, &new.pod, adopts_pods)?;
+        if rollout && state.has_rolled_out(&target_hash(view)) && only_catches_up(context, &new.values) {
+            return Err(waiting(
+                "the template has as much of the size as fitted at its rollout, and the webhook gives new pods the rest",
+            ));
+        }
         if rollout && !limits.has_rollout_slot() {
             return Ok(Next::WaitForRolloutSlot);
         }
@@ -180,11 +207,24 @@ fn next(
     Ok(Next::Open(Box::new(OpenPersist {
         id: persist_id(context, &new.values, effects),
         started_at: context.now,
-        generation: context.workload.detail.rollout.generation,
+        generation: context.workload.rollout().generation,
         rollout,
         from: context.sizes.in_template.clone(),
         to: new.values,
     })))
+}
+
+fn target_hash(view: &RolloutView<'_>) -> SmolStr {
+    short_hash(serde_json::json!([view.group.targets(), view.context.sizes.declared]).to_string().as_bytes()).into()
+}
+
+/// A quota leaves each pod more whenever the workload scales down, and that is not worth a rollout each time.
+fn only_catches_up(context: &Context<'_>, values: &PodSize) -> bool {
+    let present = &context.sizes.in_template;
+    let does_not_fall = |(name, new): (&SmolStr, &Resources)| {
+        present.containers.get(name).is_some_and(|old| KEYS.into_iter().all(|key| new[key] >= old[key]))
+    };
+    context.sizes.persisted.as_ref() == Some(present) && values.containers.iter().all(does_not_fall)
 }
 
 /// Two persists of the same values in the same second differ in what has happened before them.

@@ -27,7 +27,8 @@ pub fn check_ownership(workload: &Workload<'_>) -> Result<(), Note> {
     if let Some(tool) = workload.detail.git_ops
         && workload.settings.persist.override_git_ops != Some(true)
     {
-        let detail = format!("{tool} manages the workload; change it in Git, or set persist.overrideGitOps");
+        let detail =
+            format!("{tool} manages the workload; change the size in its files, or set persist.overrideGitOps");
         return Err(Reason::PersistGitOpsManaged.because(detail));
     }
     Ok(())

@@ -6,17 +6,22 @@
 
 use serde_json::{Value, json};
 
-use crate::api::annotation::{Annotation, Declared, Marker};
+use crate::api::MANAGER;
+use crate::api::annotation::{Annotation, Declared, Marker, on_delete};
 use crate::api::size::PodSize;
 use crate::api::workload_size::OpenPersist;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::{Span, Time};
-use crate::model::controller::{Rollout, template_of};
+use crate::model::controller::{Rollout, is_podfits_claim, template_of};
+use crate::model::json::items;
 use crate::model::meta::BuiltIn;
 use crate::model::pod::REVISION_LABEL;
 use crate::patch::template::{fingerprint, guarded_diff, object_at, set_size};
 
-const DEADLINE: Span = Span::minutes(2);
+pub(super) const DEADLINE: Span = Span::minutes(2);
+/// A persist that was found half done has no old template to go back to, so it waits only this long.
+const LEFTOVER_DEADLINE: Span = Span::seconds(30);
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// A persist, and the objects that it involves as they are now.
 pub struct Situation<'a> {
@@ -38,8 +43,8 @@ pub struct Situation<'a> {
 pub enum Step {
     /// A JSON patch for the workload.
     PatchWorkload(Value),
-    /// A JSON patch for the ReplicaSet with this name.
-    PatchReplicaSet(String, Value),
+    /// A JSON patch for the ReplicaSet or ControllerRevision with this name.
+    PatchRevision(String, Value),
     /// A merge patch for each pod with these names.
     LabelPods(Vec<(String, Value)>),
     /// The controller has yet to catch up. This is the deadline.
@@ -60,6 +65,11 @@ fn annotate(object: &mut Value, key: &str, text: Option<String>) {
     };
 }
 
+/// Whether a later podfit has written this annotation, or someone has damaged it. It is then never overwritten.
+fn has_unreadable<T: Annotation>(object: &Value) -> bool {
+    annotation(object, T::KEY).is_some_and(|text| T::parse(text).is_err())
+}
+
 fn name_of(object: &Value) -> String {
     object["metadata"]["name"].as_str().unwrap_or_default().into()
 }
@@ -75,7 +85,12 @@ impl Situation<'_> {
         // `kubectl rollout undo` can bring back the marker of an earlier persist.
         match self.marker(self.workload) {
             Some(marker) => self.carry_on(&marker),
-            None => self.tidy_up().unwrap_or_else(|| self.begin()),
+            None => match self.tidy_up().unwrap_or_else(|| self.begin()) {
+                Step::Done(outcome) => {
+                    self.demote_superseded(outcome.is_ok()).or_else(|| self.disown()).unwrap_or(Step::Done(outcome))
+                }
+                step => step,
+            },
         }
     }
 
@@ -111,7 +126,9 @@ impl Situation<'_> {
             persisted: Some(size.clone()).filter(|size| size != self.declared),
             owner: None,
         };
-        annotate(workload, Declared::KEY, Some(declared.text()));
+        if !has_unreadable::<Declared>(workload) {
+            annotate(workload, Declared::KEY, Some(declared.text()));
+        }
     }
 
     fn begin(&self) -> Step {
@@ -130,6 +147,12 @@ impl Situation<'_> {
         }
         if self.open.rollout || self.kind == BuiltIn::CronJob {
             return Step::PatchWorkload(edit(self.workload, |workload| self.write_size(workload, &self.open.to)));
+        }
+        if has_unreadable::<Marker>(self.workload) {
+            return give_up(
+                Reason::PersistRefused,
+                "the workload has a podfit.dev/persisting annotation that this podfit cannot read",
+            );
         }
         let current = self.revision_with(&self.open.from).filter(|_| rollout.is_complete() && !rollout.is_paused);
         let Some(current) = current else {
@@ -163,9 +186,7 @@ impl Situation<'_> {
 
     fn carry_on(&self, marker: &Marker) -> Step {
         let size = if marker.undoing { &self.open.from } else { &self.open.to };
-        let spec = &self.workload["spec"];
-        let is_held =
-            if marker.strategy.is_some() { spec["updateStrategy"] == on_delete() } else { spec["paused"] == true };
+        let is_held = marker.holds(self.workload);
         // If anything else has changed, nothing is adopted, and the user's own rollout runs.
         if !is_held || fingerprint(self.template()) != marker.template || !self.has_size(size) {
             return self.release(marker, is_held);
@@ -176,6 +197,16 @@ impl Situation<'_> {
         let is_adopted = !self.is_refused
             && self.revision_with(size).is_some()
             && Rollout::of(self.kind, self.workload).is_complete();
+        if self.open.from == self.open.to && !is_adopted {
+            // A paused Deployment that has been restored without its ReplicaSet makes no pods.
+            let deadline = self.open.started_at + LEFTOVER_DEADLINE;
+            let is_hopeless = self.is_refused || (marker.replica_set.is_some() && self.revision_with(size).is_none());
+            return if is_hopeless || self.now > deadline {
+                self.release(marker, true)
+            } else {
+                Step::Wait(deadline + Span(1))
+            };
+        }
         if is_adopted || (marker.undoing && self.now > marker.deadline) {
             return self.release(marker, true);
         }
@@ -196,7 +227,7 @@ impl Situation<'_> {
             let is_done =
                 template_of(BuiltIn::ReplicaSet, replica_set).is_ok_and(|template| template.resources.size() == *size);
             let patch = || edit(replica_set, |edited| set_size(&mut edited["spec"]["template"], size));
-            return (!is_done).then(|| Step::PatchReplicaSet(name.clone(), patch()));
+            return (!is_done).then(|| Step::PatchRevision(name.clone(), patch()));
         }
         let revision = self.revision_with(size).filter(|_| Rollout::of(self.kind, self.workload).is_observed)?;
         let label = match self.kind {
@@ -233,7 +264,45 @@ impl Situation<'_> {
             return Some(Step::Wait(deadline + Span(1)));
         }
         (!self.is_refused)
-            .then(|| Step::PatchReplicaSet(name_of(marked), edit(marked, |edited| annotate(edited, Marker::KEY, None))))
+            .then(|| Step::PatchRevision(name_of(marked), edit(marked, |edited| annotate(edited, Marker::KEY, None))))
+    }
+
+    /// `kubectl rollout undo` goes to the revision with the second highest number. That would now be the same release at
+    /// another size, so the revision that the persist has replaced gets the lowest number instead.
+    fn demote_superseded(&self, has_succeeded: bool) -> Option<Step> {
+        let OpenPersist { from, to, started_at, .. } = self.open;
+        let was_undone = self.has_size(from) && self.has_claim() && self.kind != BuiltIn::Deployment;
+        let superseded = if has_succeeded {
+            from
+        } else if was_undone {
+            to
+        } else {
+            return None;
+        };
+        let revision = self.revision_with(superseded).filter(|_| from != to && !self.is_refused)?;
+        let patch = edit(revision, |edited| match self.kind {
+            BuiltIn::Deployment => annotate(edited, DEPLOYMENT_REVISION, Some("0".into())),
+            _ => edited["revision"] = json!(0),
+        });
+        if revision["revision"] == 0 || annotation(revision, DEPLOYMENT_REVISION) == Some("0") {
+            return None;
+        }
+        // A controller that still has the old template in its cache would make that revision the newest again.
+        if !Rollout::of(self.kind, self.workload).is_observed {
+            let deadline = *started_at + DEADLINE + DEADLINE;
+            return (self.now <= deadline).then_some(Step::Wait(deadline + Span(1)));
+        }
+        Some(Step::PatchRevision(name_of(revision), patch))
+    }
+
+    fn has_claim(&self) -> bool {
+        items(&self.workload["metadata"]["managedFields"]).any(is_podfits_claim)
+    }
+
+    /// The API server makes podfit the owner of each field that it writes, and another value for one of those then fails
+    /// a server-side apply, as Helm 4 makes. A field with no owner conflicts with nobody.
+    fn disown(&self) -> Option<Step> {
+        self.has_claim().then(|| Step::PatchWorkload(edit(self.workload, drop_claim)))
     }
 
     /// Whether the workload is paused or on `OnDelete` for this persist.
@@ -242,6 +311,28 @@ impl Situation<'_> {
     }
 }
 
-fn on_delete() -> Value {
-    json!({"type": "OnDelete"})
+/// A JSON patch that removes what persists have left on a workload, but for what a later podfit has written.
+pub fn without_traces(workload: &Value) -> Value {
+    edit(workload, |edited| {
+        if !has_unreadable::<Declared>(workload) {
+            annotate(edited, Declared::KEY, None);
+        }
+        if !has_unreadable::<Marker>(workload) {
+            annotate(edited, Marker::KEY, None);
+        }
+        if items(&workload["metadata"]["managedFields"]).any(is_podfits_claim) {
+            drop_claim(edited);
+        }
+    })
+}
+
+/// Removes podfit's entries from the object's `managedFields`.
+fn drop_claim(object: &mut Value) {
+    if let Some(entries) = object["metadata"]["managedFields"].as_array_mut() {
+        entries.retain(|entry| entry["manager"] != MANAGER);
+        // The API server takes an empty list to mean no change, and one empty entry to mean none.
+        if entries.is_empty() {
+            entries.push(json!({}));
+        }
+    }
 }

@@ -12,6 +12,7 @@ use crate::api::workload_size::Backoff;
 use crate::base::reason::Reason;
 use crate::base::resources::KEYS;
 use crate::model::meta::BuiltIn;
+use crate::model::node::covers;
 use crate::model::pod_resources::PodResources;
 use crate::patch::describe;
 use crate::plan::actions::Action;
@@ -20,6 +21,7 @@ use crate::plan::effects::Effects;
 use crate::plan::gates::Allow;
 use crate::plan::nudges::is_out_of_reach;
 use crate::plan::pods::recent_rescue;
+use crate::plan::refusal::do_not_disrupt;
 
 /// Why a pod may not be disrupted now.
 pub enum Obstacle<'a> {
@@ -74,6 +76,10 @@ pub fn add_eviction(
     effects: &mut Effects,
 ) {
     let Some((plan, replacement)) = pod_to_evict(view) else { return };
+    if plan.pod.refuses_disruption {
+        chosen.blockers.push(do_not_disrupt(plan.pod));
+        return;
+    }
     if let Some(obstacle) = obstacle(view, plan, &chosen.actions) {
         obstacle.report(chosen, effects);
         return;
@@ -109,15 +115,18 @@ fn pod_to_evict<'a>(view: &RolloutView<'a>) -> Option<(&'a PodPlan<'a>, &'a PodR
             || pod.is_skipped
             || !pod.edits.is_empty()
             || recent_rescue(pod, context.now).is_some();
-        let needs_new_size = is_beyond_resize(view, plan) && really_differs(plan.resources, replacement);
+        let needs_new_size = is_beyond_resize(view, plan, replacement) && really_differs(plan.resources, replacement);
         let needs_new_cgroup = is_out_of_reach(pod) && !plan.is_ready();
         (needs_new_size || needs_new_cgroup) && !is_spared && plan.is_scheduled()
     };
     // One that is down anyway goes first.
-    Some((view.pods.iter().filter(is_candidate).min_by_key(|plan| plan.is_ready())?, replacement))
+    Some((
+        view.pods.iter().filter(is_candidate).min_by_key(|plan| (plan.pod.refuses_disruption, plan.is_ready()))?,
+        replacement,
+    ))
 }
 
-fn is_beyond_resize(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> bool {
+fn is_beyond_resize(view: &RolloutView<'_>, plan: &PodPlan<'_>, replacement: &PodResources) -> bool {
     plan.shortfall().is_some_and(|note| match note.reason {
         Reason::ResizeUnsupported
         | Reason::EnvelopeNotResizable
@@ -127,10 +136,18 @@ fn is_beyond_resize(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> bool {
         | Reason::LimitRangeWouldInject => true,
         // A DaemonSet's replacement would land on the same full node.
         Reason::NodeRoom | Reason::ResizeDeferred | Reason::ResizeInfeasible => {
-            view.context.workload.kind() != Some(BuiltIn::DaemonSet)
+            view.context.workload.kind() != Some(BuiltIn::DaemonSet) && is_there_room_for(view, replacement)
         }
         _ => false,
     })
+}
+
+/// Otherwise the webhook would trim the replacement to the room that the evicted pod has left.
+fn is_there_room_for(view: &RolloutView<'_>, replacement: &PodResources) -> bool {
+    let (workload, needed) = (view.context.workload, replacement.requests());
+    let Some(template) = &workload.template else { return false };
+    let nodes = &workload.cluster.nodes;
+    nodes.can_grow() || nodes.free_rooms(&template.placement, true).any(|room| covers(&room, &needed))
 }
 
 /// A few percent is not worth a pod.

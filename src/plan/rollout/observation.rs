@@ -4,9 +4,12 @@ use super::pods::PodPlan;
 use crate::api::policy::Promote;
 use crate::api::workload_size::Change;
 use crate::base::reason::{Note, Reason};
-use crate::base::schedule::Time;
+use crate::base::schedule::{Span, Time};
 use crate::plan::actions::Watch;
 use crate::plan::context::Context;
+
+/// A source that has not mentioned throttling for this long cannot read it.
+const THROTTLING_IS_READ_WITHIN: Span = Span::minutes(15);
 
 pub enum Judgement {
     /// No pod has run with the change yet.
@@ -44,7 +47,7 @@ pub fn judge(
     } else if is_on_trial && context.settings().promote == Promote::Manual {
         Some(Reason::AwaitingPromotion.because("run `podfit promote` on the workload to go on"))
     } else {
-        unread_guardrail(context, watch, since)
+        unread_guardrail(context, watch, since).or_else(|| unread_throttling(context, watch, exposed))
     };
     match cause {
         Some(cause) => Judgement::Waiting { cause, until: None },
@@ -63,4 +66,24 @@ fn unread_guardrail(context: &Context<'_>, watch: &Watch, since: Time) -> Option
         let detail = format!("the guardrail {} holds the canary: {cause}", guardrail.name);
         Some(Reason::GuardrailUnavailable.because(detail))
     })
+}
+
+/// A throttled container uses less CPU, so without this measure a starved canary would look healthy.
+fn unread_throttling(context: &Context<'_>, watch: &Watch, exposed: &[&PodPlan<'_>]) -> Option<Note> {
+    if !watch.throttling || context.settings().observe == Span(0) {
+        return None;
+    }
+    let is_unread = |pod: &&&PodPlan<'_>| {
+        let mut containers = pod.resources.long_running().zip(pod.managed.declared.long_running());
+        containers.any(|(container, declared)| {
+            let read_at = context.signals(pod.pod, &container.name).map(|signals| signals.throttling_read_at);
+            container.resources.limits.cpu < declared.resources.limits.cpu
+                && read_at.is_none_or(|at| at + THROTTLING_IS_READ_WITHIN < context.now)
+        })
+    };
+    let name = &exposed.iter().filter(|pod| pod.is_ready()).find(is_unread)?.pod.name;
+    Some(Reason::ThrottlingUnavailable.because(format!(
+        "the canary {name} has a lower CPU limit, and podfit cannot read whether it is throttled; that takes the node agent, \
+         cAdvisor's CFS series in Prometheus, or kubelets that podfit trusts (--kubelet-insecure-tls)"
+    )))
 }

@@ -6,7 +6,7 @@ use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
-use crate::model::pod_status::Phase;
+use crate::model::pod_status::{Phase, START_UP};
 use crate::plan::cluster_limits::ClusterLimits;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::declared::RAISE_WINS_FOR;
@@ -117,6 +117,10 @@ impl PodPlan<'_> {
             | Reason::Quota
             | Reason::NodeSize
             | Reason::EnvelopeFull
+            | Reason::LimitNeedsEvidence
+            | Reason::HeapFollowsLimit
+            | Reason::FeedsEnvironment
+            | Reason::RuntimeMinimum
             | Reason::WholeCores => false,
             _ => true,
         })
@@ -135,6 +139,28 @@ impl PodPlan<'_> {
         self.is_scheduled()
             && self.pod.status.phase == Phase::Pending
             && self.pod.status.containers.iter().all(|container| container.deaths == 0)
+    }
+
+    /// Why the pod does not work, if it has had its time to.
+    pub fn failure(&self, is_batch: bool, now: Time) -> Option<Note> {
+        let (pod, status) = (self.pod, &self.pod.status);
+        if status.is_ready {
+            return None;
+        }
+        if let Some(crashing) = status.containers.iter().find(|container| container.deaths > 1 && container.died_young)
+        {
+            return Some(
+                Reason::PodFailing
+                    .because(format!("{} in {} keeps dying soon after it starts", crashing.name, pod.name)),
+            );
+        }
+        let is_overdue = !is_batch && self.counts_as_failing_at().is_some_and(|at| at <= now);
+        is_overdue.then(|| Reason::PodFailing.because(format!("{} has not been Ready for over {START_UP}", pod.name)))
+    }
+
+    pub fn counts_as_failing_at(&self) -> Option<Time> {
+        let status = &self.pod.status;
+        status.readiness_changed.filter(|_| !status.is_ready && self.is_scheduled()).map(|at| at + START_UP)
     }
 
     pub fn is_boosted(&self) -> bool {

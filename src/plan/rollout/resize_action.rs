@@ -7,7 +7,7 @@ use super::view::RolloutView;
 use crate::api::annotation::{Annotation, Boost, Declared, EnvelopeChange, Refresh, Resized};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
-use crate::base::resources::{Amounts, Resource};
+use crate::base::resources::{Amounts, PerResource, Resource};
 use crate::base::schedule::Time;
 use crate::model::pod_resources::PodResources;
 use crate::patch::describe;
@@ -59,11 +59,15 @@ impl ResizeIntent {
 
     fn resized_annotation(&self, plan: &PodPlan<'_>, now: Time) -> Resized {
         let pod = plan.pod;
+        let changes = plan.resources.differs_in(&self.after);
         let died = pod.status.containers.iter().filter(|container| container.deaths > 0);
         let envelopes = pod.actual_resources().and_then(|actual| actual.envelope).zip(self.after.envelope);
         Resized {
             at: now,
             was_ready: plan.is_ready(),
+            changed_at: Some(PerResource::from_fn(|resource| {
+                if changes[resource] { now } else { pod.resized_at(resource).unwrap_or_default() }
+            })),
             deaths: died.map(|container| (container.name.to_string(), container.deaths)).collect(),
             added: added_requests(plan.resources, &self.after),
             refresh: self.refresh.clone().map(Box::new),

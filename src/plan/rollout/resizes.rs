@@ -31,6 +31,7 @@ pub fn add_urgent<'a>(
     let mut routine = Vec::new();
     for pod in view.pods.iter() {
         effects.requeue_at(pod.retry_at);
+        effects.requeue_at(pod.counts_as_failing_at());
         if pod.at_target.notes.iter().any(|note| note.reason.is_lack_of_room()) {
             effects.requeue_at(view.context.now + ROOM_RETRY);
         }

@@ -1,8 +1,10 @@
 //! Sizes one running pod: within the room on its node, and around what the kubelet has refused, what a person has
 //! resized by hand, and what a rescue has raised.
 
+use crate::api::agent::ALARM_PERCENT;
 use crate::api::policy::{Direction, Disruption};
 use crate::api::size::{ResourceTarget, Targets};
+use crate::api::workload_size::MoveState;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{KEYS, PerResource, Resource};
@@ -13,9 +15,10 @@ use crate::plan::constraints::Charge;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::declared::RAISE_WINS_FOR;
 use crate::plan::hold::{Hold, limit_despite_hold};
-use crate::plan::nudges::keeping_nudges;
+use crate::plan::nudges::{keeping_nudges, memory_of};
 use crate::plan::observed::refusals::{PodRefusals, running_causes};
 use crate::plan::pods::{recent_edits, was_recently_rescued};
+use crate::plan::refusal::do_not_disrupt;
 use crate::plan::state::group::GroupState;
 use crate::sizing::{Constraints, Live, NodeBound, Sized, SizingInput, size};
 
@@ -43,16 +46,20 @@ impl<'a> RunningPodSizer<'a> {
         let ManagedPod { pod, resources, ref declared } = *self.pod;
         let node_full = running_causes(&self.refusals.node_full, self.context.now);
         let constraints = self.constraints(&node_full);
-        let mut kept_by_hand = Vec::new();
-        let targets =
-            targets.filter_map(|name, resource, target| self.adapt(name, resource, target, &mut kept_by_hand));
+        let mut notes = Vec::new();
+        let targets = targets.filter_map(|name, resource, target| self.adapt(name, resource, target, &mut notes));
         let settings = self.context.settings();
         let input = SizingInput { pod: resources, declared, targets: &targets, settings, constraints: &constraints };
         let mut sized = size(&input);
         if let Some(targets) = keeping_nudges(pod, resources, &sized.resources, &targets) {
             sized = size(&SizingInput { targets: &targets, ..input });
         }
-        sized.notes.extend(kept_by_hand);
+        sized.notes.extend(notes);
+        for note in sized.notes.iter_mut().filter(|note| note.reason == Reason::RestartRequired) {
+            if self.policy_allows_restarts() {
+                *note = do_not_disrupt(pod);
+            }
+        }
         if is_negligible(resources, &sized) {
             sized.resources = resources.clone();
         }
@@ -88,11 +95,61 @@ impl<'a> RunningPodSizer<'a> {
         let is_envelope_edited = Resource::ALL.iter().any(|resource| self.is_resized_by_hand(None, *resource));
         constraints.live = Some(Live {
             is_envelope_fixed: now < self.refusals.fixed_envelope_until || is_envelope_edited,
-            may_restart: context.settings().disruption >= Disruption::Restart,
+            may_restart: (self.policy_allows_restarts() && !self.pod.pod.refuses_disruption)
+                || self.is_down_for_its_size(),
+            is_unscheduled: self.pod.pod.node.is_none(),
             frozen: running_causes(&self.refusals.frozen, now),
             fixed_limits: running_causes(&self.refusals.fixed_limits, now),
         });
         constraints
+    }
+
+    fn policy_allows_restarts(&self) -> bool {
+        self.context.settings().disruption >= Disruption::Restart
+    }
+
+    /// Whether the containers that a resize would restart are down anyway, and a revert or more memory may be the cure.
+    fn is_down_for_its_size(&self) -> bool {
+        let is_down = |name: &str| {
+            self.pod
+                .pod
+                .status
+                .container(name)
+                .is_some_and(|status| status.deaths > 0 && status.running_since.is_none())
+        };
+        let mut restarting =
+            self.pod.resources.long_running().filter(|spec| spec.restarts_on.cpu || spec.restarts_on.memory);
+        restarting.all(|spec| is_down(&spec.name))
+            && self.group.iter().any(|(name, _, state)| {
+                is_down(name) && matches!(state.move_state(), Some(MoveState::Reverted | MoveState::Urgent))
+            })
+    }
+
+    /// Whether lowering this container's raised limit would only bring the next rescue.
+    fn fills_lower_limit(&self, name: &str, target: &ResourceTarget) -> bool {
+        let declared = self.pod.declared.enforced_memory_limit(name);
+        let Some(lower) = declared.map(|limit| self.pod.declared.memory_within(name, limit)).max(target.least_limit)
+        else {
+            return false;
+        };
+        let peak = self.context.signals(self.pod.pod, name).and_then(|signals| signals.peak);
+        self.pod.resources.enforced_memory_limit(name) > declared
+            && peak.is_some_and(|peak| peak.amount >= lower.scale_down(ALARM_PERCENT as i64, 100))
+    }
+
+    /// Whether `target` would give the container more memory on a node that is short of it.
+    fn adds_to_memory_pressure(&self, name: &str, target: &ResourceTarget) -> bool {
+        let ManagedPod { pod, resources, ref declared } = *self.pod;
+        if !pod.node.as_ref().is_some_and(|node| self.context.workload.cluster.nodes.has_memory_pressure(node)) {
+            return false;
+        }
+        let sized = self.context.size_unconstrained(
+            resources,
+            declared,
+            &[(name, Resource::Memory, *target)].into_iter().collect(),
+        );
+        let (old, new) = (memory_of(resources, name), memory_of(&sized, name));
+        new.request > old.request || sized.enforced_memory_limit(name) > resources.enforced_memory_limit(name)
     }
 
     fn node_bound(&self, node_full: &PerResource<Option<Note>>) -> NodeBound {
@@ -122,7 +179,7 @@ impl<'a> RunningPodSizer<'a> {
         name: &str,
         resource: Resource,
         target: &ResourceTarget,
-        kept_by_hand: &mut Vec<Note>,
+        notes: &mut Vec<Note>,
     ) -> Option<ResourceTarget> {
         let (pod, resources, now) = (self.pod.pod, self.pod.resources, self.context.now);
         let present = resources.container(name)?.resources.request_limit(resource);
@@ -141,11 +198,17 @@ impl<'a> RunningPodSizer<'a> {
             target.request = present.request?;
         }
         if resource == Resource::Memory
-            && was_recently_rescued(pod, name, now)
+            && (was_recently_rescued(pod, name, now) || self.fills_lower_limit(name, &target))
             && let Some(limit) = resources.enforced_memory_limit(name)
         {
             target.least_limit = target.least_limit.max(Some(resources.memory_within(name, limit)));
         }
+        let is_routine = !needs_revert && state.move_state() != Some(MoveState::Urgent);
+        if resource == Resource::Memory && is_routine && self.adds_to_memory_pressure(name, &target) {
+            notes.push(Reason::NodeMemoryPressure.because("a pod's node is short of memory, so its increase waits"));
+            return None;
+        }
+
         let is_decrease = target.request < present.request_or_zero();
         let is_reverting_increase = state.running_backoff(now).is_some_and(|reverted| !reverted.decrease);
         let may_only_rise = self.context.settings().rules(name, resource).change == Direction::Up
@@ -159,7 +222,7 @@ impl<'a> RunningPodSizer<'a> {
                     "someone has resized {name} in {}, which podfit does not lower for {RAISE_WINS_FOR}",
                     pod.name
                 );
-                kept_by_hand.push(Reason::RaisedByUser.because(detail));
+                notes.push(Reason::RaisedByUser.because(detail));
             }
         }
         if is_decrease && (is_resized_by_hand || may_only_rise) {

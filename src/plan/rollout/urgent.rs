@@ -89,9 +89,12 @@ fn needed_resize(
 ) -> Option<ResizeIntent> {
     let keeps_boost = pod.is_boosted() && boost_end.is_none();
     let (reverts, none) = (revert_targets(view, pod), Targets::default());
+    let shortage =
+        recovery.iter().find_map(|(name, resource, _)| view.group.get(name, resource).floors().after_shortage());
+    let shortage = shortage.map(|floor| floor.cause);
     let kinds = [
         (Reason::Reverted, &reverts),
-        (Reason::OOMRecovery, recovery),
+        (shortage.unwrap_or(Reason::OOMRecovery), recovery),
         (Reason::BoostEnded, boost_end.unwrap_or(&none)),
     ];
     for (reason, targets) in kinds.into_iter().filter(|(_, targets)| !targets.is_empty()) {

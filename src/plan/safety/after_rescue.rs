@@ -52,10 +52,17 @@ fn provide(context: &Context<'_>, group: &mut GroupState, rescued: &Rescued<'_>,
     }
     let at_target = without_rescue(context, group, rescued);
     let state = group.get_mut(name, Memory);
-    let floor = state.floors().after_oom().map(|floor| RequestLimit { request: floor.request, limit: floor.limit });
+    let floor =
+        state.floors().after_shortage().map(|floor| RequestLimit { request: floor.request, limit: floor.limit });
     let floor = floor.unwrap_or_default();
     if !outgrows(at_target.limit) && floor.limit.is_none() {
         // A false alarm: the growth stopped well inside the limit that every pod has.
+        return;
+    }
+
+    if state.was_limit_raised_before(rescued.pod.started_at(name)) && at_target.limit.is_some_and(|limit| used < limit)
+    {
+        // It has absorbed the last raise, and would not have been killed. Only this pod keeps the rescue's limit.
         return;
     }
 
@@ -75,7 +82,7 @@ fn provide(context: &Context<'_>, group: &mut GroupState, rescued: &Rescued<'_>,
     if request.is_some() || needs_limit {
         let limit = used.scale_up(LIMIT_OVER_PEAK_PERCENT, 100).round_up(Quantity::MIB).min(Quantity::LARGEST);
         state.escalate();
-        state.raise_oom_floor(RequestLimit { request, limit: Some(limit) }, context.now);
+        state.raise_memory_floor(Reason::RescuePeak, RequestLimit { request, limit: Some(limit) }, context.now);
     }
     if request.is_some() || floor.limit.is_none() {
         effects.record_event(Reason::RescuePeak.because(what_happened));

@@ -10,7 +10,7 @@ use crate::plan::state::group::GroupState;
 use crate::plan::state::moves::LatestMove;
 
 const CLOCK_SLACK: Span = Span::seconds(5);
-/// After a change has settled, every sign of harm counts for this long. A lack of memory counts for as long as the
+/// After a move has settled, every sign of harm counts for this long. A lack of memory counts for as long as the
 /// move can be reverted.
 const CLOSE_WATCH: Span = Span::hours(1);
 
@@ -40,28 +40,26 @@ impl Exposure<'_> {
     }
 }
 
-/// When the close watch on the latest change ends. `None` while that has not settled.
-pub fn close_watch_ends(context: &Context<'_>, group: &GroupState) -> Option<Time> {
-    Some(group.change()?.settled_at? + context.settings().observe.max(CLOSE_WATCH))
+/// When the close watch on a move ends. `None` while that has not settled.
+pub fn close_watch_ends(context: &Context<'_>, latest_move: &LatestMove) -> Option<Time> {
+    Some(latest_move.settled_at? + context.settings().observe.max(CLOSE_WATCH))
 }
 
 /// Memory's come first: when both resources were lowered, an OOM kill is memory's doing.
 pub fn all<'a>(context: &Context<'a>, group: &GroupState) -> Vec<Exposure<'a>> {
-    let is_change_recent = close_watch_ends(context, group).is_none_or(|ends| context.now < ends);
     let mut exposures = Vec::new();
     for (name, resource, state) in group.iter() {
         let Some(latest_move) = state.watched_move() else { continue };
-        let is_on_close_watch = group
-            .change()
-            .is_some_and(|change| state.is_on_trial() || (latest_move.at >= change.started_at && is_change_recent));
+        let is_on_close_watch = close_watch_ends(context, &latest_move).is_none_or(|ends| context.now < ends);
         for pod in context.pods.as_evidence() {
             let Ok(pod_resources) = pod.resources.as_deref() else { continue };
             let Some(container) = pod_resources.container(name) else { continue };
             let values = container.resources.request_limit(resource);
+            let sized_at = pod.resized_at(resource).unwrap_or_default().max(pod.created);
             let is_by_podfit =
-                pod.sized_at() + CLOCK_SLACK >= latest_move.at || values.request == Some(latest_move.to.request);
+                sized_at + CLOCK_SLACK >= latest_move.at || values.request == Some(latest_move.to.request);
             if latest_move.has_reached(values) && is_by_podfit {
-                let since = pod.sized_at().max(latest_move.at);
+                let since = sized_at.max(latest_move.at);
                 exposures.push(Exposure {
                     pod,
                     pod_resources,

@@ -84,7 +84,7 @@ fn unanswered_failure<'a>(
     let first = since_newest_pod.min_by_key(|failure| (failure.at, &failure.message))?;
     let patience = if context.pods.unfinished().any(|pod| pod.is_terminating) {
         LONGEST_PATIENCE
-    } else if context.workload.detail.rollout.is_complete() {
+    } else if context.workload.rollout().is_complete() {
         QUOTA_PATIENCE
     } else {
         ROLLOUT_PATIENCE

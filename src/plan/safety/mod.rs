@@ -1,4 +1,4 @@
-//! Safety: reverts a change that hurt, and answers a lack of memory with a floor.
+//! Safety: reverts a change that hurt, and answers a lack of memory or CPU with a floor.
 //!
 //! To add a cause for a revert:
 //!
@@ -9,8 +9,12 @@
 //! 4. Tell its story in `plan/tests/reverts.rs`.
 
 mod after_rescue;
+mod conflict;
+mod cpu_shortage;
 mod exposure;
 mod failed_create;
+mod first_start;
+pub mod memory_growth;
 pub mod oom;
 mod regression;
 mod revert;
@@ -26,15 +30,23 @@ use revert::{Scope, revert};
 /// Returns what must be measured for the decreases that are still on watch.
 pub fn respond(context: &Context<'_>, state: &mut SizingState, effects: &mut Effects) -> Watch {
     let group = &mut state.group;
+    let failed_start = first_start::find_failure(context, group, effects);
     if let Some((cause, scope)) = regression::find(context, group, effects) {
         revert(context, group, &cause, scope, effects);
     }
+    if let Some(failure) = failed_start {
+        first_start::revert_failure(context, group, &failure, effects);
+    }
+    first_start::note_successes(context, group, effects);
     if group.has_running_canary() {
         let cause = Reason::TrialCancelled.because("an HPA or a policy now holds what the canary was trying");
         revert(context, group, &cause, Scope::HeldTrials, effects);
     }
     failed_create::answer(context, group, &mut state.failed_create, effects);
-    oom::recover(context, group, &mut state.oom_kills);
+    conflict::answer(context, group, &mut state.conflict, effects);
+    oom::recover(context, group, &mut state.oom_kills, effects);
     after_rescue::follow(context, group, effects);
+    memory_growth::provide(context, group);
+    cpu_shortage::answer(context, group, effects);
     regression::measurements_needed(context, group)
 }

@@ -7,7 +7,7 @@ use crate::api::policy::LimitMode;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
-use crate::model::pod_status::Phase;
+use crate::model::pod_status::{Phase, START_UP};
 use crate::plan::actions::Watch;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
@@ -17,8 +17,6 @@ use crate::plan::state::group::GroupState;
 /// The kubelet stamps a kill in whole seconds, on its own clock.
 const KILL_SLACK: Span = Span::seconds(2);
 const REPEATED_RESTARTS: u32 = 2;
-/// A new pod may be a slow starter.
-const START_UP_GRACE: Span = Span::minutes(10);
 
 /// Which moves a check is for.
 #[derive(Clone, Copy)]
@@ -53,12 +51,12 @@ const CHECKS: [(Check, AppliesTo, Blames); 8] = [
 ];
 
 /// The cause for a revert, and the moves to revert.
-pub fn find(context: &Context<'_>, group: &GroupState, effects: &mut Effects) -> Option<(Note, Scope)> {
+pub fn find(context: &Context<'_>, group: &GroupState, effects: &mut Effects) -> Option<(Note, Scope<'static>)> {
     let exposures = exposure::all(context, group);
     for exposure in &exposures {
         if exposure.is_decrease_under_test() {
             // What is measured for it can stop then.
-            effects.requeue_at(exposure::close_watch_ends(context, group));
+            effects.requeue_at(exposure::close_watch_ends(context, &exposure.latest_move));
         }
         for (check, applies, blames) in CHECKS {
             let is_applicable = match applies {
@@ -82,7 +80,7 @@ pub fn find(context: &Context<'_>, group: &GroupState, effects: &mut Effects) ->
     Some((guardrail_breached(context, since)?, Scope::Decreases { blamed: None }))
 }
 
-fn scope(exposure: &Exposure<'_>, blames: Blames) -> Scope {
+fn scope(exposure: &Exposure<'_>, blames: Blames) -> Scope<'static> {
     let blamed = match blames {
         Blames::MovedResource => Some(exposure.resource),
         Blames::EitherResource => None,
@@ -145,18 +143,14 @@ fn container_killed(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'
 }
 
 /// How long a symptom must last. Half the observation leaves time for it to show before the canary is promoted.
-fn symptom_duration(context: &Context<'_>) -> Span {
+pub(super) fn symptom_duration(context: &Context<'_>) -> Span {
     Span(context.settings().observe.0 / 2).clamp(Span::seconds(30), Span::minutes(5))
-}
-
-fn has_lasted(streak: Option<Streak>, since: Time, duration: Span) -> bool {
-    streak.is_some_and(|streak| streak.until - streak.since.max(since) >= duration)
 }
 
 fn cpu_throttled(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'_>) -> Finding {
     let (pod, name, duration) = (exposure.pod, &exposure.container.name, symptom_duration(context));
     let streak = context.signals(pod, name).and_then(|signals| signals.throttled);
-    if exposure.resource != Resource::Cpu || !has_lasted(streak, exposure.since, duration) {
+    if exposure.resource != Resource::Cpu || !Streak::has_lasted(streak, exposure.since, duration) {
         return Finding::Nothing;
     }
     Finding::Harm(Reason::CPUThrottled.because(format!("{name} in {} was heavily throttled for {duration}", pod.name)))
@@ -166,7 +160,7 @@ fn usage_above_request(context: &Context<'_>, _: &GroupState, exposure: &Exposur
     let Exposure { pod, container, resource, since, .. } = *exposure;
     let streak = context.signals(pod, &container.name).and_then(|signals| signals.above_request[resource]);
     let duration = symptom_duration(context);
-    if !has_lasted(streak, since, duration) {
+    if !Streak::has_lasted(streak, since, duration) {
         return Finding::Nothing;
     }
     let detail =
@@ -203,7 +197,7 @@ fn readiness_lost(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'_>
     let Some(changed_at) = pod.status.readiness_changed else { return Finding::Nothing };
     let lost_at = changed_at.max(since);
     let is_new = pod.resized.is_none() && lost_at <= pod.created.max(since) + Span::minutes(1);
-    let patience = if is_new || is_restarted_by_resize(exposure) { START_UP_GRACE } else { symptom_duration(context) };
+    let patience = if is_new || is_restarted_by_resize(exposure) { START_UP } else { symptom_duration(context) };
     if context.now < lost_at + patience {
         return Finding::UndecidedUntil(lost_at + patience);
     }

@@ -1,7 +1,7 @@
 //! Reverts moves: their targets return to what they were. The rollout and the persist then bring pods and the template
 //! back, ahead of all other work.
 
-use crate::api::size::ResourceTarget;
+use crate::api::size::{ResourceTarget, Targets};
 use crate::base::reason::Note;
 use crate::base::resources::Resource;
 use crate::base::schedule::Span;
@@ -17,11 +17,13 @@ const AFTER_REFUSAL: Span = Span::hours(1);
 
 /// Which moves to revert. Where `blamed` is `None`, either resource may be at fault.
 #[derive(Clone, Copy, Debug)]
-pub enum Scope {
+pub enum Scope<'a> {
     /// Every decrease. Those of the blamed resource get a floor.
     Decreases { blamed: Option<Resource> },
     /// The increases of the blamed resource.
     Increases { blamed: Option<Resource> },
+    /// Decreases at which a container could not start, each of which goes back to the size given here.
+    FailedStart { known_good: &'a Targets },
     /// Those on trial that an HPA or a policy has since taken out of podfit's hands.
     HeldTrials,
     /// The API server has refused a new pod.
@@ -42,23 +44,36 @@ pub fn revert(
     context: &Context<'_>,
     group: &mut GroupState,
     cause: &Note,
-    scope: Scope,
+    scope: Scope<'_>,
     effects: &mut Effects,
 ) -> bool {
     debug_assert!(cause.reason.is_revert_cause(), "{cause} would be missing from podfit_reverts_total");
-    let mut lines = Vec::new();
+    let (mut lines, mut of_no_pod) = (Vec::new(), Vec::new());
     for (name, resource, state) in group.iter_mut() {
         let Some(earlier) = scope.earlier_target(context, name, resource, state) else { continue };
         let how = Revert {
             cause,
-            backoff: if matches!(scope, Scope::Decreases { .. }) { AFTER_HARM } else { AFTER_REFUSAL },
-            sets_floor: matches!(scope, Scope::Decreases { blamed } if is_blamed(blamed, resource)),
+            backoff: if matches!(scope, Scope::Decreases { .. } | Scope::FailedStart { .. }) {
+                AFTER_HARM
+            } else {
+                AFTER_REFUSAL
+            },
+            sets_floor: match scope {
+                Scope::Decreases { blamed } => is_blamed(blamed, resource),
+                Scope::FailedStart { .. } => true,
+                _ => false,
+            },
             is_limit_refused: matches!(scope, Scope::Refused { is_limit_refused: true, .. }),
         };
         if let Some(reverted) = state.revert(earlier, how, resource, context.now) {
             let [from, to] = [reverted.from, reverted.to].map(describe_request);
-            lines.push(format!("{name} {resource} {from} -> {to}"));
+            let list = if any_pod_differs(context, name, resource, reverted.to) { &mut lines } else { &mut of_no_pod };
+            list.push(format!("{name} {resource} {from} -> {to}"));
         }
+    }
+    // A move that reached no pod is worth naming only if it is all there is, as after a refused pod.
+    if lines.is_empty() {
+        lines = of_no_pod;
     }
     if lines.is_empty() {
         return false;
@@ -68,7 +83,7 @@ pub fn revert(
     true
 }
 
-impl Scope {
+impl Scope<'_> {
     /// `None` if this resource is out of scope. Otherwise the target to return to, where `None` is no request.
     fn earlier_target(
         self,
@@ -84,11 +99,12 @@ impl Scope {
         match self {
             Self::Decreases { .. } => latest_move_if(&|is_decrease| is_decrease),
             Self::Increases { blamed } => latest_move_if(&|is_decrease| !is_decrease && is_blamed(blamed, resource)),
+            Self::FailedStart { known_good } => known_good.get(name, resource).copied().map(Some),
             Self::HeldTrials => {
                 latest_move_if(&|_| state.is_on_trial() && Hold::on(context.workload, name, resource).is_some())
             }
             Self::Refused { moves: RefusedMoves::Recent, .. } => {
-                latest_move_if(&|is_decrease| is_decrease || state.floors().after_oom().is_none())
+                latest_move_if(&|is_decrease| is_decrease || state.floors().after_shortage().is_none())
             }
             Self::Refused { moves: RefusedMoves::RecentIncreases, .. } => latest_move_if(&|is_decrease| !is_decrease),
             Self::Refused { moves: RefusedMoves::AboveDeclared, .. } => {
@@ -99,6 +115,11 @@ impl Scope {
             }
         }
     }
+}
+
+fn any_pod_differs(context: &Context<'_>, name: &str, resource: Resource, target: Option<ResourceTarget>) -> bool {
+    let mut containers = context.pods.as_evidence().filter_map(|pod| pod.resources.as_deref().ok()?.container(name));
+    containers.any(|container| container.resources.requests[resource] != target.map(|target| target.request))
 }
 
 fn is_blamed(blamed: Option<Resource>, resource: Resource) -> bool {

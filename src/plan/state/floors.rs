@@ -1,5 +1,5 @@
-//! Floors: values that a request or a limit may not go below for a time. A revert, an OOM kill and a person's raise
-//! each leave one.
+//! Floors: values that a request or a limit may not go below for a time. A revert, a lack of memory or CPU, and a
+//! person's raise each leave one.
 
 use crate::api::workload_size;
 use crate::base::quantity::Quantity;
@@ -49,9 +49,18 @@ impl Floors {
         request.max(self.request().unwrap_or_default())
     }
 
-    /// The floor that an OOM kill or a rescue has left.
-    pub fn after_oom(&self) -> Option<&Floor> {
-        self.iter().find(|floor| floor.cause == Reason::OOMRecovery)
+    pub fn of(&self, cause: Reason) -> Option<&Floor> {
+        self.iter().find(|floor| floor.cause == cause)
+    }
+
+    /// The floors that OOM kills, rescues and growth have left, as one. It has the cause of the latest.
+    pub fn after_shortage(&self) -> Option<Floor> {
+        let causes = [Reason::MemoryGrowth, Reason::RescuePeak, Reason::OOMRecovery];
+        causes.into_iter().filter_map(|cause| self.of(cause).copied()).reduce(|one, other| Floor {
+            request: one.request.max(other.request),
+            limit: one.limit.max(other.limit),
+            ..if other.until >= one.until { other } else { one }
+        })
     }
 
     /// Sets a floor. An earlier one with the same cause is raised, never lowered.

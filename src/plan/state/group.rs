@@ -134,6 +134,8 @@ impl GroupState {
         let names = (status.target.names())
             .chain(status.moves.names())
             .chain(status.proven_range.names())
+            .chain(status.started_with.names())
+            .chain(status.limit_raised_at.names())
             .chain(status.revert_backoffs.names())
             .chain(status.floors.iter().map(|floor| floor.container.as_str()));
         let mut containers = BTreeMap::new();

@@ -1,20 +1,23 @@
 //! The state of a workload's sizing, which survives in its WorkloadSize. Only the transitions here change it.
 //!
 //! ```text
-//! SizingState          one workload: OOM kills seen, refused pods, the open persist
+//! SizingState          one workload: its release, its HPAs, OOM kills seen, refused pods, the open persist
 //!   GroupState         pods that share a size (all of the workload's, so far), and the change under way
 //!     ResourceState    CPU or memory of one container: target, latest move, floors, revert backoff
 //! ```
 
 pub mod floors;
 pub mod group;
+pub mod hpas;
 pub mod moves;
 pub mod persist;
 pub mod resource;
 
 use super::declared::TemplateChanges;
 use super::effects::Effects;
-use crate::api::workload_size::{Backoff, FailedCreateState, OomKills, Status};
+use super::workload::Workload;
+use crate::api::workload_size::{Backoff, Conflict, FailedCreateState, OomKills, Release, RememberedHpa, Status};
+use crate::base::reason::Reason;
 use crate::base::resources::{PerResource, RequestLimit, Resource, Resources};
 use crate::base::schedule::Time;
 use floors::Floors;
@@ -31,7 +34,11 @@ pub struct SizingState {
     envelope_floors: PerResource<Floors>,
     pub oom_kills: OomKills,
     pub failed_create: Option<FailedCreateState>,
+    pub conflict: Option<Conflict>,
     pub persist: PersistState,
+    release: Option<Release>,
+    hpas: Vec<RememberedHpa>,
+    reset_at: Option<Time>,
 }
 
 impl SizingState {
@@ -41,7 +48,11 @@ impl SizingState {
             envelope_floors: PerResource::from_fn(|resource| Floors::load(&status.floors, ENVELOPE, resource)),
             oom_kills: status.oom_kills.clone(),
             failed_create: status.failed_create.as_deref().cloned(),
+            conflict: status.conflict.as_deref().cloned(),
             persist: PersistState::load(status),
+            release: status.release.clone(),
+            hpas: status.hpas.clone(),
+            reset_at: status.reset_at,
         }
     }
 
@@ -52,12 +63,55 @@ impl SizingState {
         }
         status.oom_kills.clone_from(&self.oom_kills);
         status.failed_create = self.failed_create.clone().map(Box::new);
+        status.conflict = self.conflict.clone().map(Box::new);
         self.persist.store(status);
+        status.release.clone_from(&self.release);
+        status.hpas.clone_from(&self.hpas);
+        status.reset_at = self.reset_at;
     }
 
-    /// The backoff after a refused pod, if there has been one lately.
+    /// The backoff after a refused pod or a conflict with another controller, if there has been one lately.
     pub fn suspension(&self) -> Option<&Backoff> {
-        self.failed_create.as_ref()?.suspension.as_ref()
+        let after_refusal = self.failed_create.as_ref().and_then(|state| state.suspension.as_ref());
+        let after_conflict = self.conflict.as_ref().and_then(|conflict| conflict.suspension.as_ref());
+        after_refusal.into_iter().chain(after_conflict).max_by_key(|backoff| backoff.retry_at)
+    }
+
+    /// When the present release replaced another.
+    pub fn released_at(&self) -> Option<Time> {
+        self.release.as_ref()?.at
+    }
+
+    /// Takes in a reset, a new release, and HPAs that come or go.
+    pub fn follow_workload(&mut self, workload: &Workload<'_>, now: Time, effects: &mut Effects) {
+        if workload.has_new_reset() {
+            self.reset();
+            effects
+                .record_event(Reason::Reset.because("podfit has forgotten the workload's usage, floors and backoffs"));
+        }
+        self.reset_at = self.reset_at.max(workload.detail.reset_at);
+
+        if let Some(hash) = workload.release()
+            && self.release.as_ref().is_none_or(|known| known.hash != *hash)
+        {
+            self.release = Some(Release { hash: hash.clone(), at: self.release.is_some().then_some(now) });
+            self.group.iter_mut().for_each(|(_, _, state)| state.forget_starts());
+        }
+
+        self.hpas = hpas::remember(workload, &self.hpas, now);
+        effects.requeue_at(self.hpas.iter().filter_map(|hpa| Some(hpa.gone_at? + hpas::GONE_HPA_COUNTS_FOR)).min());
+    }
+
+    fn reset(&mut self) {
+        self.group.iter_mut().for_each(|(_, _, state)| state.reset());
+        self.envelope_floors = PerResource::default();
+        if let Some(state) = &mut self.failed_create {
+            state.suspension = None;
+        }
+        // Pods still show what was done to them before, which must not count again.
+        self.conflict = self.conflict.as_ref().map(|old| Conflict { last_at: old.last_at, ..Conflict::default() });
+        self.persist.forget_backoff();
+        self.hpas.clear();
     }
 
     /// What a person has lately raised the envelope to.

@@ -13,6 +13,7 @@ pub struct LatestMove {
     pub to: ResourceTarget,
     pub at: Time,
     pub state: MoveState,
+    pub settled_at: Option<Time>,
 }
 
 impl LatestMove {
@@ -23,13 +24,7 @@ impl LatestMove {
     /// Whether a container with these values has been taken at least part of the way.
     pub fn has_reached(&self, container: RequestLimit) -> bool {
         match self.from {
-            Some(from) if self.is_decrease() => {
-                let has_lower_request = container.request < Some(from.request);
-                let has_lower_limit = container.limit.is_some() && container.limit < from.least_limit;
-                let limit_now_follows_request =
-                    from.raise_only && !self.to.raise_only && container.request == Some(self.to.request);
-                has_lower_request || has_lower_limit || limit_now_follows_request
-            }
+            Some(from) if self.is_decrease() => has_less_than(container, &from, &self.to),
             Some(from) => container.request > Some(from.request),
             None => container.request.is_some(),
         }
@@ -43,4 +38,12 @@ pub fn is_decrease(from: Option<ResourceTarget>, to: &ResourceTarget) -> bool {
         return to.request < from.request;
     }
     to.least_limit < from.least_limit || (from.raise_only && !to.raise_only)
+}
+
+/// Whether a container with these values has been taken at least part of the way down from `from` to `to`.
+pub fn has_less_than(container: RequestLimit, from: &ResourceTarget, to: &ResourceTarget) -> bool {
+    let has_lower_request = container.request < Some(from.request);
+    let has_lower_limit = container.limit.is_some() && container.limit < from.least_limit;
+    let limit_now_follows_request = from.raise_only && !to.raise_only && container.request == Some(to.request);
+    has_lower_request || has_lower_limit || limit_now_follows_request
 }

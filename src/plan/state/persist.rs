@@ -1,5 +1,7 @@
 //! The state of writing a size to the template: the persist that is open, and the backoff after one that failed.
 
+use smol_str::SmolStr;
+
 use crate::api::workload_size::{Backoff, OpenPersist, Status};
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::{Span, Time};
@@ -11,6 +13,8 @@ const AFTER_REPEATED_OVERWRITE: Span = Span::days(7);
 pub struct PersistState {
     open: Option<OpenPersist>,
     backoff: Option<Backoff>,
+    /// A hash of the target for which the latest rollout was started.
+    rolled_out_target: Option<SmolStr>,
 }
 
 impl PersistState {
@@ -20,6 +24,18 @@ impl PersistState {
 
     pub fn running_backoff(&self, now: Time) -> Option<&Backoff> {
         self.backoff.as_ref().filter(|backoff| backoff.is_running(now))
+    }
+
+    pub fn has_rolled_out(&self, target: &str) -> bool {
+        self.rolled_out_target.as_deref() == Some(target)
+    }
+
+    pub fn note_rollout(&mut self, target: Option<SmolStr>) {
+        self.rolled_out_target = target;
+    }
+
+    pub(super) fn forget_backoff(&mut self) {
+        self.backoff = None;
     }
 
     pub fn begin(&mut self, open: OpenPersist) {
@@ -32,7 +48,7 @@ impl PersistState {
     }
 
     pub fn fail(&mut self, cause: &Note, now: Time) {
-        self.open = None;
+        self.abandon();
         let previous = self.backoff.as_ref().filter(|backoff| backoff.reason == cause.reason);
         let first = if cause.reason == Reason::PersistInterrupted { Span::seconds(10) } else { Span::minutes(10) };
         self.backoff = Some(Backoff::after(previous, cause, first, LONGEST_BACKOFF, now));
@@ -40,6 +56,7 @@ impl PersistState {
 
     /// Closes the open persist with no backoff.
     pub fn abandon(&mut self) {
+        self.rolled_out_target = None;
         self.open = None;
     }
 
@@ -62,11 +79,16 @@ impl PersistState {
     }
 
     pub(super) fn load(status: &Status) -> Self {
-        Self { open: status.persisting.as_deref().cloned(), backoff: status.persist_backoff.clone() }
+        Self {
+            open: status.persisting.as_deref().cloned(),
+            backoff: status.persist_backoff.clone(),
+            rolled_out_target: status.rolled_out_target.clone(),
+        }
     }
 
     pub(super) fn store(&self, status: &mut Status) {
         status.persisting = self.open.clone().map(Box::new);
         status.persist_backoff.clone_from(&self.backoff);
+        status.rolled_out_target.clone_from(&self.rolled_out_target);
     }
 }

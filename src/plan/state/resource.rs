@@ -30,7 +30,7 @@ const REVERT_REMEMBERED: Span = Span::days(30);
 /// How far above a request that hurt its floor is.
 const REVERT_FLOOR_PERCENT: i64 = 125;
 /// Long enough to span two weekly peaks.
-pub const OOM_FLOOR_LASTS: Span = Span::days(14);
+pub const MEMORY_FLOOR_LASTS: Span = Span::days(14);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceState {
@@ -38,6 +38,10 @@ pub struct ResourceState {
     latest_move: Option<Move>,
     /// The requests that have passed an observation since the last revert.
     proven_range: Option<Range>,
+    /// The smallest size below the declared one at which a container has started and stayed Ready.
+    started_with: Option<ResourceTarget>,
+    /// When a lack of memory last raised the limit.
+    limit_raised_at: Option<Time>,
     floors: Floors,
     backoff: Option<RevertBackoff>,
 }
@@ -64,8 +68,15 @@ pub struct Retargeted {
 
 /// Questions.
 impl ResourceState {
-    pub(super) const AT_REST: Self =
-        Self { target: None, latest_move: None, proven_range: None, floors: Floors::NONE, backoff: None };
+    pub(super) const AT_REST: Self = Self {
+        target: None,
+        latest_move: None,
+        proven_range: None,
+        started_with: None,
+        limit_raised_at: None,
+        floors: Floors::NONE,
+        backoff: None,
+    };
 
     pub fn target(&self) -> Option<ResourceTarget> {
         self.target
@@ -78,6 +89,20 @@ impl ResourceState {
 
     pub fn floors(&self) -> &Floors {
         &self.floors
+    }
+
+    pub fn started_with(&self) -> Option<ResourceTarget> {
+        self.started_with
+    }
+
+    /// Whether a container that started at this time had a limit that a lack of memory had already raised. If it fills
+    /// that one too, its usage may only be following its limit.
+    pub fn was_limit_raised_before(&self, started_at: Time) -> bool {
+        self.limit_raised_at.is_some_and(|raised_at| raised_at < started_at)
+    }
+
+    pub fn has_raised_limit(&self) -> bool {
+        self.limit_raised_at.is_some()
     }
 
     pub fn move_state(&self) -> Option<MoveState> {
@@ -97,8 +122,8 @@ impl ResourceState {
     }
 
     pub fn latest_move(&self) -> Option<LatestMove> {
-        let Move { from, at, state } = self.latest_move?;
-        Some(LatestMove { from, to: self.target?, at, state })
+        let Move { from, at, state, settled_at } = self.latest_move?;
+        Some(LatestMove { from, to: self.target?, at, state, settled_at })
     }
 
     /// The latest move, for as long as it can be reverted.
@@ -178,7 +203,7 @@ impl ResourceState {
             _ => before,
         };
         let is_felt = from.is_none_or(|from| differs_for_pods(&from, &target));
-        self.latest_move = is_felt.then_some(Move { from, at: now, state });
+        self.latest_move = is_felt.then_some(Move { from, at: now, state, settled_at: None });
         (is_felt || previous.is_some()).then_some(Retargeted { from: before, to: Some(target) })
     }
 
@@ -198,6 +223,7 @@ impl ResourceState {
         if let Some(latest) = &mut self.latest_move {
             latest.state = MoveState::Watched;
             latest.at = latest.at.max(now - WATCH);
+            latest.settled_at = None;
         }
     }
 
@@ -209,8 +235,15 @@ impl ResourceState {
     }
 
     /// Sets the floor under a container that has run out of memory, or nearly.
-    pub fn raise_oom_floor(&mut self, RequestLimit { request, limit }: RequestLimit, now: Time) {
-        self.floors.raise(Floor { cause: Reason::OOMRecovery, request, limit, until: now + OOM_FLOOR_LASTS });
+    pub fn raise_memory_floor(&mut self, cause: Reason, RequestLimit { request, limit }: RequestLimit, now: Time) {
+        if limit > self.floors.after_shortage().and_then(|floor| floor.limit) {
+            self.limit_raised_at = Some(now);
+        }
+        self.raise_floor(Floor { cause, request, limit, until: now + MEMORY_FLOOR_LASTS });
+    }
+
+    pub fn raise_floor(&mut self, floor: Floor) {
+        self.floors.raise(floor);
     }
 
     /// Puts the target back to `earlier`, and keeps it from returning until a backoff has ended.
@@ -223,7 +256,7 @@ impl ResourceState {
     ) -> Option<Retargeted> {
         let harmful = self.target?;
         let kept_limit =
-            if how.is_limit_refused { None } else { self.floors.after_oom().and_then(|floor| floor.limit) };
+            if how.is_limit_refused { None } else { self.floors.after_shortage().and_then(|floor| floor.limit) };
         let restored = earlier.map(|earlier| ResourceTarget {
             copies_pods: false,
             least_limit: earlier.least_limit.max(kept_limit),
@@ -242,7 +275,7 @@ impl ResourceState {
         }
         self.target = restored;
         self.proven_range = None;
-        self.latest_move = Some(Move { from: Some(harmful), at: now, state: MoveState::Reverted });
+        self.latest_move = Some(Move { from: Some(harmful), at: now, state: MoveState::Reverted, settled_at: None });
         self.backoff = Some(RevertBackoff {
             request: harmful.request,
             decrease: is_decrease(earlier, &harmful),
@@ -263,6 +296,13 @@ impl ResourceState {
     pub(super) fn respect_edit(&mut self, side: Side, raised_to: Option<Quantity>, now: Time) {
         self.floors.respect_edit(side, raised_to, now);
         self.target = self.chosen_target();
+        if side == Side::Limit {
+            self.limit_raised_at = None;
+            // Their limit replaces one that was kept only for having been raised.
+            if let Some(target) = self.target.as_mut().filter(|target| target.limit_needs_evidence) {
+                target.least_limit = self.floors.limit();
+            }
+        }
         let Some(raised_to) = raised_to else { return };
         let earlier = self.latest_move.as_mut().and_then(|latest| latest.from.as_mut());
         for target in self.target.iter_mut().chain(earlier) {
@@ -275,13 +315,19 @@ impl ResourceState {
 
     pub(super) fn expire_floors(&mut self, now: Time) {
         self.floors.expire(now);
+        if self.floors.after_shortage().is_none() && self.target.is_none_or(|target| target.least_limit.is_none()) {
+            self.limit_raised_at = None;
+        }
     }
 
     /// Forgets a move that is too old to be blamed for anything, and a backoff that ended long ago.
     pub(super) fn expire(&mut self, settled_at: Option<Time>, now: Time) {
         self.backoff.take_if(|revert| now >= revert.backoff.retry_at + REVERT_REMEMBERED);
-        let Some(latest) = self.latest_move else { return };
-        let has_been_settled_for = |span| settled_at.is_some_and(|settled| now > settled + span);
+        let Some(latest) = &mut self.latest_move else { return };
+        // A later change, of another resource, neither ends this one's watch nor prolongs it.
+        latest.settled_at = latest.settled_at.or(settled_at);
+        let latest = *latest;
+        let has_been_settled_for = |span| latest.settled_at.is_some_and(|settled| now > settled + span);
         match latest.state {
             MoveState::Watched if now > latest.at + LONGEST_WATCH || has_been_settled_for(WATCH) => {
                 self.latest_move = None;
@@ -302,6 +348,26 @@ impl ResourceState {
     pub fn forget_container(&mut self) {
         self.forget_target();
         self.proven_range = None;
+        self.started_with = None;
+    }
+
+    /// A container has started at the target, and stayed Ready.
+    pub fn prove_start(&mut self) {
+        self.started_with = self.target;
+    }
+
+    /// A new release may need more to start than the last.
+    pub(super) fn forget_starts(&mut self) {
+        self.started_with = None;
+    }
+
+    pub(super) fn reset(&mut self) {
+        *self = Self {
+            target: self.target,
+            latest_move: self.latest_move,
+            started_with: self.started_with,
+            ..Self::AT_REST
+        };
     }
 
     fn set_move_state(&mut self, state: MoveState) {
@@ -318,6 +384,8 @@ impl ResourceState {
             target: status.target.get(container, resource).copied(),
             latest_move: status.moves.get(container, resource).copied(),
             proven_range: status.proven_range.get(container, resource).copied(),
+            started_with: status.started_with.get(container, resource).copied(),
+            limit_raised_at: status.limit_raised_at.get(container, resource).copied(),
             floors: Floors::load(&status.floors, container, resource),
             backoff: status.revert_backoffs.get(container, resource).cloned(),
         }
@@ -327,6 +395,8 @@ impl ResourceState {
         status.target.put(container, resource, self.target);
         status.moves.put(container, resource, self.latest_move);
         status.proven_range.put(container, resource, self.proven_range);
+        status.started_with.put(container, resource, self.started_with);
+        status.limit_raised_at.put(container, resource, self.limit_raised_at);
         status.floors.extend(self.floors.stored(container, resource));
         status.revert_backoffs.put(container, resource, self.backoff.clone());
     }

@@ -1,6 +1,7 @@
 //! The WorkloadSize's conditions. Each shows one cause, so this is where causes are ranked.
 
 use super::findings::Findings;
+use super::outlook::Outlook;
 use crate::api::condition::{Condition, ConditionType, Verdict};
 use crate::api::policy::Mode;
 use crate::base::reason::{Note, Reason};
@@ -10,7 +11,13 @@ use crate::plan::state::SizingState;
 
 const MOST_TRIMS_LISTED: usize = 12;
 
-pub fn all(view: &RolloutView<'_>, state: &SizingState, findings: &Findings, previous: &[Condition]) -> Vec<Condition> {
+pub fn all(
+    view: &RolloutView<'_>,
+    state: &SizingState,
+    findings: &Findings,
+    outlook: Option<&Outlook>,
+    previous: &[Condition],
+) -> Vec<Condition> {
     let resize_blocked = match blocker(view, state, findings) {
         Some(cause) => Verdict::yes(cause.clone()),
         None => Verdict::no(activity(view, findings)),
@@ -18,7 +25,7 @@ pub fn all(view: &RolloutView<'_>, state: &SizingState, findings: &Findings, pre
     let verdicts = [
         (ConditionType::Recommended, findings.target.recommended.clone()),
         (ConditionType::ResizeBlocked, Some(resize_blocked)),
-        (ConditionType::SizeTrimmed, Some(size_trimmed(view, findings))),
+        (ConditionType::SizeTrimmed, Some(size_trimmed(view, findings, outlook))),
         (ConditionType::Persisted, findings.persist.persisted.clone()),
     ];
     let now = view.context.now;
@@ -51,7 +58,11 @@ fn blocker<'a>(view: &RolloutView<'a>, state: &SizingState, findings: &'a Findin
         .or(passing_gate)
         .or(view.context.unreadable_pods.first().copied())
         .or_else(|| unconfirmed.find(|note| note.reason != Reason::ResizeInProgress))
-        .or_else(|| shortfalls.find(|note| !matches!(note.reason, Reason::NodeRoom | Reason::RaisedByUser)))
+        .or_else(|| {
+            shortfalls.find(|note| {
+                !matches!(note.reason, Reason::NodeRoom | Reason::NodeMemoryPressure | Reason::RaisedByUser)
+            })
+        })
         .or_else(|| sizing_notes.find(|note| note.reason == Reason::QosWouldChange))
 }
 
@@ -60,7 +71,14 @@ fn activity(view: &RolloutView<'_>, findings: &Findings) -> Note {
     if let Some(waiting) = findings.pod_actions.waiting.as_ref().or(findings.progress.waiting.as_ref()) {
         return waiting.clone();
     }
-    let mode = view.context.settings().mode;
+    let context = view.context;
+    if let Some(failure) = view.pods.iter().find_map(|pod| pod.failure(context.workload.is_batch(), context.now)) {
+        return failure;
+    }
+    if let Some(fault) = context.observed.checkpoint.fault() {
+        return fault.note();
+    }
+    let mode = context.settings().mode;
     if mode != Mode::Auto {
         return Reason::ResizeUnchanged.because(format!("mode {mode:?} does not resize running pods"));
     }
@@ -76,10 +94,13 @@ fn activity(view: &RolloutView<'_>, findings: &Findings) -> Note {
     }
 }
 
-fn size_trimmed(view: &RolloutView<'_>, findings: &Findings) -> Verdict {
+fn size_trimmed(view: &RolloutView<'_>, findings: &Findings, outlook: Option<&Outlook>) -> Verdict {
     let sized = view.pods.new_pod.iter().chain(resized_pods(view).map(|pod| &pod.at_target));
     let by_sizing = sized.flat_map(|sized| &sized.notes).filter(|note| note.reason.is_trim());
-    let mut trims: Vec<&Note> = findings.target.trims.iter().chain(by_sizing).collect();
+    let mut trims: Vec<&Note> = match outlook {
+        Some(outlook) => outlook.notes.iter().collect(),
+        None => findings.target.trims.iter().chain(by_sizing).collect(),
+    };
     trims.sort();
     trims.dedup();
     let lines: Vec<String> = trims.iter().take(MOST_TRIMS_LISTED).map(ToString::to_string).collect();

@@ -2,6 +2,7 @@
 
 mod conditions;
 pub mod findings;
+mod outlook;
 mod resync;
 pub mod savings;
 mod summary;
@@ -11,9 +12,18 @@ use super::observed::ledger::LedgerState;
 use super::rollout::view::RolloutView;
 use super::state::SizingState;
 use crate::api::policy::Mode;
-use crate::api::workload_size::{AdmissionTarget, FORMAT_VERSION, Phase, Status};
+use crate::api::size::ByContainer;
+use crate::api::workload_size::{AdmissionTarget, FORMAT_VERSION, Phase, Recommendation, Status};
 use crate::base::reason::Note;
 use findings::Findings;
+use outlook::Outlook;
+
+/// The status as it is now, and without what moves a little with every sample.
+pub struct Statuses {
+    pub fresh: Status,
+    /// `None` if none is stored to compare with.
+    pub lasting: Option<Status>,
+}
 
 pub fn build(
     view: &RolloutView<'_>,
@@ -21,25 +31,58 @@ pub fn build(
     findings: &Findings,
     ledger: &LedgerState,
     events: &[Note],
-) -> Status {
+) -> Statuses {
     let context = view.context;
-    let mut status = context.workload.stored().ok().flatten().cloned().unwrap_or_default();
+    let stored = context.workload.stored().ok().flatten();
+    let mut status = stored.cloned().unwrap_or_default();
     context.sizes.store(&mut status);
     state.store(&mut status);
     for event in events {
         status.add_history(event, context.now);
     }
+    if context.observed.checkpoint.has_inline_usage() {
+        status.usage.clear();
+    }
     let containers = state.group.admission_targets();
     let sizes_new_pods = view.gates.sizes_new_pods && !containers.is_empty();
     status.format_version = FORMAT_VERSION;
     status.mode = context.settings().mode;
+    status.gone_at = None;
     status.admission_target = sizes_new_pods.then_some(AdmissionTarget { containers });
     status.recommendation.clone_from(&findings.target.recommendations);
     status.savings.clone_from(&ledger.ledger);
     status.phase = phase(view, state, findings);
-    status.conditions = conditions::all(view, state, findings, &status.conditions);
-    status.summary = summary::of(view, &status);
-    status
+
+    let describe = |status: &mut Status| {
+        let outlook = Outlook::of(view, status);
+        let previous = stored.map_or(&[][..], |stored| &stored.conditions);
+        status.conditions = conditions::all(view, state, findings, outlook.as_ref(), previous);
+        status.summary = summary::of(view, status, outlook.as_ref());
+    };
+    describe(&mut status);
+    let lasting = stored.map(|stored| {
+        let mut lasting = Status { savings: stored.savings.clone(), ..status.clone() };
+        if context.is_measured() {
+            lasting.recommendation = without_drift(&status.recommendation, &stored.recommendation);
+        }
+        if lasting.recommendation != status.recommendation {
+            describe(&mut lasting);
+        }
+        lasting
+    });
+    Statuses { fresh: status, lasting }
+}
+
+/// `fresh`, with each stored recommendation that it is within a tenth of.
+fn without_drift(
+    fresh: &ByContainer<Recommendation>,
+    stored: &ByContainer<Recommendation>,
+) -> ByContainer<Recommendation> {
+    fresh.filter_map(|name, resource, new| {
+        let old = stored.get(name, resource);
+        let near = old.filter(|old| old.request.distance(new.request) <= old.request.scale_down(1, 10));
+        Some(near.unwrap_or(new).clone())
+    })
 }
 
 fn phase(view: &RolloutView<'_>, state: &SizingState, findings: &Findings) -> Phase {

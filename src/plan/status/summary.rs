@@ -1,42 +1,36 @@
 //! The columns of `kubectl get workloadsizes` and `podfit status`.
 
+use super::outlook::Outlook;
 use crate::api::condition::{Condition, ConditionType};
-use crate::api::policy::Mode;
 use crate::api::workload_size::{Status, Summary};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
 use crate::base::resources::Resource;
+use crate::model::pod_resources::PodResources;
 use crate::plan::rollout::pods::PodPlan;
 use crate::plan::rollout::view::RolloutView;
 
-pub fn of(view: &RolloutView<'_>, status: &Status) -> Summary {
-    let is_in_force = status.mode >= Mode::Initial && !status.target.is_empty();
+pub fn of(view: &RolloutView<'_>, status: &Status, outlook: Option<&Outlook>) -> Summary {
+    let is_in_force = outlook.is_none();
+    let new_pod = outlook.map(|outlook| &outlook.new_pod).or(view.pods.new_pod.as_ref().map(|sized| &sized.resources));
     let all = view.pods.count() + view.context.unreadable_pods.len();
     let has_size = |pod: &&PodPlan<'_>| pod.is_at_target() && pod.shortfall().is_none() && pod.pending.is_none();
     let pods =
         if is_in_force { format!("{}/{all}", view.pods.iter().filter(has_size).count()) } else { all.to_string() };
     Summary {
-        cpu: requests_column(view, status, is_in_force, Resource::Cpu).into(),
-        memory: requests_column(view, status, is_in_force, Resource::Memory).into(),
+        cpu: requests_column(view, new_pod, Resource::Cpu).into(),
+        memory: requests_column(view, new_pod, Resource::Memory).into(),
         pods: pods.into(),
         reason: most_pressing(status).map(|condition| condition.reason.clone()).unwrap_or_default(),
     }
 }
 
-/// One pod's requests: as declared, and then the target or else the recommendation.
-fn requests_column(view: &RolloutView<'_>, status: &Status, is_in_force: bool, resource: Resource) -> String {
+/// One pod's requests: as declared, and then as in `new_pod`.
+fn requests_column(view: &RolloutView<'_>, new_pod: Option<&PodResources>, resource: Resource) -> String {
     let (mut before, mut after) = (Quantity::ZERO, Quantity::ZERO);
     for container in view.context.declared_template().long_running() {
-        let (name, declared) = (&container.name, container.resources.requests[resource].unwrap_or_default());
-        let new = match &view.pods.new_pod {
-            Some(new_pod) if is_in_force => {
-                new_pod.resources.container(name).and_then(|sized| sized.resources.requests[resource])
-            }
-            _ => {
-                let rules = view.context.settings().rules(name, resource);
-                status.recommendation.get(name, resource).map(|recommended| rules.bound(recommended.request, resource))
-            }
-        };
+        let declared = container.resources.requests[resource].unwrap_or_default();
+        let new = new_pod.and_then(|pod| pod.container(&container.name)?.resources.requests[resource]);
         before = before + declared;
         after = after + new.unwrap_or(declared);
     }

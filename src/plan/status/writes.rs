@@ -3,14 +3,13 @@
 //! Learned usage, the recommendation and the savings ledger move a little with every sample. They wait for the periodic
 //! save, so that a workload at rest costs two writes of each object an hour at most.
 
-use super::{resync, summary};
+use super::{Statuses, resync};
 use crate::api::condition::ConditionType;
 use crate::api::ledger::Net;
 use crate::api::workload_size::{Phase, Status};
 use crate::base::schedule::{Span, Time};
-use crate::model::workload_size::workload_size_name;
+use crate::model::workload_size::{is_remembered, workload_size_name};
 use crate::plan::actions::Save;
-use crate::plan::context::Context;
 use crate::plan::effects::Effects;
 use crate::plan::observed::checkpoint::SaveCheckpoint;
 use crate::plan::observed::ledger::COUNT_EVERY;
@@ -26,29 +25,34 @@ pub struct Writes {
 }
 
 /// `is_idle` says that the reconcile has nothing to do to a pod or a template, now or once a cap allows it.
-pub fn choose(view: &RolloutView<'_>, mut fresh: Status, is_idle: bool, effects: &mut Effects) -> Writes {
+pub fn choose(
+    view: &RolloutView<'_>,
+    Statuses { mut fresh, lasting }: Statuses,
+    is_idle: bool,
+    effects: &mut Effects,
+) -> Writes {
     let context = view.context;
     let (workload, observed, now) = (context.workload, context.observed, context.now);
     let stored = workload.stored().ok().flatten();
-    if observed.checkpoint.has_inline_usage() {
-        fresh.usage.clear();
-    }
-    let lasting = stored.map(|stored| without_drift(view, &fresh, stored));
+    // Its spec and its owner are written along with its status.
+    let is_misfiled = workload
+        .workload_size
+        .is_some_and(|stored| stored.workload.uid != workload.id.uid || stored.is_owned == is_remembered(workload.id));
     let is_ledger_unsaved = fresh.savings.as_ref() != stored.and_then(|stored| stored.savings.as_ref());
     if is_ledger_unsaved || fresh.savings.as_ref().is_some_and(|ledger| ledger.rate != Net::default()) {
         effects.requeue_at(now + COUNT_EVERY);
     }
     let is_ledger_due = is_ledger_unsaved && (observed.must_save || now >= fresh.saved_at + LONGEST_UNSAVED_LEDGER);
-    let has_news = stored.is_none() || lasting.as_ref() != stored || is_ledger_due;
+    let has_news = stored.is_none() || lasting.as_ref() != stored || is_ledger_due || is_misfiled;
 
     // Commands read the recommendation and the usage behind it side by side, so the two are saved together.
     let has_new_recommendation = stored.zip(lasting.as_ref()).is_none_or(|(old, new)| is_recommendation_new(old, new));
-    let is_urgent = observed.must_save || (has_new_recommendation && is_measured(context));
+    let is_urgent = observed.must_save || (has_new_recommendation && context.is_measured());
     let name = workload_size_name(workload.id);
     let checkpoint = observed.checkpoint.next_save(&name, &observed.learned, is_urgent, now);
 
     fresh.usage_source =
-        if is_measured(context) { workload.cluster.usage_source.clone().or(fresh.usage_source) } else { None };
+        if context.is_measured() { workload.cluster.usage_source.clone().or(fresh.usage_source) } else { None };
     let is_at_rest = is_idle
         && !view.group.is_on_trial()
         && matches!(fresh.phase, Phase::Learning | Phase::Recommended | Phase::Settled);
@@ -63,25 +67,6 @@ pub fn choose(view: &RolloutView<'_>, mut fresh: Status, is_idle: bool, effects:
         None
     };
     Writes { workload_size, checkpoint, resync_at }
-}
-
-fn is_measured(context: &Context<'_>) -> bool {
-    context.settings().source.is_none()
-}
-
-/// `fresh`, with the stored ledger, and with each stored recommendation that it is within a tenth of.
-fn without_drift(view: &RolloutView<'_>, fresh: &Status, stored: &Status) -> Status {
-    let mut status = fresh.clone();
-    status.savings.clone_from(&stored.savings);
-    if is_measured(view.context) {
-        status.recommendation = fresh.recommendation.filter_map(|name, resource, new| {
-            let old = stored.recommendation.get(name, resource);
-            let near = old.filter(|old| old.request.distance(new.request) <= old.request.scale_down(1, 10));
-            Some(near.unwrap_or(new).clone())
-        });
-        status.summary = summary::of(view, &status);
-    }
-    status
 }
 
 fn is_recommendation_new(old: &Status, new: &Status) -> bool {

@@ -3,8 +3,8 @@
 use super::resource::ContainerResource;
 use crate::api::size::ResourceTarget;
 use crate::base::reason::{Note, Reason};
-use crate::model::autoscaler::Hpa;
-use crate::plan::hold::limit_despite_hold;
+use crate::plan::hold::{Autoscaler, limit_despite_hold};
+use crate::plan::state::hpas::GONE_HPA_COUNTS_FOR;
 
 pub fn held_target(current: &ContainerResource<'_>) -> Option<ResourceTarget> {
     let state = current.state;
@@ -38,8 +38,17 @@ fn is_revert_needed(current: &ContainerResource<'_>) -> bool {
     }
 }
 
-pub fn note(hpa: &Hpa, ContainerResource { name, resource, .. }: &ContainerResource<'_>) -> Note {
-    let hpa = &hpa.name;
-    Reason::HPAHold
-        .because(format!("HorizontalPodAutoscaler {hpa} scales on {resource} utilization, so {name} keeps its request"))
+pub fn note(autoscaler: Autoscaler<'_>, ContainerResource { name, resource, .. }: &ContainerResource<'_>) -> Note {
+    let keeps = format!("so {name} keeps its request");
+    Reason::HPAHold.because(match autoscaler {
+        Autoscaler::Hpa(hpa) => format!("HorizontalPodAutoscaler {hpa} scales on {resource} utilization, {keeps}"),
+        Autoscaler::ScaledObject(object) => format!("ScaledObject {object} scales on {resource} utilization, {keeps}"),
+        Autoscaler::Gone(hpa) => {
+            let until = hpa.gone_at.map(|at| format!(" until {}", at + GONE_HPA_COUNTS_FOR)).unwrap_or_default();
+            format!(
+                "HorizontalPodAutoscaler {} scaled on {resource} utilization and may return, {keeps}{until}",
+                hpa.name
+            )
+        }
+    })
 }

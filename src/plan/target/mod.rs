@@ -1,6 +1,7 @@
 //! The target: the size that a workload should have. It follows the recommendation as far as HPAs, the policy, floors
 //! and revert backoffs allow.
 
+mod event;
 mod findings;
 mod hpa;
 mod least_limit;
@@ -9,16 +10,13 @@ pub mod recommendation;
 mod resource;
 mod running;
 
-use std::collections::BTreeSet;
-
 use super::context::Context;
 use super::effects::Effects;
 use super::gates::{Allow, Gates};
 use super::state::group::GroupState;
-use super::state::resource::Retargeted;
 use crate::api::condition::Verdict;
 use crate::api::policy::Direction;
-use crate::api::size::ByContainer;
+use crate::api::size::{ByContainer, Targets};
 use crate::api::workload_size::{MoveState, Recommendation};
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource;
@@ -36,9 +34,9 @@ pub fn update(
     group: &mut GroupState,
     effects: &mut Effects,
 ) -> TargetFindings {
-    let names = sized_containers(context);
+    let names = context.sized_containers();
     let mut findings = TargetFindings::default();
-    let (mut origins, mut changes, mut is_urgent) = (Vec::new(), Vec::new(), false);
+    let (mut origins, mut changes, mut shortage) = (Vec::new(), Vec::new(), None);
     for (name, resource) in names.iter().flat_map(|name| Resource::ALL.map(|resource| (*name, resource))) {
         let current = ContainerResource::new(context, group, running, name, resource);
         let (recommended, origin) = match recommendation::recommend(context, current.state, name, resource) {
@@ -63,8 +61,10 @@ pub fn update(
             state.end_backoff(context.now);
         }
         if let Some(retargeted) = state.propose(next.target, next.begins_as, untouched, context.now) {
-            changes.extend(describe(name, resource, retargeted));
-            is_urgent |= next.begins_as == MoveState::Urgent;
+            changes.push((name, resource, retargeted));
+            if next.begins_as == MoveState::Urgent {
+                shortage = state.floors().after_shortage().map(|floor| floor.cause).or(shortage);
+            }
         }
     }
     if context.workload.template.is_some() {
@@ -74,22 +74,37 @@ pub fn update(
     }
     if !changes.is_empty() {
         group.begin_change(context.workload.detail.promote.as_deref(), context.now);
-        let reason = if is_urgent { Reason::OOMRecovery } else { Reason::SizeChanged };
-        effects.record_event(reason.because(changes.join(", ")));
+        if let Some(event) = event::of_changes(context, &group.targets(), &changes, shortage) {
+            effects.record_event(event);
+        }
     }
     effects.requeue_at(findings.changes_at);
     findings.recommended = is_recommended(context, &findings.recommendations, origins);
     findings
 }
 
-/// The template's long-running containers, and the injected ones that a policy names.
-fn sized_containers<'a>(context: &'a Context<'_>) -> BTreeSet<&'a str> {
-    let injected = context.settings().named_containers().filter(|name| context.template.container(name).is_none());
-    let mut names: BTreeSet<&str> = context.template.long_running().map(|container| container.name.as_str()).collect();
-    for name in injected {
-        names.insert(name);
+/// The targets that mode Auto would choose for these recommendations with every gate open, and what would trim them.
+pub fn outlook(
+    context: &Context<'_>,
+    group: &GroupState,
+    recommendations: &ByContainer<Recommendation>,
+) -> (Targets, Vec<Note>) {
+    let (mut targets, mut findings) = (Targets::default(), TargetFindings::default());
+    for name in context.sized_containers() {
+        for resource in Resource::ALL {
+            let current = ContainerResource::new(context, group, &[], name, resource);
+            let mut recommended = recommendation::recommend(context, current.state, name, resource).ok().flatten();
+            if let (Some(recommended), Some(given)) = (&mut recommended, recommendations.get(name, resource)) {
+                recommended.recommendation = given.clone();
+            }
+            targets.put(
+                name,
+                resource,
+                next::choose(&current, recommended.as_ref(), Allow::Everything, &mut findings).target,
+            );
+        }
     }
-    names
+    (targets, findings.trims)
 }
 
 /// The `Recommended` condition. It is true only if every container that should have a recommendation does.
@@ -116,14 +131,4 @@ fn is_recommended(
         Some(obstacle) => Some(Verdict::no(obstacle.clone())),
         None => origins.into_iter().next().map(Verdict::yes),
     }
-}
-
-fn describe(name: &str, resource: Resource, Retargeted { from, to }: Retargeted) -> Option<String> {
-    let to = to?;
-    if from.is_some_and(|from| from.request == to.request && from.raise_only && !to.raise_only) {
-        return Some(format!("{name} {resource} limit now follows its request of {}", to.request));
-    }
-    let from = from.map_or("none".into(), |from| from.request.to_string());
-    let limit = to.least_limit.map(|least| format!(" (limit at least {least})")).unwrap_or_default();
-    Some(format!("{name} {resource} {from} -> {}{limit}", to.request))
 }

@@ -1,7 +1,7 @@
 //! The next target of one resource of one container. The first of these that applies decides:
 //!
-//! 1. A policy or an HPA holds the request.
-//! 2. An OOM kill has left a floor above what is in force, so the target rises at once, with no canary.
+//! 1. A policy or an HPA holds the request, or the program reads it.
+//! 2. A lack of memory has left a floor above what is in force, so the target rises at once, with no canary.
 //! 3. The recommendation is far enough from what is in force, so the target moves towards it.
 //! 4. The target stays, or rises to a new floor.
 //!
@@ -15,9 +15,10 @@ use crate::api::size::ResourceTarget;
 use crate::api::workload_size::{MoveState, RevertBackoff};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
+use crate::base::schedule::Time;
 use crate::model::pod_resources::Qos;
 use crate::plan::gates::Allow;
-use crate::plan::hold::Hold;
+use crate::plan::hold::{Hold, limit_despite_hold};
 use crate::plan::state::floors::Floor;
 use crate::plan::state::moves::is_decrease;
 use crate::recommend::decision::{Decision, SourceRecommendation, decide};
@@ -52,6 +53,16 @@ pub fn choose(
         // A revert has to reach the pods first.
         Some(Hold::Policy) if current.state.is_reverted() => return NextTarget::on_trial(current.state.target()),
         Some(Hold::Policy) => return NextTarget::on_trial(None),
+        Some(Hold::Environment) => {
+            if recommended.is_some() {
+                let detail = format!(
+                    "{} reads its {} request as it starts, so usage does not move that",
+                    current.name, current.resource
+                );
+                findings.trims.push(Reason::FeedsEnvironment.because(detail));
+            }
+            return as_declared(current, allow);
+        }
         None => {}
     }
 
@@ -60,11 +71,12 @@ pub fn choose(
         Some(recommended) if allow == Allow::Everything => step_towards(current, recommended, findings),
         _ => None,
     };
-    if is_below_oom_floor(current) {
+    if is_short_of_memory(current) {
         return recover_from_oom(current, recommended, towards_recommendation, resting, findings);
     }
     let staying = match resting {
         Some(target) if !target.copies_pods && allow == Allow::Everything => Some(target.request),
+        _ if allow == Allow::Everything && is_short_of_cpu(current) => current.request_in_force(),
         _ => None,
     };
     let Some(mut next) = first_allowed(current, recommended, [towards_recommendation, staying], findings) else {
@@ -75,7 +87,34 @@ pub fn choose(
     if is_proven && recommended.is_some_and(|recommended| recommended.follows_cycle) {
         next.begins_as = MoveState::Watched;
     }
+    // Nor does one that a new release is already using.
+    if current.state.floors().of(Reason::NewRelease).is_some_and(|floor| floor.request > current.request_in_force()) {
+        next.begins_as = MoveState::Watched;
+    }
     next
+}
+
+/// The declared request, for pods that podfit has given another, and the limit that a lack of memory calls for.
+fn as_declared(current: &ContainerResource<'_>, allow: Allow) -> NextTarget {
+    let (context, state) = (current.context, current.state);
+    let least_limit = limit_despite_hold(state.floors(), &context.template);
+    let is_urgent = least_limit > state.target().and_then(|target| target.least_limit).max(current.template.limit);
+    if state.is_reverted() || (allow < Allow::Everything && !is_urgent) {
+        return NextTarget::on_trial(state.target());
+    }
+    let declared = context
+        .declared_pod_with(current.name)
+        .and_then(|pod| pod.container(current.name)?.resources.requests[current.resource]);
+    let request = declared.filter(|_| state.target().is_some() || least_limit.is_some());
+    let target = request.map(|request| ResourceTarget { least_limit, raise_only: true, ..ResourceTarget::at(request) });
+    NextTarget {
+        begins_as: if is_urgent { MoveState::Urgent } else { MoveState::Trial },
+        ..NextTarget::on_trial(target)
+    }
+}
+
+fn is_short_of_cpu(current: &ContainerResource<'_>) -> bool {
+    [Reason::LastingThrottling, Reason::NewRelease].into_iter().any(|cause| current.state.floors().of(cause).is_some())
 }
 
 /// The target if nothing moves it. One that podfit has a reason for stays. Any other follows the running pods.
@@ -90,9 +129,9 @@ fn resting_target(current: &ContainerResource<'_>, has_recommendation: bool) -> 
     if stays { state.target() } else { current.copy_of_running_pods() }
 }
 
-fn is_below_oom_floor(current: &ContainerResource<'_>) -> bool {
+fn is_short_of_memory(current: &ContainerResource<'_>) -> bool {
     let limit = current.state.target().and_then(|target| target.least_limit).max(current.template.limit);
-    let floor = current.state.floors().after_oom();
+    let floor = current.state.floors().after_shortage();
     floor.is_some_and(|floor| floor.request > current.request_in_force() || floor.limit > limit)
 }
 
@@ -111,7 +150,7 @@ fn recover_from_oom(
     }
     // A larger request has been refused, but a larger limit needs no room.
     let is_limit_refused = current.state.last_backoff().is_some_and(RevertBackoff::is_limit_refused);
-    let least_limit = current.state.floors().after_oom().and_then(|floor| floor.limit);
+    let least_limit = current.state.floors().after_shortage().and_then(|floor| floor.limit);
     match resting {
         Some(target) if !is_limit_refused && target.least_limit < least_limit => NextTarget {
             target: Some(ResourceTarget { least_limit, ..target }),
@@ -130,7 +169,8 @@ fn first_allowed(
     findings: &mut TargetFindings,
 ) -> Option<NextTarget> {
     for request in requests.into_iter().flatten() {
-        let target = above_floors(current, request, findings);
+        let target =
+            above_floors(current, request, recommended.is_some_and(|recommended| recommended.may_fall), findings);
         let Some(reverted) = backoff_against(current, &target) else {
             return Some(NextTarget::on_trial(Some(target)));
         };
@@ -177,7 +217,12 @@ fn backoff_against<'a>(current: &ContainerResource<'a>, target: &ResourceTarget)
     is_same_way.then_some(reverted)
 }
 
-fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut TargetFindings) -> ResourceTarget {
+fn above_floors(
+    current: &ContainerResource<'_>,
+    asked: Quantity,
+    may_fall: bool,
+    findings: &mut TargetFindings,
+) -> ResourceTarget {
     let (name, resource, floors) = (current.name, current.resource, current.state.floors());
     let request = floors.lift(asked);
     // In a Guaranteed pod, a floor under the limit is one under the request too.
@@ -185,12 +230,12 @@ fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut
     let least = |floor: &Floor| if is_guaranteed { floor.request.max(floor.limit) } else { floor.request };
     let highest = floors.iter().filter_map(least).max().unwrap_or_default();
     if highest > asked
-        && let Some(floor) = floors.iter().find(|floor| least(floor) == Some(highest))
+        && let Some(floor) = floors.iter().filter(|floor| least(floor) == Some(highest)).max_by_key(|floor| floor.until)
     {
         let detail = format!("{name} {resource} stays at {highest} or more until {}", floor.until);
         findings.trims.push(floor.cause.because(detail));
     }
-    let least_limit = least_limit::for_request(current, request);
+    let least_limit = least_limit::for_request(current, request, may_fall);
     if is_guaranteed
         && current.memory_limit_follows_request()
         && let Some(limit) = least_limit.filter(|limit| *limit > request.max(highest))
@@ -203,6 +248,7 @@ fn above_floors(current: &ContainerResource<'_>, asked: Quantity, findings: &mut
         least_limit,
         copies_pods: false,
         raise_only: current.rules.limits != LimitMode::Proportional,
+        limit_needs_evidence: current.limit_needs_evidence(),
     }
 }
 
@@ -219,17 +265,29 @@ fn step_towards(
         let detail = format!("{name} {resource} is bounded to {bounded} by the policy's min or max");
         findings.trims.push(Reason::PolicyBound.because(detail));
     }
+    if Some(asked) < current.request_in_force() {
+        findings.trims.extend(recommended.held_by.clone());
+    }
     let cooldown_ends = current.change.map(|change| change.started_at + context.settings().cooldown);
     let cooling_until = cooldown_ends.filter(|ends| context.now < *ends);
     match decide(recommended, &rules, resource, current.request_in_force(), cooling_until) {
         Decision::Stay => None,
         Decision::Move(goal) => Some(within_max_step(current, goal, findings)),
+        // The wait to name is the longest, and asking for the decrease brings that one to light.
+        Decision::CoolUntil(until) if is_kept_up_beyond(current, until) => Some(rules.bound(asked, resource)),
         Decision::CoolUntil(until) => {
             findings.lasts_until(until);
             findings.trims.push(Reason::Cooldown.because(format!("{name} {resource} may fall again at {until}")));
             None
         }
     }
+}
+
+/// Whether a floor or a revert backoff rules out any decrease until after `time`.
+fn is_kept_up_beyond(current: &ContainerResource<'_>, time: Time) -> bool {
+    let mut floors = current.state.floors().iter();
+    floors.any(|floor| floor.until > time && floor.request >= current.request_in_force())
+        || current.state.running_backoff(time).is_some_and(|reverted| reverted.decrease)
 }
 
 /// Steps are measured from the running pods, so that each starts only when the last has reached them.

@@ -1,19 +1,22 @@
 //! What the source recommends, and how far that can be trusted. The source is a policy's fixed requests, a VPA's
 //! target, or measured usage.
 
-use crate::api::policy::Profile;
+use crate::api::policy::{Direction, Profile};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::model::meta::{BuiltIn, ObjectId};
+use crate::model::pod_resources::Role;
 use crate::plan::context::Context;
 use crate::plan::state::resource::ResourceState;
-use crate::recommend::LearnedUsage;
 use crate::recommend::decision::SourceRecommendation;
+use crate::recommend::{Coverage, Estimate, LONGEST_SILENCE, LearnedUsage, MemoryRole};
 
 const RUNS_FOR_DECREASE: u32 = 3;
+/// With fewer, the moment at which a run does its work is likely to fall between two samples.
+const SAMPLES_IN_EACH_RUN: u32 = 10;
 /// History is read from Prometheus in steps and a little late, which takes up to this much off its ends.
 const LOST_IN_BACKFILL: Span = Span::minutes(15);
 const STALE_AFTER: Span = Span::days(1);
@@ -35,7 +38,7 @@ pub fn recommend(
     } else if let Some(vpa) = source.and_then(|source| source.vpa.as_ref()) {
         from_vpa(context, state, &vpa.name, container, resource)
     } else {
-        measured(context, container, resource).map(Some)
+        measured(context, state, container, resource).map(Some)
     }
 }
 
@@ -65,6 +68,7 @@ fn given(request: Quantity, by: &str, origin: Note) -> SourceRecommendation {
         may_fall: true,
         is_exact: false,
         follows_cycle: false,
+        held_by: None,
         origin,
     }
 }
@@ -96,40 +100,113 @@ fn from_vpa(
     Ok(Some(SourceRecommendation { may_fall, ..given(request, &about("targets"), origin) }))
 }
 
-fn measured(context: &Context<'_>, container: &str, resource: Resource) -> Result<SourceRecommendation, Note> {
-    let (learned, settings, is_batch) = (&context.observed.learned, context.settings(), context.workload.is_batch());
+fn measured(
+    context: &Context<'_>,
+    state: &ResourceState,
+    container: &str,
+    resource: Resource,
+) -> Result<SourceRecommendation, Note> {
+    let (learned, settings) = (&context.observed.learned, context.settings());
     let coverage = learned.coverage(container, resource);
     let mut fault = usage_fault(context).map(|cause| Reason::UsageUnavailable.because(cause));
     if fault.is_none() && coverage.ends_invalid() {
         let detail = format!("the {resource} usage of {container} comes back as NaN or out of range");
         fault = Some(Reason::UsageInvalid.because(detail));
     }
-    let tuning = settings.rules(container, resource).tuning;
-    let Some(estimate) = learned.estimate(container, resource, settings.profile, &tuning, context.now) else {
+    let Some(estimate) = estimate(context, state, container, resource) else {
         let no_usage = || Reason::NoUsage.because(format!("no {resource} usage has been seen for {container} yet"));
         return Err(fault.unwrap_or_else(no_usage));
     };
-    let needed = settings.min_history;
-    let lost = if learned.is_backfilled { LOST_IN_BACKFILL.0.min(needed.0 / 100) } else { 0 };
-    let is_enough =
-        coverage.covers(Span(needed.0 - lost), is_batch) && (!is_batch || coverage.runs() >= RUNS_FOR_DECREASE);
-    let origin = if is_enough {
-        Reason::MeasuredUsage.because("from measured usage")
-    } else {
-        let runs = if is_batch { " and three runs" } else { "" };
-        Reason::InsufficientHistory.because(format!("a decrease needs {needed} of usage{runs}"))
-    };
+    let gap = || gap_in_usage(context, &coverage, container, resource).map(|gap| Reason::UsageUnavailable.because(gap));
+    let lack = || lack_of_history(context, &coverage, container).map(|lack| Reason::InsufficientHistory.because(lack));
+    let obstacle = fault.or_else(gap).or_else(lack);
+    let held_by = unmeasured_volume(context, container).filter(|_| resource == Resource::Memory);
     Ok(SourceRecommendation {
         recommendation: Recommendation {
             request: estimate.request,
             steps: estimate.steps.lines(resource).into_iter().collect(),
         },
-        may_rise: coverage.allows_increase(needed, is_batch),
-        may_fall: is_enough && fault.is_none() && !context.workload.is_scaled_to_zero(),
+        may_rise: coverage.allows_increase(settings.min_history, context.workload.is_batch()),
+        may_fall: obstacle.is_none() && held_by.is_none() && !context.workload.is_scaled_to_zero(),
         is_exact: false,
         follows_cycle: settings.profile == Profile::Adaptive,
-        origin: fault.unwrap_or(origin),
+        origin: obstacle.unwrap_or_else(|| Reason::MeasuredUsage.because("from measured usage")),
+        held_by,
     })
+}
+
+fn estimate(context: &Context<'_>, state: &ResourceState, container: &str, resource: Resource) -> Option<Estimate> {
+    let (learned, settings) = (&context.observed.learned, context.settings());
+    let tuning = settings.rules(container, resource).tuning;
+    if resource == Resource::Cpu {
+        return learned.estimate(container, resource, settings.profile, &tuning, context.now);
+    }
+    let declared =
+        context.declared_pod_with(container).and_then(|pod| pod.container(container)?.resources.requests.memory);
+    let role = MemoryRole {
+        covers_shared: covers_shared_memory(context, container),
+        is_shared_unreclaimable: has_memory_volume(context),
+        cache_ceiling: declared.max(state.target().map(|target| target.request)).unwrap_or_default(),
+    };
+    learned.estimate_memory(container, settings.profile, &tuning, role)
+}
+
+/// The first container whose memory podfit may change answers for what the pod holds outside its containers.
+fn covers_shared_memory(context: &Context<'_>, name: &str) -> bool {
+    let mut regular = context.template.containers.iter().filter(|container| container.role == Role::Regular);
+    let first = regular
+        .find(|container| context.settings().rules(&container.name, Resource::Memory).change != Direction::Never);
+    first.is_some_and(|container| container.name == name)
+}
+
+fn has_memory_volume(context: &Context<'_>) -> bool {
+    context.workload.template.as_ref().is_some_and(|template| template.has_memory_volume)
+}
+
+/// What an init container, or a container before its restart, wrote to such a volume shows only in the pod's own total.
+fn unmeasured_volume(context: &Context<'_>, container: &str) -> Option<Note> {
+    let is_unknown = has_memory_volume(context) && !context.observed.learned.knows_shared_memory();
+    (is_unknown && covers_shared_memory(context, container)).then(|| {
+        Reason::SharedMemory.because(format!(
+            "{container} memory is not lowered, since the usage source does not show what the pod holds in a memory-backed emptyDir"
+        ))
+    })
+}
+
+/// A running pod, or this resource in all of them, for which the source has gone silent.
+fn gap_in_usage(context: &Context<'_>, coverage: &Coverage, container: &str, resource: Resource) -> Option<String> {
+    let since = context.now - LONGEST_SILENCE;
+    let ready_throughout = context.pods.active().filter(|pod| {
+        let is_running = pod.status.container(container).is_some_and(|status| status.running_since.is_some());
+        is_running && pod.status.is_ready && pod.status.readiness_changed.unwrap_or(pod.created) <= since
+    });
+    for pod in ready_throughout {
+        if let Some(newest) = coverage.newest().filter(|newest| *newest < since) {
+            return Some(format!("podfit has seen no {resource} usage of {container} since {newest}"));
+        }
+        if context.observed.learned.pods.was_sampled_since(&pod.name, since) == Some(false) {
+            return Some(format!("podfit has seen no usage of {} for over {LONGEST_SILENCE}", pod.name));
+        }
+    }
+    None
+}
+
+/// What a decrease still needs.
+fn lack_of_history(context: &Context<'_>, coverage: &Coverage, container: &str) -> Option<String> {
+    let (learned, needed, is_batch) =
+        (&context.observed.learned, context.settings().min_history, context.workload.is_batch());
+    let lost = if learned.is_backfilled { LOST_IN_BACKFILL.0.min(needed.0 / 100) } else { 0 };
+    let has_history = coverage.covers(Span(needed.0 - lost), is_batch);
+    let has_runs = !is_batch || coverage.runs() >= RUNS_FOR_DECREASE;
+    match (has_history, has_runs) {
+        (false, false) => Some(format!("a decrease needs {needed} of usage and three runs")),
+        (false, true) => Some(format!("a decrease needs {needed} of usage")),
+        (true, false) => Some(format!("a decrease needs three runs, and podfit has seen {}", coverage.runs())),
+        (true, true) if is_batch && learned.samples_in_each_run(container) < SAMPLES_IN_EACH_RUN => Some(format!(
+            "a decrease needs {SAMPLES_IN_EACH_RUN} samples of each run, and the runs are too short for that"
+        )),
+        (true, true) => None,
+    }
 }
 
 #[cfg(test)]

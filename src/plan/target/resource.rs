@@ -58,9 +58,14 @@ impl<'a> ContainerResource<'a> {
         self.rules.limits == LimitMode::Proportional && self.resource == Resource::Memory
     }
 
+    /// Measured memory includes page cache, which fills any limit.
+    pub fn limit_needs_evidence(&self) -> bool {
+        self.resource == Resource::Memory && self.context.is_measured()
+    }
+
     /// During a rollout, pods of two templates run side by side.
     pub fn is_running_size_unknown(&self) -> bool {
-        !self.context.workload.detail.rollout.is_complete()
+        !self.context.workload.rollout().is_complete()
     }
 
     pub fn any_pod_has(&self, request: Quantity) -> bool {
@@ -73,7 +78,7 @@ impl<'a> ContainerResource<'a> {
     pub fn copy_of(&self, values: RequestLimit) -> Option<ResourceTarget> {
         let keeps_limit = values.limit > self.template.limit || self.memory_limit_follows_request();
         let least_limit = if keeps_limit { values.limit } else { None };
-        Some(ResourceTarget { request: values.request?, least_limit, copies_pods: true, raise_only: false })
+        Some(ResourceTarget { least_limit, copies_pods: true, ..ResourceTarget::at(values.request?) })
     }
 
     /// A target that makes new pods like the running ones, if the template would not.

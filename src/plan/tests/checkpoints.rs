@@ -3,9 +3,13 @@
 use serde_json::json;
 
 use super::cluster::{Cluster, key};
+use super::{fixed, proportional};
+use crate::base::reason::Reason;
 use crate::base::resources::Resource;
 use crate::base::schedule::Span;
 use crate::model::checkpoint::StoredCheckpoint;
+use crate::model::meta::BuiltIn;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::reconcile::reconcile;
 
 fn stored(workload: &str, usage: &str) -> StoredCheckpoint {
@@ -30,7 +34,7 @@ fn usage_is_in_the_checkpoint_and_never_in_the_workload_size() {
     let writes = web.driver.checkpoint_writes;
     web.run_using(0.3, 100.0, Span::hours(4));
     assert_eq!(web.driver.checkpoint_writes - writes, 8);
-    assert!(web.driver.checkpoint.unwrap().usage.starts_with("1:"));
+    assert!(web.driver.checkpoint.unwrap().usage.starts_with("2:"));
     assert_eq!(web.workload_size.unwrap().usage, "");
 }
 
@@ -38,7 +42,7 @@ fn usage_is_in_the_checkpoint_and_never_in_the_workload_size() {
 fn a_checkpoint_that_cannot_be_read_is_named_lowers_nothing_and_is_not_replaced() {
     let mut web = Cluster::new("app 2 1Gi", 1);
     web.set_policy(json!({"minHistory": "1m"}));
-    web.observed.load_checkpoint(stored("web", "2:from a later release"), &key().uid, web.now);
+    web.observed.load_checkpoint(stored("web", "9:from a later release"), &key().uid, web.now);
     web.run_using(0.3, 100.0, Span::minutes(30));
     web.assert_pods("app 2 1Gi");
     assert_eq!((web.condition("Recommended").as_str(), web.driver.checkpoint_writes), ("False UsageUnavailable", 0));
@@ -52,13 +56,13 @@ fn a_checkpoint_that_cannot_be_read_is_named_lowers_nothing_and_is_not_replaced(
 }
 
 #[test]
-fn a_checkpoint_that_turns_up_is_merged_and_one_of_an_earlier_workload_is_only_replaced() {
+fn a_checkpoint_that_turns_up_is_merged_even_if_an_earlier_workload_of_that_name_left_it() {
     let longer = after_an_hour().observed.learned.encode();
-    for (owner, is_taken) in [("web", true), ("an-earlier-web", false)] {
+    for owner in ["web", "an-earlier-web"] {
         let mut web = Cluster::new("app 2 1Gi", 1);
         web.run_using(0.3, 100.0, Span::minutes(5));
         web.observed.load_checkpoint(stored(owner, &longer), &key().uid, web.now);
-        assert_eq!(observed(&web) > Span::minutes(30), is_taken);
+        assert!(observed(&web) > Span::minutes(30));
         web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now + Span::hours(2), 0.3);
         web.observed.must_save = true;
         web.run_podfit();
@@ -102,4 +106,55 @@ fn usage_from_long_ago_lowers_nothing() {
 
     web.run_using(0.3, 100.0, Span::minutes(20));
     assert_eq!(web.count_with("app 2 1Gi"), 0);
+}
+
+#[test]
+fn damaged_usage_in_a_workload_size_is_named_and_reverts_still_work() {
+    for usage in ["1:////", "9:from a later release"] {
+        let mut web = Cluster::new("app 2 1Gi/1Gi", 2);
+        web.set_policy(proportional(fixed("app - 256Mi", json!({}))));
+        web.wait(Span::minutes(20));
+        web.workload_size.as_mut().unwrap().usage = usage.into();
+        web.restart_podfit();
+        web.settle();
+        assert_eq!(web.status().summary.reason, "RecordUnreadable");
+        web.oom(0);
+        web.settle();
+        web.assert_pods("app 2 1Gi/1Gi");
+        assert_eq!(web.status().usage, usage);
+    }
+}
+
+#[test]
+fn a_reset_forgets_usage_floors_and_backoffs_for_good() {
+    let mut web = Cluster::new("app 2 1Gi/1Gi", 1);
+    web.set_policy(proportional(json!({"minHistory": "10m"})));
+    web.run_using(0.3, 100.0, Span::hours(1));
+    web.oom(0);
+    web.settle();
+    assert!(!web.status().floors.is_empty() && !web.status().revert_backoffs.is_empty());
+    let before = web.driver.checkpoint.clone();
+    web.wait(Span::minutes(1));
+    web.annotate("podfit.dev/reset", &web.now.to_string());
+    web.settle();
+    assert!(web.status().floors.is_empty() && web.status().revert_backoffs.is_empty());
+    assert_eq!((observed(&web), web.driver.checkpoint.as_ref().unwrap().usage.as_str()), (Span(0), ""));
+
+    // As if that write had been lost.
+    web.driver.checkpoint = before;
+    web.restart_podfit();
+    web.run_using(0.3, 100.0, Span::minutes(5));
+    assert!(observed(&web) < Span::minutes(11));
+    assert_eq!(web.driver.events.iter().filter(|event| event.reason == Reason::Reset).count(), 1);
+}
+
+#[test]
+fn a_workload_size_stays_for_a_day_after_its_workload_has_gone() {
+    let mut web = after_an_hour();
+    web.is_controller_down = true;
+    web.delete(&WatchedKind::Controllers(BuiltIn::Deployment), "web");
+    web.wait(Span::hours(23));
+    assert_eq!((web.condition("ResizeBlocked").as_str(), web.driver.checkpoint.is_some()), ("True WorkloadGone", true));
+    web.wait(Span::hours(1));
+    assert!(web.workload_size.is_none() && web.driver.checkpoint.is_none());
 }

@@ -12,12 +12,12 @@ use crate::base::resources::{Amounts, PerResource, Resource};
 use crate::base::schedule::{Span, Time};
 use crate::fixtures::{pod_resources, resources_of, spec};
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
+use crate::model::controller::template_of;
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::pod::Pod;
 use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::{ContainerStatus, Kill, Phase, PodStatus};
-use crate::model::spec::PodTemplate;
 use crate::model::watched_kind::{Digest, WatchHealth, WatchedKind};
 use crate::patch::template::set_size;
 use crate::plan::admission::admit;
@@ -212,8 +212,7 @@ impl Cluster {
         let owner =
             json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
         let meta = Meta::deserialize(json!({"ownerReferences": [owner]})).unwrap();
-        let pod_template =
-            PodTemplate { resources: resources_of(&set["spec"]["template"]["spec"]), ..PodTemplate::default() };
+        let pod_template = template_of(BuiltIn::ReplicaSet, set).unwrap();
         let admitted = admit(
             &self.state,
             &Arrival { namespace: NAMESPACE, meta: &meta, pod: &pod_template, is_windows: false },
@@ -232,6 +231,7 @@ impl Cluster {
             allocated: own.resources.requests,
             running_since: Some(self.now),
             deaths: 0,
+            died_young: false,
             kill: None,
         };
         let containers = resources.containers.iter().map(status).collect();
@@ -248,6 +248,7 @@ impl Cluster {
             is_skipped: false,
             is_windows: false,
             never_restarts: false,
+            refuses_disruption: false,
             resources: Ok(resources.into()),
             traits: Default::default(),
             status: PodStatus {
@@ -314,6 +315,28 @@ impl Cluster {
             let status = &mut pod.status.containers[0];
             (status.deaths, status.kill) = (status.deaths + 1, kill);
         });
+    }
+
+    /// The first container exits with an error just after a start, and waits for its next.
+    pub fn fail_start(&mut self, position: usize) {
+        self.set_ready(position, false);
+        self.edit_pod(position, |pod| {
+            let status = &mut pod.status.containers[0];
+            (status.deaths, status.died_young, status.running_since) = (status.deaths + 1, true, None);
+        });
+    }
+
+    /// The pod is deleted, and its replacement is the last of the pods.
+    pub fn replace_pod(&mut self, position: usize) {
+        self.remove_pod(position);
+        self.settle();
+    }
+
+    pub fn release(&mut self, image: &str) {
+        self.edit_deployment(|deployment| {
+            deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into()
+        });
+        self.settle();
     }
 
     pub fn oom(&mut self, position: usize) {

@@ -11,7 +11,7 @@ use crate::base::reason::Note;
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::model::checkpoint::StoredCheckpoint;
-use crate::model::meta::{BuiltIn, Meta};
+use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::pod::Pod;
 use crate::model::watched_kind::Digest;
 use crate::model::workload_size::StoredWorkloadSize;
@@ -38,6 +38,7 @@ pub struct Driver {
     pub fates: VecDeque<Fate>,
     /// The API server refuses every resize that changes this resource.
     pub refuses: Option<(Resource, Denial)>,
+    pub is_throttling_unreadable: bool,
     /// Every action that was planned.
     pub actions: Vec<Action>,
     pub events: Vec<Note>,
@@ -45,6 +46,12 @@ pub struct Driver {
     pub dry_runs: usize,
     pub checkpoint: Option<SaveCheckpoint>,
     pub checkpoint_writes: usize,
+}
+
+/// What 1.34 says to a resize of CPU in a pod with pod-level resources.
+pub fn refusal_of_envelopes() -> (Resource, Denial) {
+    let message = "pods with pod-level resources cannot be resized".into();
+    (Resource::Cpu, Denial { code: 422, message, ..Denial::default() })
 }
 
 impl Cluster {
@@ -90,6 +97,24 @@ impl Cluster {
         self.settle();
     }
 
+    /// The same for a source that also tells how much of the working set is no page cache. Both are in Mi.
+    pub fn run_holding(&mut self, working_set: f64, unreclaimable: f64, span: Span) {
+        for _ in 0..span.0 / 60 {
+            self.now = self.now + Span::minutes(1);
+            for pod in &self.pods {
+                self.observed.observe(pod, "app", Resource::Cpu, self.now, 0.05);
+                self.observed.observe(pod, "app", Resource::Memory, self.now, working_set * 1_048_576.0);
+                self.observed.observe_unreclaimable(pod, "app", self.now, unreclaimable * 1_048_576.0);
+            }
+            self.settle();
+        }
+    }
+
+    /// The lines of its history, each as `Reason: message`.
+    pub fn history(&self) -> Vec<String> {
+        self.status().history.iter().map(|entry| format!("{}: {}", entry.reason, entry.message)).collect()
+    }
+
     /// A new process knows only what the cluster stores, and reads its WorkloadSize back from JSON.
     pub fn restart_podfit(&mut self) {
         if let Some(status) = self.workload_size.take() {
@@ -109,6 +134,9 @@ impl Cluster {
 
     /// One reconcile. Returns whether it has reason to reconcile again at once.
     pub fn run_podfit(&mut self) -> bool {
+        for pod in self.pods.iter().filter(|_| !self.driver.is_throttling_unreadable) {
+            self.observed.observe_throttling(pod, &pod.status.containers[0].name, self.now, None);
+        }
         let Some(plan) = reconcile(&self.state, &key(), &mut self.observed, &mut self.limits, self.now).unwrap() else {
             return false;
         };
@@ -129,6 +157,7 @@ impl Cluster {
                     Action::Resize(resize) => self.resize(&resize),
                     Action::Evict { uid, why, .. } => self.evict(&uid, why),
                     Action::Persist { open, declared, may_begin } => self.persist(&open, &declared, may_begin),
+                    Action::Remove { name, .. } => self.write(|cluster| cluster.remove_records(&name)).map(|()| true),
                 };
                 let Some(is_news) = outcome else { break };
                 has_changed |= is_news;
@@ -154,7 +183,9 @@ impl Cluster {
     fn store(&mut self, status: Status) {
         let workload_size = StoredWorkloadSize {
             resource_version: self.next_serial().into(),
-            workload: key().uid,
+            workload: ObjectId::new("apps/v1", "Deployment", "web", key().uid),
+            created: Time(0),
+            is_owned: false,
             status: Ok(status.clone()),
         };
         self.state.apply(
@@ -162,6 +193,11 @@ impl Cluster {
             Digest::WorkloadSize(Some(Box::new(workload_size))),
         );
         self.workload_size = Some(status);
+    }
+
+    fn remove_records(&mut self, name: &str) {
+        self.state.apply(&Meta::naming(NAMESPACE, name, "record".into()), Digest::WorkloadSize(None));
+        (self.workload_size, self.driver.checkpoint, self.requeue_at) = (None, None, None);
     }
 
     fn resize(&mut self, resize: &Resize) -> Option<bool> {
@@ -210,7 +246,7 @@ impl Cluster {
             Step::PatchWorkload(patch) => {
                 self.write(|cluster| cluster.edit_deployment(|deployment| apply(deployment, patch)))?
             }
-            Step::PatchReplicaSet(name, patch) => {
+            Step::PatchRevision(name, patch) => {
                 self.write(|cluster| {
                     apply(cluster.replica_sets.iter_mut().find(|set| set["metadata"]["name"] == name).unwrap(), patch)
                 })?;

@@ -5,17 +5,22 @@ mod cluster;
 mod driver;
 mod envelopes;
 mod fleet;
-mod measured;
+mod gaps;
+mod learning;
+mod neighbours;
 mod nodes;
 mod nudges;
 mod pacing;
 mod persisting;
 mod previews;
+mod programs;
 mod rescues;
 mod reverts;
 mod savings;
 mod sources;
+mod starts;
 mod stuck;
+mod truth;
 
 use serde_json::{Value, json};
 
@@ -36,6 +41,18 @@ fn merged(mut base: Value, change: Value) -> Value {
 
 fn proportional(more: Value) -> Value {
     merged(json!({"cpu": {"limits": "Proportional"}, "memory": {"limits": "Proportional"}}), more)
+}
+
+/// A pod's spec with `more` merged over its first container.
+fn spec_with(text: &str, more: Value) -> Value {
+    let mut pod = spec(text);
+    json_patch::merge(&mut pod["containers"][0], &more);
+    pod
+}
+
+/// A policy under which measured usage is acted on within minutes.
+fn measured(more: Value) -> Value {
+    merged(json!({"minHistory": "10m"}), more)
 }
 
 fn persisted(more: Value) -> Value {

@@ -14,14 +14,14 @@ use crate::model::pod_status::Phase;
 use crate::model::watched_kind::WatchedKind;
 
 impl Cluster {
-    fn add_node(&mut self, name: &str, cpu: &str, more: Value) {
+    pub(super) fn add_node(&mut self, name: &str, cpu: &str, more: Value) {
         let labels = json!({"kubernetes.io/hostname": name});
         let node = json!({"metadata": {"labels": labels}, "status": {"allocatable": {"cpu": cpu, "memory": "64Gi"}}});
         self.put(&WatchedKind::Nodes, name, merged(node, more));
     }
 
     /// A pod of another workload takes that much of a node.
-    fn occupy(&mut self, node: &str, cpu: &str) {
+    pub(super) fn occupy(&mut self, node: &str, cpu: &str) {
         let pod_spec = merged(spec(&format!("other {cpu}")), json!({"nodeName": node}));
         self.put(&WatchedKind::Pods, node, json!({"metadata": {"uid": format!("on-{node}")}, "spec": pod_spec}));
     }
@@ -171,7 +171,7 @@ fn a_pod_that_never_starts_does_not_stall_a_canary_that_needs_it() {
     web.set_policy(fixed("app 200m", json!({"pacing": {"canaryPercent": 90}})));
     web.wait(Span::minutes(11));
     assert!(web.has_event(Reason::Promoted));
-    assert_eq!((web.count_with("app 200m"), web.condition("ResizeBlocked").as_str()), (2, "False PodNotReady"));
+    assert_eq!((web.count_with("app 200m"), web.condition("ResizeBlocked").as_str()), (2, "False PodFailing"));
 }
 
 #[test]

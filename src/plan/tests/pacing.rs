@@ -261,13 +261,14 @@ fn there_is_no_boost_that_could_not_be_taken_back() {
 fn boosted_cpu_does_not_feed_the_steady_size() {
     let mut web = boosted();
     web.settle();
-    let before = web.observed.learned.clone();
+    let coverage = |web: &Cluster| web.observed.learned.coverage("app", Resource::Cpu);
+    let before = coverage(&web);
     web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.6);
-    assert_eq!(web.observed.learned, before);
+    assert_eq!(coverage(&web), before);
     web.set_ready(0, true);
     web.wait(Span::minutes(2));
     web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.03);
-    assert_ne!(web.observed.learned, before);
+    assert_ne!(coverage(&web), before);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use super::driver::Fate;
 use super::{fixed, persisted};
 use crate::base::schedule::Span;
 use crate::fixtures::pod_resources;
+use crate::model::watched_kind::WatchedKind;
 use crate::plan::cluster_limits::Caps;
 
 /// Its pods have the new size, and the template is written at the next tick of the clock.
@@ -119,7 +120,7 @@ fn a_raise_on_one_pod_wins_for_a_day() {
 fn what_was_declared_survives_the_loss_of_the_workload_size() {
     let mut web = about_to_persist();
     web.settle();
-    web.delete(&crate::model::watched_kind::WatchedKind::WorkloadSizes, "deployment-web");
+    web.delete(&WatchedKind::WorkloadSizes, "deployment-web");
     web.settle();
     assert_eq!(web.status().declared, pod_resources("app 500m").size());
 }
@@ -147,4 +148,61 @@ fn a_pod_that_arrives_before_the_workload_size_knows_of_the_write_keeps_what_was
     web.reconcile();
     assert_eq!((web.template(), web.rollouts), (pod_resources("app 300m/300m"), 1));
     web.assert_pods("app 400m/400m");
+}
+
+#[test]
+fn a_workload_that_a_lost_workload_size_has_left_paused_is_released() {
+    for steps in 1..=2 {
+        let mut web = about_to_persist();
+        (0..steps).for_each(|_| assert!(web.run_podfit()));
+        assert!(web.is_paused());
+        web.delete(&WatchedKind::WorkloadSizes, "deployment-web");
+        web.workload_size = None;
+        web.restart_podfit();
+        web.wait(Span::minutes(1));
+        assert_eq!((web.is_paused(), web.rollouts, web.template()), (false, 0, pod_resources("app 100m")));
+    }
+}
+
+#[test]
+fn a_template_that_helm_manages_is_left_alone() {
+    let mut web = Cluster::new("app 500m", 1);
+    web.annotate("meta.helm.sh/release-name", "web");
+    web.set_policy(persisted(fixed("app 100m", json!({}))));
+    web.wait(Span::hours(1));
+    web.assert_pods("app 100m");
+    assert_eq!(
+        (web.template(), web.condition("Persisted").as_str()),
+        (pod_resources("app 500m"), "False PersistGitOpsManaged")
+    );
+}
+
+#[test]
+fn scaling_down_under_a_quota_starts_no_further_rollout() {
+    let mut web = Cluster::new("app 200m", 6);
+    web.put(
+        &WatchedKind::Quotas,
+        "compute",
+        json!({"spec": {"hard": {"requests.cpu": "6"}}, "status": {"used": {"requests.cpu": "0"}}}),
+    );
+    web.set_policy(fixed("app 3", json!({"persist": {"when": "AfterSuccessfulResize", "strategy": "Rollout"}})));
+    web.wait(Span::hours(1));
+    assert_eq!((web.template(), web.rollouts), (pod_resources("app 1"), 1));
+    for replicas in [5, 4, 3, 2] {
+        web.scale(replicas);
+        web.wait(Span::hours(1));
+    }
+    web.assert_pods("app 3");
+    assert_eq!(web.rollouts, 1);
+}
+
+#[test]
+fn an_annotation_of_a_later_podfit_survives_the_revert_of_a_template() {
+    let mut web = about_to_persist();
+    web.settle();
+    let later = r#"{"v":99,"somethingNew":true}"#;
+    web.annotate("podfit.dev/declared", later);
+    web.run_using(0.4, 100.0, Span::minutes(10));
+    web.assert_pods("app 500m");
+    assert_eq!(web.deployment["metadata"]["annotations"]["podfit.dev/declared"], later);
 }

@@ -27,13 +27,13 @@ fn a_preview_is_what_auto_mode_then_does() {
     let mut web = Cluster::new("app 2/4 64Mi/96Mi", 2);
     web.label("recommend");
     web.set_policy(json!({"minHistory": "5m"}));
-    web.run_using(0.3, 100.0, Span::minutes(10));
+    web.run_holding(92.0, 92.0, Span::minutes(10));
     web.label("");
     let foreseen = look(&web, Evidence::AsPoliciesAsk);
-    assert_eq!(foreseen.sized.size(), pod_resources("app 415m/4 129Mi/129Mi").size());
+    assert_eq!(foreseen.sized.size(), pod_resources("app 69m/4 115Mi/115Mi").size());
     web.label("auto");
     web.wait(Span::minutes(20));
-    web.assert_pods("app 415m/4 129Mi/129Mi");
+    web.assert_pods("app 69m/4 115Mi/115Mi");
     assert_eq!(look(&web, Evidence::AsPoliciesAsk).sized, foreseen.sized);
 }
 

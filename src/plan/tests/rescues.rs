@@ -384,3 +384,36 @@ fn on_1_36_a_rescue_raises_the_envelope_and_new_pods_follow_the_peak() {
         web.assert_pods(next);
     }
 }
+
+#[test]
+fn a_rescue_is_told_as_a_raised_limit_and_never_as_a_kill() {
+    let mut web = Cluster::new("app 100m 64Mi/256Mi", 2);
+    web.set_policy(up_to_2gi(json!({})));
+    web.settle();
+    web.rescue(235, 0);
+    web.report_peak(240);
+    let why = "to stay above the peak at which a container had to be rescued";
+    assert!(
+        web.history().contains(&format!("RescuePeak: app memory limit 256Mi -> 300Mi, {why}")),
+        "{:?}",
+        web.history()
+    );
+    web.wait(Span::minutes(5));
+    assert!(
+        !web.has_event(Reason::OOMRecovery) && web.resizes().all(|resize| resize.why.reason != Reason::OOMRecovery)
+    );
+}
+
+#[test]
+fn a_child_that_is_killed_while_a_rescue_is_under_way_counts_as_a_kill() {
+    let mut web = Cluster::new(BURSTABLE, 2);
+    web.set_policy(up_to_2gi(json!({})));
+    web.settle();
+    web.rescue(235, 0);
+    let child_kill = Some(ChildKill { seconds_ago: 1, limit_bytes: Some(256 << 20), total: 1 });
+    web.report(Usage { peak_bytes: 256 << 20, child_kill, ..Usage::default() });
+    web.wait(Span::minutes(1));
+    assert!(web.history().iter().any(|line| line.starts_with("OOMRecovery: a process of app")), "{:?}", web.history());
+    assert_eq!(web.status().oom_kills.count, 1);
+    web.assert_next_pod("app 100m 256Mi/384Mi");
+}

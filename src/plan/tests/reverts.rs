@@ -141,7 +141,7 @@ fn lasting_throttling_is_reverted() {
     for share in [0.9, 0.1, 0.9, 0.9, 0.9, 0.9] {
         web.wait(Span::seconds(50));
         assert_eq!(web.count_with("app 50m/100m").min(1), 1);
-        web.observed.observe_throttling(&web.pods[0], "app", web.now, share);
+        web.observed.observe_throttling(&web.pods[0], "app", web.now, Some(share));
     }
     web.settle();
     assert!(web.has_event(Reason::CPUThrottled));

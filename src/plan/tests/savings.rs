@@ -22,7 +22,7 @@ fn settled(template: &str, replicas: usize, wanted: &str, more: serde_json::Valu
 impl Cluster {
     /// Millicores and Mi: freed, then possible.
     fn balance(&self) -> [(i64, i64); 2] {
-        let balance = balance(&self.state, &key(), self.now).unwrap();
+        let balance = balance(&self.state, &key(), &self.observed, self.now).unwrap();
         [balance.freed, balance.possible].map(|net| (net.cpu, net.memory))
     }
 
@@ -164,9 +164,14 @@ fn time_that_podfit_did_not_see_is_not_counted() {
 
 #[test]
 fn what_is_only_recommended_is_possible_and_never_saved() {
-    for more in [json!({"mode": "Recommend"}), json!({"paused": true})] {
+    for (more, possible) in [
+        (json!({"mode": "Recommend"}), (600, -100)),
+        (json!({"mode": "Recommend", "cpu": {"change": "Never"}}), (0, -100)),
+        // Mode Auto would change nothing either.
+        (json!({"paused": true}), (0, 0)),
+    ] {
         let mut cluster = settled("app 500m 100Mi", 2, "app 200m 150Mi", more);
         cluster.wait(HOUR);
-        assert_eq!((cluster.balance(), cluster.saved()), ([(0, 0), (600, -100)], Net::default()));
+        assert_eq!((cluster.balance(), cluster.saved()), ([(0, 0), possible], Net::default()));
     }
 }

@@ -21,7 +21,7 @@ const SCRIPT: &str = include_str!("page.js");
 pub fn page(report: &Report) -> String {
     let Report { summary, items, notes, .. } = report;
     let title = if report.demo { "podfit report (demo, from generated data)" } else { "podfit report" };
-    let place = report.namespace.as_ref().map_or("all namespaces".into(), |name| format!("namespace {name}"));
+    let place = report.namespaces.to_string();
     let workloads = count(summary.workloads, "workload");
     let time = jiff::Timestamp::from(report.generated_at).strftime("%Y-%m-%d %H:%M UTC").to_string();
     // A browser does not decode entities in a script element, so the JSON cannot be escaped as HTML. With no `<` in it,

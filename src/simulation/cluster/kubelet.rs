@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::faults::KubeletFault;
 use crate::base::resources::Resource;
-use crate::base::schedule::Span;
+use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::simulation::log::Actor;
 use crate::simulation::objects::{NAMESPACE, condition, count, is_ready, is_terminating, items, name, text, time};
@@ -17,6 +17,7 @@ use crate::simulation::sizes::{
 const TIME_TO_STOP: Span = Span::seconds(2);
 const TIME_TO_BE_READY: Span = Span::seconds(4);
 const CRASH_BACKOFF: Span = Span::seconds(10);
+const LONGEST_CRASH_BACKOFF: Span = Span::minutes(5);
 
 /// Takes each pod one step further.
 pub fn run(cluster: &mut Cluster) {
@@ -50,12 +51,27 @@ fn sync_pod(cluster: &mut Cluster, pod: &mut Value) {
     }
     let state = app_status(pod)["state"].clone();
     if !state["waiting"].is_null() {
-        if cluster.wait_out(time(&condition(pod, "Ready")["lastTransitionTime"]), CRASH_BACKOFF) {
+        let (died_at, backoff) = crash_backoff(pod);
+        if cluster.wait_out(died_at, backoff) {
             restart_app(pod);
         }
-    } else if cluster.wait_out(time(&state["running"]["startedAt"]), TIME_TO_BE_READY) {
-        set_condition(pod, json!({"type": "Ready", "status": "True"}));
+    } else if !is_ready(pod) && cluster.wait_out(time(&state["running"]["startedAt"]), TIME_TO_BE_READY) {
+        if cluster.programs.start(pod) {
+            set_condition(pod, json!({"type": "Ready", "status": "True"}));
+        } else {
+            stop_app(pod, json!({"exitCode": 1, "reason": "Error", "finishedAt": clock::now()}));
+        }
     }
+}
+
+/// When the main container died, and how long it then stays down.
+fn crash_backoff(pod: &Value) -> (Time, Span) {
+    let (status, death) = (app_status(pod), &app_status(pod)["lastState"]["terminated"]);
+    if death["exitCode"] == 1 {
+        let failures = count(&status["restartCount"]) as u32 + 1;
+        return (time(&death["finishedAt"]), CRASH_BACKOFF.backoff(failures, LONGEST_CRASH_BACKOFF));
+    }
+    (time(&condition(pod, "Ready")["lastTransitionTime"]), CRASH_BACKOFF)
 }
 
 fn start_pod(cluster: &Cluster, pod: &mut Value) {
@@ -161,8 +177,9 @@ pub fn oom_kill(cluster: &mut Cluster, pod: &str, has_time: bool) {
 
 fn stop_app(pod: &mut Value, termination: Value) {
     let status = &mut pod["status"]["containerStatuses"][0];
-    status["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
     status["lastState"] = json!({"terminated": termination});
+    status["lastState"]["terminated"]["startedAt"] = status["state"]["running"]["startedAt"].clone();
+    status["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
     status["lastState"]["terminated"]["containerID"] = status["containerID"].clone();
     set_condition(pod, json!({"type": "Ready", "status": "False"}));
 }

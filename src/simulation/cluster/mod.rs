@@ -8,6 +8,7 @@ pub mod http;
 pub mod kubelet;
 mod managed_fields;
 pub mod pod_api;
+pub mod programs;
 mod revisioned;
 pub mod scheduler;
 
@@ -23,6 +24,7 @@ use super::objects::{Object, Objects, count, name, text};
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use faults::Faults;
+use programs::Programs;
 
 pub type SharedCluster = Arc<Mutex<Cluster>>;
 
@@ -33,6 +35,7 @@ pub struct Cluster {
     pub objects: Objects,
     pub log: Vec<Entry>,
     pub faults: Faults,
+    pub programs: Programs,
     /// Signals each write by podfit.
     pub written: Arc<Notify>,
     /// podfit's requests since the controllers last had a turn.

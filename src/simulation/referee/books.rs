@@ -11,7 +11,7 @@ use crate::base::schedule::{Span, Time};
 use crate::simulation::cluster::kubelet::is_resize_stuck;
 use crate::simulation::log::{Actor, Write};
 use crate::simulation::objects::{HPAS, NAMESPACE, Object, count, is_terminating, items, name, text, uid, workload_of};
-use crate::simulation::sizes::{MEMORY_REQUEST, amount, app, app_status, set_amount};
+use crate::simulation::sizes::{MEMORY_LIMIT, MEMORY_REQUEST, amount, app, app_status, set_amount};
 
 pub const RAISE_HOLDS: Span = Span::hours(24);
 pub const RESCUE_HOLDS: Span = Span::hours(1);
@@ -38,6 +38,7 @@ pub struct Books {
     pub rescues: BTreeMap<String, Time>,
     /// Every request that the main container has had in a pod or in the template.
     pub past_requests: PerResource<BTreeSet<Quantity>>,
+    pub highest_memory_limit: Option<Quantity>,
     pub decrease: Option<Decrease>,
     /// The memory request from before the canary that is under way, which a further change is measured against.
     pub before_canary: Option<Quantity>,
@@ -76,6 +77,7 @@ impl Books {
     }
 
     fn note_requests(&mut self, pod: &Value) {
+        self.highest_memory_limit = self.highest_memory_limit.max(amount(app(pod), MEMORY_LIMIT));
         for resource in Resource::ALL {
             self.past_requests[resource].extend(amount(app(pod), (resource, Side::Request)));
         }

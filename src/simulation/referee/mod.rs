@@ -15,6 +15,7 @@
 mod admission;
 mod at_rest;
 mod books;
+mod programs;
 mod resizes;
 mod writes;
 

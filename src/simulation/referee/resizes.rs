@@ -15,7 +15,7 @@ use crate::simulation::sizes::{
 };
 
 /// A limit that is going to `maxLimit` stops this far short, and takes the rest in nudges.
-const MOST_NUDGES: Quantity = Quantity::from_millis(8 * Quantity::MIB.millis());
+pub const MOST_NUDGES: Quantity = Quantity::from_millis(8 * Quantity::MIB.millis());
 
 /// Why podfit resized a pod, as far as the objects tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +89,8 @@ impl Referee {
 
     fn check_restart(&self, purpose: Purpose, before: &Value, after: &Value, what: &str) {
         let restarts = |resource| restarts_on(app(before), resource) && changes(app(before), app(after), resource);
-        if Resource::ALL.into_iter().any(restarts) {
+        // A container that is down anyway loses nothing.
+        if Resource::ALL.into_iter().any(restarts) && app_status(before)["state"]["waiting"].is_null() {
             self.coverage.count("promise 2: a resize that restarts a container");
             let is_allowed = self.policy(workload_of(after))["disruption"] != "Never" && purpose != Purpose::Rescue;
             assert!(is_allowed, "promise 2: a restart that the policy forbids: {what}");

@@ -17,6 +17,14 @@ impl Referee {
         if is_podfits_kind || write.plural == "events" {
             return;
         }
+        if write.plural == "controllerrevisions" {
+            let [before, after] =
+                [&write.before, &write.after].map(|revision| revision.as_ref().expect("it is patched"));
+            return assert_eq!(
+                before["data"], after["data"],
+                "promise 6: podfit changed more than a revision's number"
+            );
+        }
         assert!(write.is_to_pod_or_template(), "promise 6: podfit wrote to {}", write.plural);
         let (Some(before), Some(after)) = (&write.before, &write.after) else {
             panic!("promise 6: podfit created or deleted one of the {}", write.plural);
@@ -97,6 +105,8 @@ pub fn out_of_bounds(object: &Value) -> Value {
     }
     let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
     annotations.retain(|key, _| !key.starts_with("podfit.dev/") || key == "podfit.dev/paused");
+    // A persist renumbers the revision that it has replaced.
+    annotations.remove("deployment.kubernetes.io/revision");
     metadata["annotations"] = annotations.into();
 
     // A persist borrows these. That it gives them back is checked at rest.

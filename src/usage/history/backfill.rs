@@ -67,8 +67,8 @@ fn managed_workloads<'a>(
 ) -> impl Iterator<Item = (WorkloadKey, &'a Controller)> {
     let readable = namespace_state.workload_sizes.values().filter(|workload_size| workload_size.status.is_ok());
     readable.filter_map(|workload_size| {
-        let key = WorkloadKey { namespace: namespace.into(), uid: workload_size.workload.clone() };
-        Some((key, namespace_state.controller(&workload_size.workload)?))
+        let key = WorkloadKey { namespace: namespace.into(), uid: workload_size.workload.uid.clone() };
+        Some((key, namespace_state.controller(&workload_size.workload.uid)?))
     })
 }
 

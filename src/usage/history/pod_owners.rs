@@ -19,6 +19,8 @@ pub struct PodOwners {
     claimants: HashMap<String, Vec<Claimant>>,
     /// For each of those, the longest startup boost that its policies ask for.
     boosts: HashMap<Uid, Option<Span>>,
+    /// When each workload that has been reset was.
+    resets: HashMap<Uid, Time>,
     /// The workload of each controller that exists.
     controllers: HashMap<KindAndName, Uid>,
     pods: HashMap<String, Present>,
@@ -50,6 +52,8 @@ pub struct Identity {
     pub boosted_until: Option<Time>,
     /// How long one that is gone may have been boosted for.
     pub boost: Option<Span>,
+    /// Usage from before this is not to be learned.
+    pub reset_at: Option<Time>,
 }
 
 impl PodOwners {
@@ -65,6 +69,7 @@ impl PodOwners {
                 continue;
             }
             let Some(detail) = &controller.detail else { continue };
+            pod_owners.resets.extend(detail.reset_at.map(|at| (id.uid.clone(), at)));
             let policies = cluster.policies_of(namespace_state, id, &detail.labels);
             let boosts = policies.into_iter().filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
             let claimant = Claimant {
@@ -119,6 +124,7 @@ impl PodOwners {
             created: present.map(|present| present.created),
             boosted_until: present.and_then(|present| present.boosted_until),
             boost: *self.boosts.get(workload)?,
+            reset_at: self.resets.get(workload).copied(),
         })
     }
 

@@ -133,6 +133,7 @@ impl<'a> Reader<'a> {
             let Some(identity) = self.pod_owners.identify(&pod) else { continue };
             let Some(earliest) = points.iter().map(|point| point.at).min() else { continue };
             let first_seen = *self.first_seen.entry(pod).or_insert(earliest);
+            points.retain(|point| identity.reset_at.is_none_or(|reset_at| point.at - self.cpu_window >= reset_at));
             points.iter_mut().for_each(|point| self.place_in_life(point, &identity, first_seen));
             piece.entry(identity.workload).or_default().extend(points);
         }
@@ -188,9 +189,8 @@ mod tests {
                 pod: pod.into(),
                 container: "app".into(),
                 at: query.first + Span(step * query.step.0),
-                started: None,
                 usage: PerResource { cpu: Some(1.0), memory: None },
-                throttled: None,
+                ..Point::default()
             };
             let pods = ["db-0", "db-adopted", "db-backup-0"];
             let points = pods.map(|pod| (pod.into(), (0..steps).map(|step| point(pod, step)).collect())).into();

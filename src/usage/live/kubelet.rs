@@ -22,6 +22,14 @@ use crate::usage::{Measure, PARALLEL_READS, Sample};
 /// Fewer scheduler periods than this say nothing about throttling.
 const LEAST_PERIODS: f64 = 10.0;
 
+const MEMORY_PARTS: [&str; 4] = [
+    "container_memory_rss",
+    "container_memory_cache",
+    "container_memory_total_active_file_bytes",
+    "container_memory_total_inactive_file_bytes",
+];
+
+/// A pod, and the name of one of its containers. That is empty for the pod's own total.
 type Container = (Name, String);
 
 #[derive(Clone)]
@@ -120,8 +128,10 @@ impl KubeletUsage {
     }
 
     async fn read_all(&mut self, scope: &Scope) -> Round {
-        let names = ["container_cpu_usage_seconds_total", "container_memory_working_set_bytes"];
-        let scrapes = self.client.scrape(&scope.kubelets(), "/metrics/resource", names).await;
+        let names =
+            ["container_cpu_usage_seconds_total", "container_memory_working_set_bytes", "pod_memory_working_set_bytes"];
+        let mut kubelets = scope.kubelets();
+        let scrapes = self.client.scrape(&kubelets, "/metrics/resource", names).await;
         // The counters are kept through an outage, so that the first scrape after it gives a rate.
         if scrapes.lines.is_empty()
             && let Some(cause) = scrapes.failures.values().next()
@@ -134,7 +144,8 @@ impl KubeletUsage {
             let ((namespace, _), _) = &line.container;
             scope.namespaces.contains_key(namespace)
         };
-        for [cpu, memory] in scrapes.lines {
+        for [cpu, memory, of_pods] in scrapes.lines {
+            samples.extend(shared_memory(&memory, of_pods.iter().filter(|line| is_in_scope(line))));
             for line in cpu.into_iter().filter(is_in_scope) {
                 let reading = (line.value, line.millis as f64 / 1000.0);
                 if let Some(cores) = self.cpu.ratio(&mut next, &line.container, reading, 1.0) {
@@ -146,8 +157,40 @@ impl KubeletUsage {
             }
         }
         self.cpu = next;
+
+        // Without these the working set stands alone, which is no fault.
+        kubelets.retain(|kubelet| !scrapes.failures.contains_key(kubelet));
+        for mut lines in self.client.scrape(&kubelets, "/metrics/cadvisor", MEMORY_PARTS).await.lines {
+            lines[0].retain(is_in_scope);
+            samples.extend(unreclaimable_memory(&lines));
+        }
         Round { samples, faults: faults(scope, &scrapes.failures) }
     }
+}
+
+/// What each pod holds beyond its running containers.
+fn shared_memory<'a>(of_containers: &[Line], of_pods: impl Iterator<Item = &'a Line>) -> Vec<Sample> {
+    let mut sums = HashMap::<&Name, f64>::new();
+    for line in of_containers {
+        *sums.entry(&line.container.0).or_default() += line.value;
+    }
+    let shared = |line: &Line| {
+        let sum = sums.get(&line.container.0).filter(|sum| **sum > 0.0)?;
+        Some(line.sample(Measure::Shared((line.value - sum).max(0.0))))
+    };
+    of_pods.filter_map(shared).collect()
+}
+
+/// RSS and shared memory, which is the part of the cache that is on neither list of file pages. Older kubelets do not
+/// have those lists.
+fn unreclaimable_memory([rss, others @ ..]: &[Vec<Line>; 4]) -> Vec<Sample> {
+    let [cache, active, inactive] = others
+        .each_ref()
+        .map(|lines| lines.iter().map(|line| (&line.container, line.value)).collect::<HashMap<_, _>>());
+    let shared =
+        |container: &Container| Some(cache.get(container)? - active.get(container)? - inactive.get(container)?);
+    let total = |line: &Line| line.value + shared(&line.container).unwrap_or(0.0).max(0.0);
+    rss.iter().map(|line| line.sample(Measure::Unreclaimable(total(line)))).collect()
 }
 
 /// A namespace has a fault only if none of its kubelets answered, so that one dead node does not blind podfit.
@@ -168,23 +211,26 @@ impl KubeletThrottling {
         Self { client, periods: Counters::default() }
     }
 
-    /// Throttling only refines a size, so a kubelet that cannot be read is no fault.
+    /// A kubelet that cannot be read gives no samples, and a canary that needs them then waits.
     pub async fn read(&mut self, kubelets: &BTreeSet<String>) -> Vec<Sample> {
-        let names = ["container_cpu_cfs_throttled_periods_total", "container_cpu_cfs_periods_total"];
+        let names =
+            ["container_cpu_cfs_throttled_periods_total", "container_cpu_cfs_periods_total", "container_memory_rss"];
         let scrapes = self.client.scrape(kubelets, "/metrics/cadvisor", names).await;
         for cause in scrapes.failures.values() {
             tracing::debug!(cause, "cannot read throttling");
         }
         let mut samples = Vec::new();
         let mut next = Counters::default();
-        for [throttled, periods] in scrapes.lines {
+        for [throttled, periods, every_container] in scrapes.lines {
+            // A container that is idle, or that has no CPU quota, is known not to be throttled.
+            samples.extend(every_container.iter().map(|line| line.sample(Measure::Throttling(None))));
             let periods: HashMap<&Container, f64> = periods.iter().map(|line| (&line.container, line.value)).collect();
             for line in &throttled {
                 let Some(periods) = periods.get(&line.container) else { continue };
                 if let Some(share) =
                     self.periods.ratio(&mut next, &line.container, (line.value, *periods), LEAST_PERIODS)
                 {
-                    samples.push(line.sample(Measure::Throttling(share)));
+                    samples.push(line.sample(Measure::Throttling(Some(share))));
                 }
             }
         }
@@ -226,7 +272,11 @@ fn parse_line(line: &str, name: &str) -> Option<Line> {
             .map(String::from)
     };
     let (value, millis) = rest.split_once(' ')?;
-    let container = label("container").filter(|container| !container.is_empty() && container != "POD")?;
+    let container = if name.starts_with("pod_") {
+        String::new()
+    } else {
+        label("container").filter(|container| !container.is_empty() && container != "POD")?
+    };
     Some(Line {
         container: ((label("namespace")?, label("pod")?), container),
         value: value.parse().ok()?,

@@ -50,6 +50,13 @@ pub struct Series {
     pub values: Vec<(f64, Number)>,
 }
 
+impl Series {
+    /// Empty if it has no such label, as in PromQL.
+    pub fn label(&self, name: &str) -> &str {
+        self.metric.get(name).map_or("", String::as_str)
+    }
+}
+
 /// Prometheus writes numbers as strings. One that is no number is NaN.
 #[derive(Clone, Copy, Debug)]
 pub struct Number(pub f64);

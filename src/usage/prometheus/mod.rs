@@ -4,6 +4,7 @@
 //! finds a Prometheus inside the cluster, for commands that are given no URL.
 
 mod client;
+mod clusters;
 mod options;
 mod query;
 mod service;

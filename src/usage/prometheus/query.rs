@@ -11,6 +11,37 @@ pub const MEASURE: &str = "measure";
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
 pub const THROTTLED: &str = "throttled";
+pub const UNRECLAIMABLE: &str = "unreclaimable";
+pub const POD_MEMORY: &str = "pod_memory";
+pub const SCRAPES: &str = "scrapes";
+
+/// The labels by which stores commonly tell clusters apart.
+pub const CLUSTER_LABELS: [&str; 21] = [
+    "cluster",
+    "cluster_id",
+    "cluster_name",
+    "clusterName",
+    "k8s_cluster",
+    "k8s_cluster_name",
+    "kube_cluster",
+    "kube_cluster_name",
+    "kubernetes_cluster",
+    "origin_prometheus",
+    "tenant",
+    "tenant_id",
+    "__tenant_id__",
+    "project_id",
+    "env",
+    "environment",
+    "region",
+    "location",
+    "site",
+    "datacenter",
+    "dc",
+];
+
+/// A shorter step seldom holds more than one scrape.
+const SHORTEST_COUNTED_STEP: Span = Span::minutes(2);
 
 /// Fewer scheduler periods than this say nothing about throttling.
 const LEAST_PERIODS: u32 = 10;
@@ -23,6 +54,10 @@ pub struct Matcher {
 }
 
 impl Matcher {
+    pub fn is_about(&self, label: &str) -> bool {
+        self.label == label
+    }
+
     pub fn namespace(name: &str) -> Self {
         Self { label: "namespace".into(), operator: "=", value: name.into() }
     }
@@ -73,17 +108,31 @@ pub fn usage(selector: &str, step: Span, window: Span) -> String {
     let over = |metric: &str, span: Span| {
         format!(r#"container_{metric}{{{selector},container!="",container!="POD",pod!=""}}[{}s]"#, span.0)
     };
-    let [throttled, periods] =
-        ["cpu_cfs_throttled_periods_total", "cpu_cfs_periods_total"].map(|name| over(name, window));
-    [
-        (CPU, format!("deriv({})", over("cpu_usage_seconds_total", window))),
-        (MEMORY, format!("max_over_time({})", over("memory_working_set_bytes", step))),
-        (THROTTLED, format!("increase({throttled}) / (increase({periods}) >= {LEAST_PERIODS})")),
-    ]
-    .map(|(name, series)| {
-        format!(r#"label_replace(max by (pod, container) ({series}), "{MEASURE}", "{name}", "", "")"#)
-    })
-    .join(" or ")
+    let peak = |metric: &str| format!("max_over_time({})", over(&format!("memory_{metric}"), step));
+    let cpu = over("cpu_usage_seconds_total", window);
+    let [throttled, periods] = ["cpu_cfs_throttled_periods_total", "cpu_cfs_periods_total"]
+        .map(|name| format!("increase({})", over(name, window)));
+    // cAdvisor has no series for shared memory. That is the part of the cache that is on neither list of file pages.
+    let [rss, cache, active, inactive] =
+        ["rss", "cache", "total_active_file_bytes", "total_inactive_file_bytes"].map(peak);
+    let of_pod = format!(r#"container_memory_working_set_bytes{{{selector},container="",pod!=""}}[{}s]"#, step.0);
+
+    let mut parts = vec![
+        // VictoriaMetrics gives the slope through a single sample as zero.
+        (CPU, format!("deriv({cpu}) and count_over_time({cpu}) >= 2")),
+        (MEMORY, peak("working_set_bytes")),
+        (THROTTLED, format!("{throttled} / ({periods} >= {LEAST_PERIODS}) or 0 * {periods}")),
+        (UNRECLAIMABLE, format!("{rss} + clamp_min({cache} - {active} - {inactive}, 0) or {rss}")),
+        (POD_MEMORY, format!("max_over_time({of_pod})")),
+    ];
+    if step >= SHORTEST_COUNTED_STEP {
+        parts.push((SCRAPES, format!("count_over_time({})", over("memory_working_set_bytes", step))));
+    }
+    let labelled = parts.into_iter().map(|(name, series)| {
+        let clusters = if name == MEMORY { format!(", {}", CLUSTER_LABELS.join(", ")) } else { String::new() };
+        format!(r#"label_replace(max by (pod, container{clusters}) ({series}), "{MEASURE}", "{name}", "", "")"#)
+    });
+    labelled.collect::<Vec<_>>().join(" or ")
 }
 
 /// The query that a WorkloadSize says was run for its namespace.

@@ -8,9 +8,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::client::{Prometheus, Series};
+use super::clusters::check_single_cluster;
 use super::query::{self, Matcher};
 use crate::api::workload_size::{UsageQuery, UsageSource};
-use crate::base::resources::PerResource;
 use crate::base::schedule::{Span, Time};
 use crate::usage::Point;
 use crate::usage::history::{Error, HistorySource, Ownership, RangeQuery, RangeUsage};
@@ -32,6 +32,7 @@ impl HistorySource for Prometheus {
                 cpu_window = WIDE_CPU_WINDOW;
                 series = self.usage_series(range, cpu_window).await?;
             }
+            check_single_cluster(&series, self.matchers())?;
             let points = tokio::task::block_in_place(|| points_by_pod(series, range.first, range.last));
             Ok(RangeUsage { points, cpu_window })
         }
@@ -77,13 +78,9 @@ impl Prometheus {
 /// Memory needs only one scrape and CPU needs two, so then there is much memory and little CPU.
 fn are_scrapes_far_apart(all: &[Series]) -> bool {
     let count = |measure| -> usize {
-        all.iter().filter(|series| label(series, query::MEASURE) == measure).map(|series| series.values.len()).sum()
+        all.iter().filter(|series| series.label(query::MEASURE) == measure).map(|series| series.values.len()).sum()
     };
     count(query::CPU) * 2 < count(query::MEMORY)
-}
-
-fn label<'a>(series: &'a Series, name: &str) -> &'a str {
-    series.metric.get(name).map_or("", String::as_str)
 }
 
 fn ownership(Series { mut metric, .. }: Series) -> Option<Ownership> {
@@ -95,7 +92,7 @@ fn ownership(Series { mut metric, .. }: Series) -> Option<Ownership> {
 fn points_by_pod(all: Vec<Series>, first: Time, last: Time) -> BTreeMap<String, Vec<Point>> {
     let mut series_by_pod = BTreeMap::<String, Vec<Series>>::new();
     for series in all {
-        series_by_pod.entry(label(&series, "pod").into()).or_default().push(series);
+        series_by_pod.entry(series.label("pod").into()).or_default().push(series);
     }
     let mut by_pod = BTreeMap::new();
     for (pod, series) in series_by_pod {
@@ -110,8 +107,8 @@ fn points_of(pod: &str, all: &[Series], first: Time, last: Time) -> Vec<Point> {
     let pod = Arc::<str>::from(pod);
     let mut points = BTreeMap::new();
     for series in all {
-        let name = label(series, "container");
-        let measure = label(series, query::MEASURE);
+        let name = series.label("container");
+        let measure = series.label(query::MEASURE);
         let container = Arc::<str>::from(name);
         let values = series.values.iter().map(|(at, value)| (Time(*at as i64), value.0));
         for (at, value) in values.filter(|(at, _)| (first..=last).contains(at)) {
@@ -119,20 +116,37 @@ fn points_of(pod: &str, all: &[Series], first: Time, last: Time) -> Vec<Point> {
                 pod: pod.clone(),
                 container: container.clone(),
                 at,
-                started: None,
-                usage: PerResource::default(),
-                throttled: None,
+                ..Point::default()
             });
             match measure {
                 // A counter that was reset slopes down, and memory that has not been measured yet is zero.
                 query::CPU if value >= 0.0 || value.is_nan() => point.usage.cpu = Some(value),
-                query::MEMORY if value != 0.0 => point.usage.memory = Some(value),
+                query::MEMORY | query::POD_MEMORY if value != 0.0 => {
+                    point.usage.memory = Some(point.usage.memory.map_or(value, |other| other.max(value)))
+                }
+                query::UNRECLAIMABLE if value > 0.0 => point.unreclaimable = Some(value),
+                query::SCRAPES => point.scrapes = Some(value as u32),
                 query::THROTTLED if value.is_finite() => point.throttled = Some(value),
                 _ => {}
             }
         }
     }
-    points.into_values().collect()
+    let (of_pod, mut of_containers): (Vec<Point>, Vec<Point>) =
+        points.into_values().partition(|point| point.container.is_empty());
+    add_shared_memory(&mut of_containers, &of_pod);
+    of_containers
+}
+
+/// Gives one point of each time what the pod's own total has beyond all of its containers.
+fn add_shared_memory(of_containers: &mut [Point], of_pod: &[Point]) {
+    let mut left: BTreeMap<Time, f64> =
+        of_pod.iter().filter_map(|point| Some((point.at, point.usage.memory?))).collect();
+    for point in of_containers.iter() {
+        left.entry(point.at).and_modify(|bytes| *bytes -= point.usage.memory.unwrap_or(0.0));
+    }
+    for point in of_containers.iter_mut().filter(|point| point.usage.memory.is_some()) {
+        point.shared = left.remove(&point.at).map(|bytes| bytes.max(0.0));
+    }
 }
 
 /// Reads the reply to a range query, and learns from it.

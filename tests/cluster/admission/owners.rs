@@ -116,3 +116,33 @@ fn a_custom_controller_of_pods_is_a_workload_once_a_policy_names_its_kind() {
     worker.await_next_pod("200m 96Mi");
     worker.await_true("Recommended");
 }
+
+#[test]
+fn a_rollout_with_pods_of_two_revisions_waits_like_a_deployment() {
+    let ns = Namespace::auto();
+    let rollout = ns.add(workload("Rollout", "web", 1, pending("100m 64Mi")));
+    let revision = |name| ns.add(rollout.owning(workload("ReplicaSet", name, 1, pending("100m 64Mi"))));
+    let (stable, canary) = (revision("web-1"), revision("web-2"));
+    rollout.await_blocked("RolloutInProgress");
+    stable.await_pods("100m 64Mi");
+    canary.await_pods("100m 64Mi");
+    rollout.policy(fixed("200m 96Mi"));
+    canary.await_next_pod("200m 96Mi");
+    ns.podfit.catch_up();
+    assert_eq!([&stable, &canary].map(|set| size(&set.pod(), "app")), ["100m 64Mi"; 2]);
+    stable.scale(0);
+    canary.await_pods("200m 96Mi");
+}
+
+#[test]
+fn a_pod_with_no_room_for_podfits_annotation_is_admitted_as_it_is() {
+    let ns = Namespace::auto();
+    let web = ns.add(deployment("web", 0, pending("100m 64Mi")));
+    web.policy(fixed("200m 96Mi"));
+    web.await_next_pod("200m 96Mi");
+    for (spare_bytes, expected) in [(100, "100m 64Mi"), (1000, "200m 96Mi")] {
+        let annotations = json!({"a": "x".repeat((256 << 10) - 1 - spare_bytes)});
+        let pod = ns.dry_run(&with(web.submission(), json!({"metadata": {"annotations": annotations}}))).unwrap();
+        assert_eq!(size(&pod, "app"), expected);
+    }
+}

@@ -4,6 +4,7 @@ use crate::support::api::Reply;
 use crate::support::cgroups;
 use crate::support::cli::{Ran, assert_snapshot, command, run};
 use crate::support::envelopes::{self, Support};
+use crate::support::namespace::ensure;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 use crate::support::proxy::{Proxy, forward};
@@ -60,7 +61,25 @@ fn it_passes_a_working_podfit_and_fails_one_that_is_dead() {
     // An account that may see nothing learns nothing bad, so it is no failure.
     let blind = ns.run("doctor --as nobody -o json").json();
     let results: Vec<&str> = items(&blind["items"]).iter().map(|item| text(&item["result"])).collect();
-    assert_eq!(results.join(" "), "PASS PASS WARN WARN WARN WARN WARN WARN WARN WARN WARN");
+    assert_eq!(results.join(" "), "PASS PASS WARN WARN WARN WARN WARN WARN WARN WARN WARN WARN WARN");
+
+    let finding = |check: &str| {
+        let report: Value = serde_json::from_str(&ns.run("doctor -o json").stdout).unwrap();
+        let item = items(&report["items"]).iter().find(|item| item["check"] == check).unwrap();
+        format!("{} {}", text(&item["result"]), text(&item["message"]))
+    };
+    ensure("podfit-agent", None);
+    let placed = json!({"metadata": {"namespace": "podfit-agent"}});
+    let agent = api::apply(with(workload("DaemonSet", "podfit-agent", 0, pending("10m -")), placed)).unwrap();
+    assert!(finding("agent").starts_with("FAIL the node agent's DaemonSet has no pod"));
+    until("the gauge shows the agent", || podfit.get("/metrics").body.contains("podfit_agent_installed 1"));
+    agent.delete();
+
+    Object::of(&web.record()).merge(json!({"status": {"usage": "9:from a later release"}}));
+    assert_eq!(finding("records"), "FAIL podfit cannot read 1 object of its own");
+    until_eq(|| web.status()["summary"]["reason"].take(), "RecordUnreadable");
+    ns.run("reset deploy/web").ok();
+    until("the usage has been discarded", || finding("records").starts_with("PASS"));
 
     podfit.terminate();
     let dead = ns.run("doctor");

@@ -30,7 +30,7 @@ fn shop(ns: &Namespace) -> History {
     history.scrape_interval = 30;
     for day in 0..=7 {
         let start = -day * DAY - 10 * MINUTE;
-        history.steady(&app(&format!("nightly-2945376{day}-x2k4p")), start..start + MINUTE + 1, 0.3, 200.0);
+        history.steady(&app(&format!("nightly-2945376{day}-x2k4p")), start..start + 6 * MINUTE + 1, 0.3, 200.0);
     }
     history
 }

@@ -132,3 +132,35 @@ fn it_is_a_kubectl_plugin_with_colours_and_completions() {
     bash.arg(file);
     assert_eq!(run(bash).ok(), "--dry-run\n");
 }
+
+#[test]
+fn every_namespace_that_is_named_is_used() {
+    let [one, other, third] = [(); 3].map(|()| Namespace::auto());
+    let workloads = [&one, &other, &third].map(|ns| ns.add(deployment("web", 0, pending("100m -"))));
+    workloads.iter().for_each(|web| web.await_blocked("ScaledToZero"));
+    let both = |line: &str| podfit(&format!("-n {} {line} -n {}", one.name, other.name));
+    let status = both("status").ok();
+    assert!(status.starts_with("NAMESPACE ") && status.lines().count() == 3, "{status}");
+    assert_eq!(both("pause deploy/web").ok().lines().count(), 2);
+    for web in &workloads {
+        web.annotate("podfit.dev/promote", Some("now"));
+    }
+    both("restore --all").ok();
+    let marks = workloads
+        .map(|web| ["paused", "promote"].map(|key| annotation(&web.read(), &format!("podfit.dev/{key}")).is_some()));
+    assert_eq!(marks, [[true, false], [true, false], [false, true]]);
+}
+
+#[test]
+fn restore_leaves_the_annotation_of_a_later_podfit() {
+    let ns = Namespace::auto();
+    let web = ns.start(deployment("web", 1, pending("100m -")));
+    web.policy(persisted_at_once(fixed("50m -")));
+    until_eq(|| size(&web.template(), "app"), "50m -");
+    web.await_phase("Settled");
+    let later = r#"{"version":99}"#;
+    web.annotate(DECLARED, Some(later));
+    let ran = ns.run("restore deploy/web --allow-rollout --timeout 5s");
+    assert!(ran.code == 1 && ran.stdout.contains("has version 99"), "{ran:#?}");
+    assert_eq!(annotation(&web.read(), DECLARED), Some(later));
+}

@@ -164,3 +164,23 @@ fn a_users_edit_between_podfits_read_and_its_write_survives_and_rolls_out() {
         until_eq(|| Undisturbed::read(&web).markers, 0);
     }
 }
+
+#[test]
+fn a_workload_whose_workload_size_is_deleted_in_mid_persist_is_released_with_no_pod_replaced() {
+    if lab::lacks_node() {
+        return;
+    }
+    let allowances = Allowances::default();
+    let proxy = rationing_proxy(allowances.clone());
+    let podfit = Turn::take().start_with(&proxy.kubeconfig);
+    let victims = persist(&podfit, &allowances, &KINDS.map(|kind| (kind, 2)));
+    for Victim { ns, web, .. } in &victims {
+        assert!(annotation(&web.read(), MARKER).is_some(), "{} is not in mid-persist", web.path);
+        lab::kubectl(&["delete", "sizingpolicies,workloadsizes", "--all", "--namespace", &ns.name]);
+    }
+    allowances.lock().clear();
+    for Victim { web, before, .. } in &victims {
+        until("it is released", || Undisturbed::read(web).markers == 0);
+        before.assert_still_holds(web);
+    }
+}

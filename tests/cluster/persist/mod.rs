@@ -3,6 +3,7 @@
 mod interruptions;
 mod refusals;
 mod templates;
+mod tools;
 
 use crate::support::prelude::*;
 

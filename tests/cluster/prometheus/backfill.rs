@@ -73,7 +73,11 @@ fn cases(namespace: &str) -> History {
     history.scrape_interval = 30;
     for day in 0..=7 {
         let start = -day * DAY - 10 * MINUTE;
-        history.steady(&app(&format!("report-2945376{day}-x2k4p")), start..start + MINUTE + 1, 0.3, 200.0);
+        history.steady(&app(&format!("report-2945376{day}-x2k4p")), start..start + 6 * MINUTE + 1, 0.3, 200.0);
+    }
+    for week in 0..2 {
+        let start = -week * 7 * DAY - HOUR;
+        history.steady(&app(&format!("weekly-2945376{week}-x2k4p")), start..start + 6 * MINUTE + 1, 0.3, 200.0);
     }
     history
 }
@@ -126,6 +130,8 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     ]
     .map(|workload_name| add(&name, "Deployment", workload_name));
     let (report, daemon) = (add(&name, "CronJob", "report"), add(&name, "DaemonSet", "api-bcdfgh"));
+    let weekly = add(&name, "CronJob", "weekly");
+    weekly.policy(json!({"minHistory": "0s"}));
     let just_a_week = add(&name, "Deployment", "just-a-week");
     boosted.policy(json!({"startupBoost": {"maxDuration": "20m"}}));
     podfit.catch_up();
@@ -143,6 +149,8 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     await_sized(&throttled, (501, 206));
     await_sized(&report, USUAL);
     just_a_week.await_true("Recommended");
+    let why_not = || condition(&weekly.status(), "Recommended")["message"].take();
+    until_eq(why_not, "a decrease needs three runs, and podfit has seen 2");
     starter.await_true("Recommended");
     assert!((2884..3200).contains(&recommended(&starter).1), "{:?}", recommended(&starter));
     daemon.await_condition("Recommended", "False", "NoUsage");

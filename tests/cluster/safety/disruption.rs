@@ -13,8 +13,13 @@ const PAUSE: Duration = Duration::from_secs(7);
 /// Creates or changes the workload's PodDisruptionBudget, and waits until it is in force.
 #[track_caller]
 fn set_budget(web: &Workload, max_unavailable: u32) {
+    set_budget_over(web, json!({"matchLabels": {"app": web.name}}), max_unavailable);
+}
+
+#[track_caller]
+fn set_budget_over(web: &Workload, selector: Value, max_unavailable: u32) {
     let path = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{}", web.namespace, web.name);
-    let spec = json!({"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": web.name}}});
+    let spec = json!({"maxUnavailable": max_unavailable, "selector": selector});
     let budget = with(object("PodDisruptionBudget", &web.name, spec), json!({"apiVersion": "policy/v1"}));
     api::patch(&format!("{path}?fieldManager=a-person"), "application/apply-patch+yaml", &budget).unwrap();
     let is_current = |budget: &Value| budget["status"]["observedGeneration"] == budget["metadata"]["generation"];
@@ -84,6 +89,50 @@ fn resizes_that_restart_containers_need_the_policy_and_the_budget_and_go_one_at_
         }
     }
     assert_eq!(trace.most_at_once(|pod| !is_ready(pod) || size(pod, "app") != actual_size(pod, "app")), 1);
+}
+
+#[test]
+fn two_workloads_under_one_budget_restart_one_at_a_time() {
+    if lab::lacks_node() {
+        return;
+    }
+    let ns = Namespace::auto();
+    let restarts_on_cpu = json!({"resizePolicy": [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]});
+    let both =
+        ["web", "api"].map(|name| ns.add(deployment(name, 1, probed_actor("10m 32Mi", restarts_on_cpu.clone()))));
+    both.iter().for_each(|workload| set_ready(&workload.pod(), true));
+    set_budget_over(&both[0], json!({}), 1);
+    let trace = Trace::start(&ns);
+    ns.apply(policy("SizingPolicy", "both", allowing("Restart", fixed("20m -"))));
+    for _ in &both {
+        let is_waiting = |pod: &Value| {
+            restarts(pod) == 1 && !is_ready(pod) && pod["status"]["containerStatuses"][0]["started"] == true
+        };
+        let next = || both.iter().map(Workload::pod).find(is_waiting);
+        set_ready(&until_it("one more has restarted", next, Option::is_some).unwrap(), true);
+    }
+    assert_eq!(trace.most_at_once(|pod| !is_ready(pod) || size(pod, "app") != actual_size(pod, "app")), 1);
+}
+
+#[test]
+fn a_pod_that_node_autoscalers_are_told_to_spare_is_not_evicted() {
+    if lab::lacks_node() {
+        return;
+    }
+    let ns = Namespace::auto();
+    let marks = [("karpenter.sh/do-not-disrupt", "true"), ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")];
+    let spared = marks.map(|(key, value)| {
+        let marked = json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
+        ns.start(with(deployment(value, 1, running("20m 64Mi")), marked))
+    });
+    rule_out_resizes(&ns, &spared[0]);
+    for web in &spared {
+        let before = identities(&web.pods());
+        web.policy(allowing("Evict", fixed("40m -")));
+        web.await_blocked("DoNotDisrupt");
+        ns.podfit.catch_up();
+        assert_eq!(identities(&web.pods()), before);
+    }
 }
 
 /// Keeps the pods that exist from being resized: the server would add this limit to them.

@@ -5,6 +5,7 @@ mod boost;
 mod canary;
 mod disruption;
 pub mod evidence;
+mod neighbours;
 mod oom;
 mod other_writers;
 mod pressure;

@@ -200,3 +200,59 @@ fn an_increase_that_leaves_a_pod_unschedulable_is_reverted_and_the_pod_starts() 
     await_revert(&ns, &web, "memory", "Unschedulable", old);
     web.await_rollout();
 }
+
+#[test]
+fn a_size_that_was_reverted_stays_ruled_out_after_a_recreation_and_after_a_restored_backup() {
+    if lab::lacks_node() {
+        return;
+    }
+    let old = "10m 512Mi/512Mi";
+    let ns = Namespace::auto();
+    let manifest = deployment("web", 1, actor(old));
+    let mut web = ns.start(manifest.clone());
+    web.policy(proportional(fixed("- 256Mi")));
+    web.await_resized("10m 256Mi/256Mi");
+    crash(&web.pod(), &spike(300));
+    await_revert(&ns, &web, "memory", "OOMKilled", old);
+    let backup = web.record();
+
+    for is_workload_size_lost in [false, true] {
+        web.delete();
+        web.await_blocked("WorkloadGone");
+        until("its pods have gone", || web.pods().is_empty());
+        if is_workload_size_lost {
+            Object::of(&backup).delete();
+            ns.apply(with(
+                backup.clone(),
+                json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}),
+            ));
+        }
+        web = ns.start(manifest.clone());
+        until_eq(|| web.record()["spec"]["workload"]["uid"].take(), web.uid.as_str());
+        await_revert(&ns, &web, "memory", "OOMKilled", old);
+        assert_eq!(web.status()["floors"], backup["status"]["floors"]);
+    }
+
+    assert_eq!(ns.run("reset deploy/web").ok(), "deployment/web reset\n");
+    web.await_resized("10m 256Mi/256Mi");
+}
+
+#[test]
+fn a_pod_that_cannot_start_at_a_lowered_size_is_given_the_old_one() {
+    if lab::lacks_node() {
+        return;
+    }
+    let old = "10m 256Mi/256Mi";
+    let ns = Namespace::auto();
+    let limit = "$(cat /sys/fs/cgroup/memory.max || cat /sys/fs/cgroup/memory/memory.limit_in_bytes)";
+    let script = format!("[ {limit} -gt 200000000 ] && exec sleep 600");
+    let app = with(container("app", old), json!({"command": ["sh", "-c", script]}));
+    let web = ns.start(deployment("web", 1, running_with(&[app])));
+    web.policy(proportional(fixed("- 64Mi")));
+    web.await_resized("10m 64Mi/64Mi");
+    web.await_phase("Settled");
+    Object::of(&web.pod()).delete();
+    web.await_next_pod(old);
+    await_settled(&web, old);
+    web.await_rollout();
+}

@@ -131,6 +131,7 @@ pub fn describe(kind: &str) -> (&'static str, String, bool) {
         "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io/v1", false),
         "Role" | "RoleBinding" => ("rbac.authorization.k8s.io/v1", true),
         "CustomResourceDefinition" => ("apiextensions.k8s.io/v1", false),
+        "PriorityClass" => ("scheduling.k8s.io/v1", false),
         "RuntimeClass" => ("node.k8s.io/v1", false),
         "APIService" => ("apiregistration.k8s.io/v1", false),
         "MutatingWebhookConfiguration" | "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {

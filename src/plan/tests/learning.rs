@@ -18,7 +18,7 @@ fn throttled_cpu_is_not_taken_for_low_demand() {
     let after = |template: &str, throttled: Option<f64>| {
         let mut web = Cluster::new(template, 1);
         for _ in 0..5 {
-            throttled.inspect(|share| web.observed.observe_throttling(&web.pods[0], "app", web.now, *share));
+            throttled.inspect(|share| web.observed.observe_throttling(&web.pods[0], "app", web.now, Some(*share)));
             web.run_using(0.3, 100.0, Span::minutes(1));
         }
         recommended_cpu(&web)

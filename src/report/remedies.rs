@@ -1,0 +1,64 @@
+//! What ends each thing that can block a resize: time, or something that a person has to do.
+
+use crate::base::reason::{Note, Reason};
+use crate::plan::context::Context;
+
+pub fn remedy(context: &Context<'_>, blocker: &Note) -> String {
+    let (workload, namespace) = (context.workload, context.workload.namespace);
+    let name = format!("{}/{}", workload.id.kind.to_ascii_lowercase(), workload.id.name);
+    let replace_pods =
+        "New pods get the size. For the running ones, replace them, or set disruption: Evict in a policy";
+    match blocker.reason {
+        Reason::Paused if !workload.detail.is_paused => "Nothing, until you remove paused: true from its policy",
+        Reason::Paused | Reason::Skipped => return format!("Nothing, until you run: podfit resume {name} -n {namespace}"),
+        Reason::Disabled => "Nothing, until you change mode: Disabled in its policy",
+        Reason::PolicyInvalid | Reason::PolicyConflict => "Nothing, until you correct the policy",
+        Reason::VPAConflict => "Nothing, until you turn the VPA off or delete it",
+        Reason::RecordUnreadable => "Nothing, until you upgrade podfit, or remove what it cannot read",
+        Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct the template's resources",
+        Reason::OwnerUnreadable
+        | Reason::CacheUnavailable
+        | Reason::HPAListUnavailable
+        | Reason::VPAListUnavailable
+        | Reason::ResizeForbidden => "Nothing, until podfit has that access. `podfit doctor` checks its permissions",
+        Reason::ControllerConflict => {
+            "podfit tries again then, and waits longer each time. To end that, stop the other controller from sizing these \
+             pods, or exempt the workload with the annotation podfit.dev/skip"
+        }
+        Reason::RolloutInProgress if workload.rollout().is_paused => {
+            return format!("Nothing, until you run: kubectl rollout resume {name} -n {namespace}");
+        }
+        Reason::RolloutInProgress => {
+            "podfit goes on once every pod is from the latest template. A rollout that is stuck, partitioned or on \
+             OnDelete has to be finished by hand"
+        }
+        Reason::ScaledToZero => "podfit goes on once the workload has pods again",
+        Reason::OutsideWindow => "podfit goes on by itself when the window opens",
+        Reason::QosWouldChange => {
+            "A running pod cannot change its QoS class. A Guaranteed one shrinks once you set limits: Proportional in a \
+             policy, and a BestEffort one gets requests when it is replaced"
+        }
+        Reason::RestartRequired => "New pods get the size. For the running ones, set disruption: Restart in a policy",
+        Reason::DoNotDisrupt => "New pods get the size. For the running ones, replace them, or remove their annotation",
+        Reason::ResizeUnsupported
+        | Reason::EnvelopeNotResizable
+        | Reason::SidecarNotResizable
+        | Reason::MemoryLimitNotResizable
+        | Reason::LimitRangeWouldInject
+        | Reason::ResizeInfeasible
+        | Reason::ResizeIncomplete => replace_pods,
+        Reason::ResizeDeferred => "podfit goes on by itself once the node has room. Replacing the pod is quicker",
+        Reason::ResizeError => "podfit tries again later. If that lasts, replace the pod, or see the kubelet's log",
+        Reason::ResizeRefused | Reason::EvictionRefused => {
+            "podfit tries again later, and is refused again until you change the rule that refuses it"
+        }
+        Reason::DisruptionBudget => {
+            "podfit goes on once the PodDisruptionBudget allows a disruption. One that never does has to be loosened"
+        }
+        reason if reason.is_revert_cause() => {
+            return format!("podfit tries again when the backoff ends, or once you run: podfit reset {name} -n {namespace}");
+        }
+        _ => "Nothing, for as long as that lasts",
+    }
+    .into()
+}
