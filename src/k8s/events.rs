@@ -69,7 +69,7 @@ async fn post_all(api_server: ApiServer, mut receiver: mpsc::Receiver<Event>) {
                 | Reason::Resized
                 | Reason::BoostEnded
                 | Reason::Persisted
-                | Reason::Evicted
+                | Reason::Evicted | Reason::Reset
         );
         let now = clock::now();
         let event = json!({

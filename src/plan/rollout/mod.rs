@@ -7,6 +7,7 @@ pub mod canary;
 mod cgroup_workaround;
 mod disruption;
 mod observation;
+mod pending;
 pub mod pod_actions;
 pub mod pods;
 mod resize_action;

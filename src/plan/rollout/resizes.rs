@@ -6,7 +6,7 @@ use super::pods::PodPlan;
 use super::resize_action::ResizeIntent;
 use super::urgent::{self, UrgentStep};
 use super::view::RolloutView;
-use super::{cgroup_workaround, disruption};
+use super::{cgroup_workaround, disruption, pending};
 use crate::base::reason::Reason;
 use crate::base::schedule::{Span, Time};
 use crate::model::node::Room;
@@ -32,6 +32,7 @@ pub fn add_urgent<'a>(
     for pod in view.pods.iter() {
         effects.requeue_at(pod.retry_at);
         effects.requeue_at(pod.counts_as_failing_at());
+effects.requeue_at(pending::stuck_at(view.context, pod.managed));
         if pod.at_target.notes.iter().any(|note| note.reason.is_lack_of_room()) {
             effects.requeue_at(view.context.now + ROOM_RETRY);
         }

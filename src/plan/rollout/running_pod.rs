@@ -1,6 +1,7 @@
 //! Sizes one running pod: within the room on its node, and around what the kubelet has refused, what a person has
 //! resized by hand, and what a rescue has raised.
 
+use super::pending;
 use crate::api::agent::ALARM_PERCENT;
 use crate::api::policy::{Direction, Disruption};
 use crate::api::size::{ResourceTarget, Targets};
@@ -202,6 +203,14 @@ impl<'a> RunningPodSizer<'a> {
             && let Some(limit) = resources.enforced_memory_limit(name)
         {
             target.least_limit = target.least_limit.max(Some(resources.memory_within(name, limit)));
+        }
+        if let Some(declared) = self.pod.declared.container(name).and_then(|spec| spec.resources.requests[resource])
+            && declared < target.request
+            && pending::needs_declared_requests(self.context, self.group, self.pod)
+        {
+            target.request = declared;
+            let detail = format!("{} has found no node, so it goes without its increase until it runs", pod.name);
+            notes.push(Reason::NodeRoom.because(detail));
         }
         let is_routine = !needs_revert && state.move_state() != Some(MoveState::Urgent);
         if resource == Resource::Memory && is_routine && self.adds_to_memory_pressure(name, &target) {

@@ -1,5 +1,7 @@
-//! The resizes that no pacing delays: cancelling a stuck resize, a revert, OOM recovery, and the end of a startup boost.
+//! The resizes that no pacing delays: cancelling a stuck resize, a revert, OOM recovery, the end of a startup
+//! boost, and freeing a Pending pod of its increase.
 
+use super::pending;
 use super::cgroup_workaround::{self, NextNudge};
 use super::pods::PodPlan;
 use super::resize_action::ResizeIntent;
@@ -79,7 +81,7 @@ pub fn find(
     None
 }
 
-/// The first of a revert, OOM recovery and the end of a boost that would change the pod.
+/// The first of the urgent resizes that would change the pod.
 fn needed_resize(
     view: &RolloutView<'_>,
     pod: &PodPlan<'_>,
@@ -96,6 +98,7 @@ fn needed_resize(
         (Reason::Reverted, &reverts),
         (shortage.unwrap_or(Reason::OOMRecovery), recovery),
         (Reason::BoostEnded, boost_end.unwrap_or(&none)),
+(Reason::Resized, &stuck_pod_targets(view, pod)),
     ];
     for (reason, targets) in kinds.into_iter().filter(|(_, targets)| !targets.is_empty()) {
         let targets =
@@ -134,6 +137,16 @@ fn oom_recovery_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
         let limit = plan.resources.container(name).and_then(|container| container.resources.limits[resource]);
         Some(ResourceTarget { least_limit: target.least_limit.max(limit), ..*target })
     })
+}
+
+/// A rollout that is stuck on this pod has closed the gate to routine resizes.
+fn stuck_pod_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
+    let may_resize = view.gates.resize >= Allow::OomRecovery && !plan.pod.is_skipped;
+    if may_resize && pending::needs_declared_requests(view.context, view.group, plan.managed) {
+        view.group.admission_targets()
+    } else {
+        Targets::default()
+    }
 }
 
 /// When a startup boost ends if the pod has not become Ready by then.

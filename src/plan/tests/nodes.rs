@@ -87,6 +87,20 @@ fn an_increase_is_reverted_only_if_an_allowed_node_has_room_for_the_old_size_and
 }
 
 #[test]
+fn a_pod_that_an_unknown_rule_keeps_off_the_roomy_node_goes_back_to_its_declared_request_alone() {
+    for (free, expected) in [(1000, "app 500m"), (100, "app 2")] {
+        let mut web = raised_beside_a_node_with(free, json!({}));
+        web.add_pending_pod(json!({}));
+        web.wait(Span::minutes(4));
+        web.assert_pods("app 2");
+        web.wait(Span::minutes(30));
+        assert_eq!(web.pods[1].resources.as_deref(), Ok(&pod_resources(expected)), "{free}");
+        assert_eq!(web.pods[0].resources.as_deref(), Ok(&pod_resources("app 2")));
+        assert!(!web.has_event(Reason::Unschedulable));
+    }
+}
+
+#[test]
 fn room_for_the_old_size_that_comes_free_later_is_noticed() {
     let mut web = raised_beside_a_node_with(100, json!({}));
     web.add_pending_pod(one_for_each_node());

@@ -22,11 +22,13 @@ use crate::usage::{Measure, PARALLEL_READS, Sample};
 /// Fewer scheduler periods than this say nothing about throttling.
 const LEAST_PERIODS: f64 = 10.0;
 
-const MEMORY_PARTS: [&str; 4] = [
+const CADVISOR_METRICS: [&str; 6] = [
     "container_memory_rss",
     "container_memory_cache",
     "container_memory_total_active_file_bytes",
     "container_memory_total_inactive_file_bytes",
+    "container_cpu_cfs_throttled_periods_total",
+    "container_cpu_cfs_periods_total",
 ];
 
 /// A pod, and the name of one of its containers. That is empty for the pod's own total.
@@ -41,14 +43,18 @@ pub struct KubeletUsage {
     client: KubeletClient,
     /// CPU seconds so far, and the second at which that was so.
     cpu: Counters,
+    periods: Periods,
 }
 
-/// No other live source has throttling, so this is read whichever of them supplies the usage.
+/// For use beside a live source that has no throttling.
 pub struct KubeletThrottling {
     client: KubeletClient,
-    /// Throttled periods so far, and all periods.
-    periods: Counters,
+    periods: Periods,
 }
+
+/// Throttled periods so far, and all periods.
+#[derive(Default)]
+struct Periods(Counters);
 
 /// What some kubelets said about `N` metrics.
 struct Scrapes<const N: usize> {
@@ -117,6 +123,10 @@ impl LiveSource for KubeletUsage {
         true
     }
 
+    fn has_throttling(&self) -> bool {
+        true
+    }
+
     fn read<'a>(&'a mut self, scope: &'a Scope, _: &'a Offer<'a>) -> BoxFuture<'a, Round> {
         self.read_all(scope).boxed()
     }
@@ -124,7 +134,7 @@ impl LiveSource for KubeletUsage {
 
 impl KubeletUsage {
     pub fn new(client: KubeletClient) -> Self {
-        Self { client, cpu: Counters::default() }
+        Self { client, cpu: Counters::default(), periods: Periods::default() }
     }
 
     async fn read_all(&mut self, scope: &Scope) -> Round {
@@ -160,10 +170,11 @@ impl KubeletUsage {
 
         // Without these the working set stands alone, which is no fault.
         kubelets.retain(|kubelet| !scrapes.failures.contains_key(kubelet));
-        for mut lines in self.client.scrape(&kubelets, "/metrics/cadvisor", MEMORY_PARTS).await.lines {
-            lines[0].retain(is_in_scope);
-            samples.extend(unreclaimable_memory(&lines));
-        }
+        let mut cadvisor = self.client.scrape(&kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await.lines;
+        cadvisor.iter_mut().flatten().for_each(|lines| lines.retain(is_in_scope));
+        samples.extend(cadvisor.iter().flat_map(unreclaimable_memory));
+        // The CPU that is learned depends on the throttling at the time, so that goes first.
+        samples.splice(..0, self.periods.throttling(&cadvisor));
         Round { samples, faults: faults(scope, &scrapes.failures) }
     }
 }
@@ -183,10 +194,8 @@ fn shared_memory<'a>(of_containers: &[Line], of_pods: impl Iterator<Item = &'a L
 
 /// RSS and shared memory, which is the part of the cache that is on neither list of file pages. Older kubelets do not
 /// have those lists.
-fn unreclaimable_memory([rss, others @ ..]: &[Vec<Line>; 4]) -> Vec<Sample> {
-    let [cache, active, inactive] = others
-        .each_ref()
-        .map(|lines| lines.iter().map(|line| (&line.container, line.value)).collect::<HashMap<_, _>>());
+fn unreclaimable_memory([rss, cache, active, inactive, ..]: &[Vec<Line>; 6]) -> Vec<Sample> {
+    let [cache, active, inactive] = [cache, active, inactive].map(|lines| lines.iter().map(|line| (&line.container, line.value)).collect::<HashMap<_, _>>());
     let shared =
         |container: &Container| Some(cache.get(container)? - active.get(container)? - inactive.get(container)?);
     let total = |line: &Line| line.value + shared(&line.container).unwrap_or(0.0).max(0.0);
@@ -208,33 +217,35 @@ fn faults(scope: &Scope, failures: &BTreeMap<String, String>) -> Faults {
 
 impl KubeletThrottling {
     pub fn new(client: KubeletClient) -> Self {
-        Self { client, periods: Counters::default() }
+        Self { client, periods: Periods::default() }
     }
 
     /// A kubelet that cannot be read gives no samples, and a canary that needs them then waits.
     pub async fn read(&mut self, kubelets: &BTreeSet<String>) -> Vec<Sample> {
-        let names =
-            ["container_cpu_cfs_throttled_periods_total", "container_cpu_cfs_periods_total", "container_memory_rss"];
-        let scrapes = self.client.scrape(kubelets, "/metrics/cadvisor", names).await;
+        let scrapes = self.client.scrape(kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await;
         for cause in scrapes.failures.values() {
             tracing::debug!(cause, "cannot read throttling");
         }
+        self.periods.throttling(&scrapes.lines)
+    }
+}
+
+impl Periods {
+    fn throttling(&mut self, scrapes: &[[Vec<Line>; 6]]) -> Vec<Sample> {
         let mut samples = Vec::new();
         let mut next = Counters::default();
-        for [throttled, periods, every_container] in scrapes.lines {
+        for [every_container, .., throttled, periods] in scrapes {
             // A container that is idle, or that has no CPU quota, is known not to be throttled.
             samples.extend(every_container.iter().map(|line| line.sample(Measure::Throttling(None))));
             let periods: HashMap<&Container, f64> = periods.iter().map(|line| (&line.container, line.value)).collect();
-            for line in &throttled {
+            for line in throttled {
                 let Some(periods) = periods.get(&line.container) else { continue };
-                if let Some(share) =
-                    self.periods.ratio(&mut next, &line.container, (line.value, *periods), LEAST_PERIODS)
-                {
+                if let Some(share) = self.0.ratio(&mut next, &line.container, (line.value, *periods), LEAST_PERIODS) {
                     samples.push(line.sample(Measure::Throttling(Some(share))));
                 }
             }
         }
-        self.periods = next;
+        self.0 = next;
         samples
     }
 }

@@ -25,6 +25,11 @@ pub trait LiveSource: Send + Sync {
         false
     }
 
+    /// Whether its samples include throttling. Otherwise the kubelets are asked for that.
+    fn has_throttling(&self) -> bool {
+        false
+    }
+
     /// Reads the CPU and memory of every container in the scope's namespaces.
     fn read<'a>(&'a mut self, scope: &'a Scope, offer: &'a Offer<'a>) -> BoxFuture<'a, Round>;
 }
