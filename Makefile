@@ -5,7 +5,7 @@ CLUSTER := tests/lab/cluster
 FAST_CLUSTER := NODE_KINDS="native kvm" $(CLUSTER)
 NATIVE_CLUSTER := NODE_KINDS=native $(CLUSTER)
 TEST_BINARY := cargo test --locked --offline --test cluster --
-CLUSTER_TESTS := $(TEST_BINARY) --test-threads 8 --skip install::
+CLUSTER_TESTS := $(TEST_BINARY) --test-threads 8 --skip install:: --skip tenants::
 BOTH_GATES := InPlacePodVerticalScaling=true,PodLevelResources=true
 VERSION_TESTS := test-1.31 test-1.32 test-1.33 test-gate-off
 MAIN_JOB_MODULES := envelopes:: resize:: versions::
@@ -54,7 +54,7 @@ test: prerequisites test-unit
 
 # An emulated node takes both cores of a small machine, so the suites that have one run alone.
 test-all: test installables
-	$(MAKE) --jobs 4 --output-sync test-inside test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
+	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
 		test-kubelet-settings test-monitoring test-programs
 	$(MAKE) test-nodes
 	$(MAKE) test-lab
@@ -109,7 +109,15 @@ test-pressure:
 	cargo test --locked --test cluster --no-run
 	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
 
-.PHONY: test-kubelet-settings test-nodes test-demo test-programs
+.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants bench-tenants
+
+test-tenants:
+	cargo test --locked --test cluster --no-run
+	$(FAST_CLUSTER) with $(TEST_BINARY) --test-threads 4 tenants::$(T)
+
+bench-tenants:
+	cargo test --locked --test cluster --no-run
+	PODFIT=$$(image/binary release) && export PODFIT && $(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture tenants::bench::
 
 # These need a JDK, Node.js, Helm and VictoriaMetrics, which `make test` does without.
 test-programs:

@@ -33,6 +33,18 @@ metadata:
     app.kubernetes.io/name: podfit
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: podfit/templates/rbac.yaml
+# Kubelets get this account's token and never podfit's own, since whoever has taken a node can read it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "podfit-system"
+  name: podfit-kubelet
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
 # Source: podfit/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -3118,7 +3130,6 @@ rules:
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   # Usage.
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
-  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
   # podfit's own objects.
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
@@ -3137,6 +3148,17 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [patch]}
   # Read before a persist, so that one that is not permitted is refused as such.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+---
+# Source: podfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podfit-kubelet
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 ---
 # Source: podfit/templates/rbac.yaml
 # Whoever may view a namespace may see what podfit does there.
@@ -3178,6 +3200,18 @@ subjects:
 ---
 # Source: podfit/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podfit-kubelet
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podfit-kubelet}
+subjects:
+  - {kind: ServiceAccount, name: podfit-kubelet, namespace: "podfit-system"}
+---
+# Source: podfit/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   namespace: "podfit-system"
@@ -3188,6 +3222,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podfit], verbs: [get, update]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [podfit-kubelet], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [podfit-webhook-tls], verbs: [list, watch, update]}
 ---
@@ -3328,7 +3363,7 @@ webhooks:
 
 ---
 # Source: podfit/templates/guard.yaml
-# RBAC cannot limit a patch to some fields. This lists what podfit may change, so it also covers fields yet to come.
+# RBAC cannot limit a write to some fields. This lists what podfit may change, so it also covers fields yet to come.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -3338,58 +3373,221 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/resize], scope: Namespaced}
-      - apiGroups: [apps, batch]
-        apiVersions: [v1]
-        operations: [UPDATE]
-        resources: [deployments, replicasets, statefulsets, daemonsets, cronjobs]
-        scope: Namespaced
   matchConditions:
     - name: by-podfit
       expression: request.userInfo.username == 'system:serviceaccount:podfit-system:podfit'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/resize]}
+      - apiGroups: [apps, batch]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions, cronjobs]
+      - {apiGroups: [podfit.dev], apiVersions: ["*"], operations: [UPDATE], resources: [workloadsizes, usagecheckpoints]}
+      - apiGroups: ["", coordination.k8s.io, admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [secrets, leases, mutatingwebhookconfigurations]
+        resourceNames: [podfit, podfit-webhook-tls]
   variables:
-    - name: new
+    - {name: kind, expression: request.kind.kind}
+    - {name: new, expression: "dyn(object)"}
+    - {name: newLabels, expression: "variables.new.metadata.?labels.orValue({})"}
+    - {name: newAnnotations, expression: "variables.new.metadata.?annotations.orValue({})"}
+    - name: newPod
       expression: >-
-        request.kind.kind == 'Pod' ? dyn(object)
-        : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template
-        : dyn(object).spec.template
-    - name: old
+        variables.kind == 'Pod' ? variables.new
+        : variables.kind == 'CronJob' ? variables.new.spec.jobTemplate.spec.template
+        : variables.new.spec.template
+    - {name: old, expression: "dyn(oldObject)"}
+    - {name: oldLabels, expression: "variables.old.metadata.?labels.orValue({})"}
+    - {name: oldAnnotations, expression: "variables.old.metadata.?annotations.orValue({})"}
+    - name: oldPod
       expression: >-
-        request.kind.kind == 'Pod' ? dyn(oldObject)
-        : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template
-        : dyn(oldObject).spec.template
+        variables.kind == 'Pod' ? variables.old
+        : variables.kind == 'CronJob' ? variables.old.spec.jobTemplate.spec.template
+        : variables.old.spec.template
+    # The API server itself keeps a status from being written this way.
+    - name: topLevelFields
+      expression: >-
+        ['metadata', 'status'] + {'ControllerRevision': ['revision'], 'Secret': ['data'],
+        'MutatingWebhookConfiguration': ['webhooks']}[?variables.kind].orValue(['spec'])
+    - name: specFields
+      expression: >-
+        {'Pod': ['containers', 'initContainers', 'resources'], 'Deployment': ['template', 'paused'],
+        'ReplicaSet': ['template'], 'StatefulSet': ['template', 'updateStrategy'],
+        'DaemonSet': ['template', 'updateStrategy'], 'CronJob': ['jobTemplate']}[?variables.kind].orValue([])
+    - {name: hasPod, expression: size(variables.specFields) > 0}
+    - name: metadataFields
+      expression: >-
+        ['annotations', 'labels', 'managedFields', 'generation']
+        + (request.kind.group == 'podfit.dev' ? ['ownerReferences'] : [])
+    - name: labels
+      expression: >-
+        variables.kind == 'Pod' && true
+        && variables.old.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind in ['StatefulSet', 'DaemonSet'])
+        ? ['controller-revision-hash'] : []
+    # The API server counts a DaemonSet's templates in that annotation.
+    - name: otherAnnotations
+      expression: >-
+        {'ReplicaSet': ['deployment.kubernetes.io/revision'], 'DaemonSet': ['deprecated.daemonset.template.generation'],
+        'MutatingWebhookConfiguration': ['podfit.dev/authorities'],
+        'Secret': ['podfit.dev/format-version']}[?variables.kind].orValue([])
+    - name: annotations
+      expression: >-
+        variables.otherAnnotations + (variables.hasPod
+        ? variables.newAnnotations.filter(key, key.startsWith('podfit.dev/'))
+        + variables.oldAnnotations.filter(key, key.startsWith('podfit.dev/')) : [])
   validations:
-    - message: podfit may change nothing in a pod's spec but resources
+    - message: podfit may change none of these top-level fields
       reason: Forbidden
       expression: >-
-        variables.new.spec.all(key, key in ['containers', 'initContainers', 'resources'] || (key in variables.old.spec && variables.new.spec[key] == variables.old.spec[key]))
-        && variables.old.spec.all(key, key in ['containers', 'initContainers', 'resources'] || key in variables.new.spec)
+        variables.new.all(key, key in variables.topLevelFields || (key in variables.old && variables.new[key] == variables.old[key]))
+        && variables.old.all(key, key in variables.topLevelFields || key in variables.new)
+    - message: podfit may change none of this metadata
+      reason: Forbidden
+      expression: >-
+        variables.new.metadata.all(key, key in variables.metadataFields || (key in variables.old.metadata && variables.new.metadata[key] == variables.old.metadata[key]))
+        && variables.old.metadata.all(key, key in variables.metadataFields || key in variables.new.metadata)
+        && variables.new.metadata.?ownerReferences.orValue([]).all(owner, request.kind.group != 'podfit.dev'
+        || owner in variables.old.metadata.?ownerReferences.orValue([]) || !owner.?blockOwnerDeletion.orValue(false))
+    - message: podfit may change no label but the revision of a pod whose size it persists
+      reason: Forbidden
+      expression: >-
+        variables.newLabels.all(key, key in variables.labels || (key in variables.oldLabels && variables.newLabels[key] == variables.oldLabels[key]))
+        && variables.oldLabels.all(key, key in variables.labels || key in variables.newLabels)
+    - message: podfit may change no annotation but its own
+      reason: Forbidden
+      expression: >-
+        variables.newAnnotations.all(key, key in variables.annotations || (key in variables.oldAnnotations && variables.newAnnotations[key] == variables.oldAnnotations[key]))
+        && variables.oldAnnotations.all(key, key in variables.annotations || key in variables.newAnnotations)
+    - message: podfit may change nothing in this spec but resources, and what a persist needs
+      reason: Forbidden
+      expression: >-
+        !variables.hasPod || (
+        variables.new.spec.all(key, key in variables.specFields || (key in variables.old.spec && variables.new.spec[key] == variables.old.spec[key]))
+        && variables.old.spec.all(key, key in variables.specFields || key in variables.new.spec))
+    - message: podfit may change nothing in a job template but its pod template
+      reason: Forbidden
+      expression: >-
+        variables.kind != 'CronJob' || (variables.new.spec.jobTemplate.?metadata == variables.old.spec.jobTemplate.?metadata &&
+        variables.new.spec.jobTemplate.spec.all(key, key in ['template'] || (key in variables.old.spec.jobTemplate.spec && variables.new.spec.jobTemplate.spec[key] == variables.old.spec.jobTemplate.spec[key]))
+        && variables.old.spec.jobTemplate.spec.all(key, key in ['template'] || key in variables.new.spec.jobTemplate.spec))
+    - message: podfit may change nothing in a pod template but resources
+      reason: Forbidden
+      expression: >-
+        !variables.hasPod || variables.kind == 'Pod' || (variables.newPod.?metadata == variables.oldPod.?metadata &&
+        variables.newPod.spec.all(key, key in ['containers', 'initContainers', 'resources'] || (key in variables.oldPod.spec && variables.newPod.spec[key] == variables.oldPod.spec[key]))
+        && variables.oldPod.spec.all(key, key in ['containers', 'initContainers', 'resources'] || key in variables.newPod.spec))
     - message: podfit may change nothing in containers but resources
       reason: Forbidden
       expression: >-
-        variables.new.spec.?containers.orValue([]).map(own, own.name)
-        == variables.old.spec.?containers.orValue([]).map(own, own.name)
-        && variables.new.spec.?containers.orValue([]).all(new,
-        variables.old.spec.containers.filter(old, old.name == new.name).all(old,
+        !variables.hasPod || (variables.newPod.spec.?containers.orValue([]).map(own, own.name)
+        == variables.oldPod.spec.?containers.orValue([]).map(own, own.name)
+        && variables.newPod.spec.?containers.orValue([]).all(new,
+        variables.oldPod.spec.containers.filter(old, old.name == new.name).all(old,
         new.all(key, key in ['resources', 'resizePolicy'] || (key in old && new[key] == old[key]))
-        && old.all(key, key in ['resources', 'resizePolicy'] || key in new)))
+        && old.all(key, key in ['resources', 'resizePolicy'] || key in new)
+        && new.?resources.?claims == old.?resources.?claims
+        && new.?resizePolicy.orValue([]).filter(rule, rule.restartPolicy != 'NotRequired')
+        == old.?resizePolicy.orValue([]).filter(rule, rule.restartPolicy != 'NotRequired'))))
     - message: podfit may change nothing in initContainers but resources
       reason: Forbidden
       expression: >-
-        variables.new.spec.?initContainers.orValue([]).map(own, own.name)
-        == variables.old.spec.?initContainers.orValue([]).map(own, own.name)
-        && variables.new.spec.?initContainers.orValue([]).all(new,
-        variables.old.spec.initContainers.filter(old, old.name == new.name).all(old,
+        !variables.hasPod || (variables.newPod.spec.?initContainers.orValue([]).map(own, own.name)
+        == variables.oldPod.spec.?initContainers.orValue([]).map(own, own.name)
+        && variables.newPod.spec.?initContainers.orValue([]).all(new,
+        variables.oldPod.spec.initContainers.filter(old, old.name == new.name).all(old,
         new.all(key, key in ['resources', 'resizePolicy'] || (key in old && new[key] == old[key]))
-        && old.all(key, key in ['resources', 'resizePolicy'] || key in new)))
-    - message: podfit may change no label or annotation of a pod template
+        && old.all(key, key in ['resources', 'resizePolicy'] || key in new)
+        && new.?resources.?claims == old.?resources.?claims
+        && new.?resizePolicy.orValue([]).filter(rule, rule.restartPolicy != 'NotRequired')
+        == old.?resizePolicy.orValue([]).filter(rule, rule.restartPolicy != 'NotRequired'))))
+    - message: podfit may change nothing in its webhook but the caBundle
       reason: Forbidden
       expression: >-
-        request.kind.kind == 'Pod'
-        || (variables.new.?metadata.?labels == variables.old.?metadata.?labels
-        && variables.new.?metadata.?annotations == variables.old.?metadata.?annotations)
+        variables.kind != 'MutatingWebhookConfiguration'
+        || (variables.new.?webhooks.orValue([]).map(own, own.name) == variables.old.?webhooks.orValue([]).map(own, own.name)
+        && variables.new.?webhooks.orValue([]).all(new, variables.old.webhooks.filter(old, old.name == new.name).all(old,
+        new.all(key, key in ['clientConfig'] || (key in old && new[key] == old[key]))
+        && old.all(key, key in ['clientConfig'] || key in new) &&
+        new.clientConfig.all(key, key in ['caBundle'] || (key in old.clientConfig && new.clientConfig[key] == old.clientConfig[key]))
+        && old.clientConfig.all(key, key in ['caBundle'] || key in new.clientConfig))))
+---
+# Source: podfit/templates/guard.yaml
+# Labels and annotations of a new object are free, since policy engines add their own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podfit-creates
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-podfit
+      expression: request.userInfo.username == 'system:serviceaccount:podfit-system:podfit'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events, secrets, pods/eviction, serviceaccounts/token]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+      - {apiGroups: [podfit.dev], apiVersions: ["*"], operations: [CREATE], resources: [workloadsizes, usagecheckpoints]}
+  variables:
+    - {name: kind, expression: request.kind.kind}
+    - {name: new, expression: dyn(object)}
+  validations:
+    - message: podfit may create nothing that holds up a deletion
+      reason: Forbidden
+      expression: >-
+        !variables.new.?metadata.?finalizers.hasValue()
+        && variables.new.?metadata.?ownerReferences.orValue([]).all(owner,
+        request.kind.group == 'podfit.dev' && !owner.?blockOwnerDeletion.orValue(false))
+    - message: podfit may create only its own Lease and certificate
+      reason: Forbidden
+      expression: >-
+        (variables.kind != 'Lease' || variables.new.metadata.name == 'podfit')
+        && (variables.kind != 'Secret' || (variables.new.metadata.name == 'podfit-webhook-tls'
+        && variables.new.type == 'kubernetes.io/tls' && !variables.new.?immutable.orValue(false)))
+    - message: podfit may create Events only in its own name
+      reason: Forbidden
+      expression: >-
+        variables.kind != 'Event' || (variables.new.?source.?component.orValue('') == 'podfit'
+        && variables.new.?reportingComponent.orValue('') == '' && variables.new.?reason.orValue('') != 'FailedCreate')
+    - message: podfit may create only short-lived tokens
+      reason: Forbidden
+      expression: variables.kind != 'TokenRequest' || variables.new.spec.expirationSeconds <= 600
+    - message: podfit may create evictions only in namespaces in auto mode, and with the pod's own grace period
+      reason: Forbidden
+      expression: >-
+        variables.kind != 'Eviction' || (namespaceObject.metadata.?labels[?'podfit.dev/mode'].orValue('') == 'auto'
+        && !variables.new.?deleteOptions.?gracePeriodSeconds.hasValue())
+---
+# Source: podfit/templates/guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podfit-namespaces
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-podfit
+      expression: request.userInfo.username == 'system:serviceaccount:podfit-system:podfit'
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system, "podfit-system"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: ["*"], resources: [events, pods, pods/resize, pods/eviction], scope: Namespaced}
+      - {apiGroups: [apps, batch], apiVersions: ["*"], operations: ["*"], resources: ["*"], scope: Namespaced}
+      - {apiGroups: [podfit.dev], apiVersions: ["*"], operations: ["*"], resources: ["*/*"], scope: Namespaced}
+  validations:
+    - message: podfit may write nothing in kube-system, and in its own namespace only its Lease and its certificate
+      reason: Forbidden
+      expression: "false"
 ---
 # Source: podfit/templates/guard.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -3401,4 +3599,28 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: podfit
+  validationActions: [Deny]
+---
+# Source: podfit/templates/guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podfit-creates
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: podfit-creates
+  validationActions: [Deny]
+---
+# Source: podfit/templates/guard.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podfit-namespaces
+  labels:
+    app.kubernetes.io/name: podfit
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: podfit-namespaces
   validationActions: [Deny]

@@ -20,6 +20,13 @@ pub fn instant() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
+/// Between half of `pause` and all of it, so that those who failed together do not all come back together. The clock's
+/// smallest digits are random enough for that, and a simulation can replay them.
+pub fn jittered(pause: Duration) -> Duration {
+    let microseconds = timestamp().subsec_microsecond().unsigned_abs();
+    pause - pause / 2 * (microseconds % 997) / 997
+}
+
 fn timestamp() -> Timestamp {
     #[cfg(test)]
     if let Some((origin, start)) = SIMULATED_ORIGIN.get() {

@@ -18,7 +18,7 @@ permissions:
   # The custom kinds that own workloads or pods, which podfit needs to read.
   customOwners:
     - {apiGroup: argoproj.io, resource: rollouts}
-  # Has the API server refuse any edit by podfit to a pod's spec but its resources. Needs Kubernetes 1.30.
+  # Has the API server refuse any write by podfit's account that podfit does not need. Needs Kubernetes 1.30.
   guard: true
 
 agent:
@@ -40,6 +40,8 @@ crds:
   # They are upgraded with the chart, and kept when it is uninstalled.
   install: true
 
+# auto, prometheus, metrics-api or kubelet.
+usageSource: auto
 prometheus:
   # The Prometheus that podfit queries. It needs none.
   url: ""

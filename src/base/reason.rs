@@ -42,6 +42,7 @@ pub enum Reason {
     OutsideWindow,
     QuantityOutOfRange,
     InvalidPod,
+    TooManyContainers,
 
     // Trims: part of a change is made.
     NotTrimmed,

@@ -8,6 +8,7 @@ mod doctor;
 mod explain;
 mod export;
 mod history;
+mod oidc;
 mod output;
 mod prices;
 mod report;
@@ -79,6 +80,8 @@ enum Command {
     },
     /// Print a script that completes podfit's commands and flags
     Completion { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    OidcToken(oidc::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -114,6 +117,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(options) => serve::run(*options),
         Command::Agent(options) => print(&agent::run(options)?),
         Command::Crds { no_quantity_rules } => print(&crds::render(!no_quantity_rules)?),
+        Command::OidcToken(options) => block_on(async { print(&oidc::credential(&options).await?) }),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "podfit", &mut script);
@@ -159,7 +163,7 @@ mod tests {
         let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
         let manual: String = pages.filter_map(|page| std::fs::read_to_string(page.ok()?.path()).ok()).collect();
         let mut missing = Vec::new();
-        for command in Cli::command().get_subcommands() {
+        for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
             let name = format!("`{}`", command.get_name());
             if !include_str!("../../docs/cli.md").contains(&name) {
                 missing.push(name);

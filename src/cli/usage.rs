@@ -150,6 +150,8 @@ impl UsageByWorkload {
         let services = Service::candidates(&session.api_server, &session.namespace).await;
         let services = services.map_err(|error| session.explain("list Services", &error))?;
         let namespace = self.snapshot.namespaces.single();
+        let (services, doubtful): (Vec<_>, Vec<_>) =
+            services.into_iter().partition(|service| service.may_be_used_unasked(namespace));
         let probes = services.iter().take(MOST_CANDIDATES).map(inside).map(|prometheus| async move {
             let cause = match tokio::time::timeout(PROBE_DEADLINE, prometheus.has_usage(namespace)).await {
                 Ok(Ok(true)) => return Ok(prometheus),
@@ -166,7 +168,10 @@ impl UsageByWorkload {
                 Err(cause) => first_cause = first_cause.or(Some(cause)),
             }
         }
-        self.passed_over = first_cause;
+        let unasked = doubtful.first().map(|service| {
+            format!("The Service {service} was not used, since anyone in its namespace could have made it; if it is your Prometheus, pass --prometheus-service {service}")
+        });
+        self.passed_over = first_cause.into_iter().chain(unasked).reduce(|first, second| format!("{first}. {second}"));
         Ok(None)
     }
 

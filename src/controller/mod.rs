@@ -16,6 +16,7 @@ pub mod policy_status;
 mod readings;
 mod reconciler;
 mod restarts;
+mod workers;
 mod workqueue;
 
 use std::num::NonZeroU32;
@@ -59,7 +60,7 @@ pub async fn run(
                     "cannot read the WorkloadSizes and UsageCheckpoints, so the controller waits; `podfit doctor` says why"
                 ),
             }
-            tokio::time::sleep(START_RETRY).await;
+            tokio::time::sleep(clock::jittered(START_RETRY)).await;
         }
     };
     let Some(mut reconciler) = stop.run_until_cancelled(start).await else { return };

@@ -115,7 +115,7 @@ pub async fn evict(execution: Execution<'_>, pod: &str, uid: &str, why: Note) ->
     }
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}, "deleteOptions": {"preconditions": {"uid": uid}}});
     let eviction_path = path("v1", Some(execution.namespace), &["pods", pod, "eviction"]);
-    match execution.context.api_server.write(Write::Create, &eviction_path, &eviction).await {
+    match execution.context.api_server.without_retries().write(Write::Create, &eviction_path, &eviction).await {
         Ok(_) => Ok(Finding::Evicted(why)),
         Err(Error::Denied(denial)) => {
             refusal::of_eviction(&denial).map(Finding::EvictionRefused).ok_or(Error::Denied(denial))

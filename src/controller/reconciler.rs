@@ -10,6 +10,7 @@ use super::bypass;
 use super::context::Context;
 use super::execution::{self, Report};
 use super::pod::Finding;
+use super::workers::{WORKERS, Workers};
 use super::workqueue::{Lane, WorkQueue};
 use crate::api::policy::Mode;
 use crate::base::reason::Note;
@@ -27,7 +28,6 @@ use crate::plan::observed::WorkloadState;
 use crate::plan::reconcile::{Plan, reconcile};
 use crate::usage::Watchlist;
 
-const PARALLEL_EXECUTIONS: usize = 16;
 /// Reconciles made before the loop checks its watches and timers again.
 const BATCH: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -40,6 +40,7 @@ pub struct Reconciler {
     pub executions: JoinSet<(WorkloadKey, Report)>,
     watchlist: Watchlist,
     limits: ClusterLimits,
+    workers: Workers,
     is_stopping: bool,
 }
 
@@ -78,6 +79,7 @@ impl Reconciler {
             executions: JoinSet::new(),
             watchlist,
             limits,
+            workers: Workers::default(),
             is_stopping: false,
         }
     }
@@ -99,7 +101,7 @@ impl Reconciler {
     }
 
     pub fn has_work(&self, now: Instant) -> bool {
-        self.queue.has_ready(now) && self.executions.len() < PARALLEL_EXECUTIONS
+        !self.workers.are_all_busy() && self.queue.has_ready(now, |namespace| self.workers.has_one_for(namespace))
     }
 
     /// Queues the workloads that a change in the cluster may bear on.
@@ -133,10 +135,11 @@ impl Reconciler {
 
     pub fn reconcile_some(&mut self) {
         for _ in 0..BATCH {
-            if self.executions.len() >= PARALLEL_EXECUTIONS {
+            if self.workers.are_all_busy() {
                 return;
             }
-            let Some((key, lane)) = self.queue.pop(clock::instant()) else { return };
+            let has_worker = |namespace: &str| self.workers.has_one_for(namespace);
+            let Some((key, lane)) = self.queue.pop(clock::instant(), has_worker) else { return };
             self.reconcile_one(key, lane);
         }
     }
@@ -177,7 +180,7 @@ impl Reconciler {
 
     fn start(&mut self, key: WorkloadKey, lane: Lane, mut plan: Plan) {
         if plan.is_gone {
-            self.limits.set_rolling_out(&key.uid, false);
+            self.limits.set_rolling_out(&key, false);
         }
         if plan.watch == Watch::default() {
             self.watchlist.lock().remove(&key);
@@ -195,9 +198,11 @@ impl Reconciler {
             return;
         }
         if lane == Lane::Routine {
-            self.queue.charge(plan.foreseen_writes(&self.context.index.cluster(), &key), clock::instant());
+            let writes = plan.foreseen_writes(&self.context.index.cluster(), &key);
+            self.queue.charge(&key.namespace, writes.try_into().unwrap_or(u32::MAX), clock::instant());
         }
         self.queue.mark_busy(key.clone());
+        self.workers.take(&key.namespace);
         let context = self.context.clone();
         self.executions.spawn(async move {
             let report = execution::run(&context, &key, plan).await;
@@ -213,13 +218,14 @@ impl Reconciler {
         }
         self.watchlist.lock().remove(key);
         self.queue.set_timer(key, None);
-        self.limits.set_rolling_out(&key.uid, false);
+        self.limits.set_rolling_out(key, false);
     }
 
     pub fn finish(&mut self, key: &WorkloadKey, report: Report) {
         let (now, tracked) = (clock::now(), self.workloads.entry(key.clone()).or_default());
         let state = &mut tracked.state;
-        self.limits.settle(&key.uid);
+        self.limits.settle(key);
+        self.workers.give_back(&key.namespace);
         let mut needs_reconcile = !report.pods.is_empty() || !report.persist_refusals.is_empty();
         for finding in report.pods {
             match finding {
@@ -232,7 +238,7 @@ impl Reconciler {
                 Finding::RestartRefused(why) => state.refusals.disruption_refused(why, now),
                 Finding::EvictionRefused(why) => {
                     state.refusals.disruption_refused(why, now);
-                    self.limits.refund_eviction();
+                    self.limits.refund_eviction(&key.namespace);
                 }
             }
         }
@@ -261,7 +267,7 @@ impl Reconciler {
         }
         tracked.failures = if report.has_failed { tracked.failures.saturating_add(1) } else { 0 };
         let pause = report.has_failed.then(|| LONGEST_RETRY.min(FIRST_RETRY * (1 << tracked.failures.min(10))));
-        self.queue.mark_idle(key, pause);
+        self.queue.mark_idle(key, pause.map(clock::jittered));
         if needs_reconcile {
             self.queue.push(key.clone());
         }
@@ -276,7 +282,7 @@ impl Reconciler {
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.workloads.entry(key.clone()).or_default().state.must_save = true;
             self.reconcile_one(key, Lane::Prompt);
-            if self.executions.len() >= PARALLEL_EXECUTIONS {
+            if self.executions.len() >= WORKERS {
                 self.executions.join_next().await;
             }
         }

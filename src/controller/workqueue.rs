@@ -1,12 +1,15 @@
 //! The workloads that need a reconcile: now, in their turn, at a set time, or when a cluster-wide cap has room.
+//! In each of these lines, namespaces take turns.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use smol_str::SmolStr;
 use tokio::time::sleep_until;
 
+use crate::base::fair::FairQueue;
 use crate::base::pace::Pace;
 use crate::clock;
 use crate::model::cluster_state::WorkloadKey;
@@ -15,12 +18,13 @@ use crate::model::cluster_state::WorkloadKey;
 const THROTTLE_TICK: Duration = Duration::from_secs(1);
 
 pub struct WorkQueue {
-    ready: Fifo,
+    ready: Line,
     /// Workloads that have not changed themselves. One policy edit can put thousands here, which must neither swamp the API
     /// server nor stand before an OOM kill.
-    routine: Fifo,
+    routine: Line,
     pace: Pace,
-    throttled: Fifo,
+    writes_per_second: u32,
+    throttled: Line,
     next_release: Option<Instant>,
     last_free_slots: usize,
     timers: BTreeSet<(Instant, WorkloadKey)>,
@@ -40,22 +44,32 @@ enum Held {
     BackingOff,
 }
 
-/// First in, first out, with no key twice.
+/// No workload is in it twice.
 #[derive(Default)]
-struct Fifo {
-    order: VecDeque<WorkloadKey>,
+struct Line {
+    turns: FairQueue<Turn>,
     members: HashSet<WorkloadKey>,
 }
 
-impl Fifo {
+enum Turn {
+    Reconcile(WorkloadKey),
+    /// The namespace owes the pace this many writes.
+    Repay(SmolStr, u32),
+}
+
+impl Line {
     fn push(&mut self, key: WorkloadKey) {
         if self.members.insert(key.clone()) {
-            self.order.push_back(key);
+            self.turns.push(&key.namespace.clone(), Turn::Reconcile(key));
         }
     }
 
-    fn pop(&mut self) -> Option<WorkloadKey> {
-        self.order.pop_front().inspect(|key| drop(self.members.take(key)))
+    fn pop(&mut self, may_go: impl Fn(&str) -> bool) -> Option<Turn> {
+        let turn = self.turns.pop(may_go)?;
+        if let Turn::Reconcile(key) = &turn {
+            self.members.remove(key);
+        }
+        Some(turn)
     }
 }
 
@@ -64,7 +78,18 @@ impl WorkQueue {
         let rate = routine_writes_per_second.get();
         let pace = Pace::new(rate, Duration::from_secs(1) / rate, now);
         let (ready, routine, throttled, timers, timer_of, held) = Default::default();
-        Self { ready, routine, pace, throttled, next_release: None, last_free_slots: 0, timers, timer_of, held }
+        Self {
+            ready,
+            routine,
+            pace,
+            writes_per_second: rate,
+            throttled,
+            next_release: None,
+            last_free_slots: 0,
+            timers,
+            timer_of,
+            held,
+        }
     }
 
     pub fn push_to(&mut self, lane: Lane, key: WorkloadKey) {
@@ -82,31 +107,46 @@ impl WorkQueue {
         }
     }
 
-    pub fn pop(&mut self, now: Instant) -> Option<(WorkloadKey, Lane)> {
-        let lane = if self.ready.order.is_empty() { Lane::Routine } else { Lane::Prompt };
-        while self.ready.order.is_empty() && self.pace.wait(now).is_zero() {
-            let key = self.routine.pop()?;
-            self.push(key);
+    /// The next workload of a namespace that `has_worker`.
+    pub fn pop(&mut self, now: Instant, has_worker: impl Fn(&str) -> bool) -> Option<(WorkloadKey, Lane)> {
+        let mut lane = Lane::Prompt;
+        loop {
+            if let Some(Turn::Reconcile(key)) = self.ready.pop(&has_worker) {
+                return Some((key, lane));
+            }
+            if !self.pace.wait(now).is_zero() {
+                return None;
+            }
+            lane = Lane::Routine;
+            match self.routine.pop(&has_worker)? {
+                Turn::Reconcile(key) => self.push(key),
+                Turn::Repay(namespace, writes) => self.charge(&namespace, writes, now),
+            }
         }
-        Some((self.ready.pop()?, lane))
     }
 
     /// The workloads that are due in either lane. Those that wait for a timer or a cap are not.
     pub fn depth(&self) -> usize {
-        self.ready.order.len() + self.routine.order.len()
+        self.ready.members.len() + self.routine.members.len()
     }
 
-    pub fn has_ready(&self, now: Instant) -> bool {
-        !self.ready.order.is_empty() || self.next_turn(now) == Some(now)
+    pub fn has_ready(&self, now: Instant, has_worker: impl Fn(&str) -> bool) -> bool {
+        self.ready.turns.has_any(&has_worker)
+            || (self.pace.wait(now).is_zero() && self.routine.turns.has_any(&has_worker))
     }
 
     fn next_turn(&self, now: Instant) -> Option<Instant> {
-        (!self.routine.order.is_empty()).then(|| now + self.pace.wait(now))
+        (!self.routine.turns.is_empty()).then(|| now + self.pace.wait(now))
     }
 
-    /// Makes the routine lane wait for the writes that a reconcile from it has led to.
-    pub fn charge(&mut self, writes: usize, now: Instant) {
-        self.pace.take_turns(writes.try_into().unwrap_or(u32::MAX), now);
+    /// Makes the routine lane wait for the writes that a reconcile from it has led to. A turn pays for a second's worth
+    /// at most, and the namespace's next turns pay the rest. So one huge workload holds other namespaces up for a second.
+    pub fn charge(&mut self, namespace: &SmolStr, writes: u32, now: Instant) {
+        let paid = writes.min(self.writes_per_second);
+        self.pace.take_turns(paid, now);
+        if writes > paid {
+            self.routine.turns.push_front(namespace, Turn::Repay(namespace.clone(), writes - paid));
+        }
     }
 
     pub fn mark_busy(&mut self, key: WorkloadKey) {
@@ -148,11 +188,11 @@ impl WorkQueue {
         let is_tick = self.next_release.is_some_and(|at| at <= clock::instant());
         let newly_free = free_slots.saturating_sub(std::mem::replace(&mut self.last_free_slots, free_slots));
         for _ in 0..if is_tick { free_slots.max(1) } else { newly_free } {
-            let Some(key) = self.throttled.pop() else { break };
+            let Some(Turn::Reconcile(key)) = self.throttled.pop(|_| true) else { break };
             self.push(key);
         }
         if is_tick {
-            self.next_release = (!self.throttled.order.is_empty()).then(|| clock::instant() + THROTTLE_TICK);
+            self.next_release = (!self.throttled.turns.is_empty()).then(|| clock::instant() + THROTTLE_TICK);
         }
     }
 
@@ -190,12 +230,12 @@ mod tests {
 
     fn start_executions(queue: &mut WorkQueue, now: Instant) -> Vec<WorkloadKey> {
         let mut started = Vec::new();
-        while let Some((key, lane)) = queue.pop(now) {
+        while let Some((key, lane)) = queue.pop(now, |_| true) {
             queue.mark_busy(key.clone());
-            queue.charge((lane == Lane::Routine).into(), now);
+            queue.charge(&key.namespace, (lane == Lane::Routine).into(), now);
             started.push(key);
         }
-        assert!(!queue.has_ready(now));
+        assert!(!queue.has_ready(now, |_| true));
         started
     }
 
@@ -210,12 +250,27 @@ mod tests {
     }
 
     #[test]
-    fn a_large_change_starts_at_once_and_the_next_waits_for_it() {
+    fn a_large_change_starts_at_once_and_only_its_own_namespace_waits_for_all_of_it() {
+        let start = clock::instant();
+        let mut queue = swept(start);
+        assert_eq!(queue.pop(start, |_| true), Some((key(0), Lane::Routine)));
+        queue.charge(&"shop".into(), 54, start);
+        let other = WorkloadKey { namespace: "bank".into(), ..key(0) };
+        queue.push_to(Lane::Routine, other.clone());
+        let mut moments = (0..).map(|tenths| start + Duration::from_millis(100 * tenths));
+        let mut next = || moments.find_map(|now| Some((queue.pop(now, |_| true)?.0, (now - start).as_secs()))).unwrap();
+        assert_eq!([next(), next()], [(other, 1), (key(1), 10)]);
+    }
+
+    #[test]
+    fn a_namespace_with_no_worker_is_passed_over() {
         let now = clock::instant();
         let mut queue = swept(now);
-        assert_eq!(queue.pop(now), Some((key(0), Lane::Routine)));
-        queue.charge(54, now);
-        assert_eq!(queue.next_turn(now), Some(now + Duration::from_secs(10)));
+        let other = WorkloadKey { namespace: "bank".into(), ..key(0) };
+        [key(7), other.clone()].into_iter().for_each(|key| queue.push(key));
+        let has_worker = |namespace: &str| namespace != "shop";
+        assert_eq!([queue.pop(now, has_worker), queue.pop(now, has_worker)], [Some((other, Lane::Prompt)), None]);
+        assert!(!queue.has_ready(now, has_worker) && queue.has_ready(now, |_| true));
     }
 
     #[test]
@@ -232,7 +287,7 @@ mod tests {
     fn reconciles_that_write_nothing_do_not_wait() {
         let now = clock::instant();
         let mut queue = swept(now);
-        assert_eq!(std::iter::from_fn(|| queue.pop(now)).count(), 100);
+        assert_eq!(std::iter::from_fn(|| queue.pop(now, |_| true)).count(), 100);
     }
 
     #[test]

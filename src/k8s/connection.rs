@@ -18,7 +18,7 @@ pub const SILENCE: Duration = Duration::from_secs(4);
 const LARGEST_READ: usize = 32 << 10;
 
 pub fn client(mut config: Config) -> Result<Client, kube::Error> {
-    // The built-in retry would repeat evictions, and hide how long a call has been failing.
+    // The built-in retry would repeat evictions, and send writes past the write fence.
     config.default_retry = false;
     config.connect_timeout = Some(CALL_DEADLINE);
     if config.proxy_url.is_some() {

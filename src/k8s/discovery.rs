@@ -61,7 +61,8 @@ impl ApiServer {
         let watched_kind = WatchedKind::of_controller(id);
         let Some(plural) = self.plural(&watched_kind).await? else { return Ok(false) };
         match self.get(&path(watched_kind.kind().0, Some(namespace), &[&plural, &id.name])).await {
-            Err(error) if error.is_not_found() => Ok(false),
+            // Nothing refers to it any more, so one that podfit may not read is as good as gone.
+            Err(error) if error.is_not_found() || error.lacks_permission() => Ok(false),
             reply => reply.map(|_| true),
         }
     }

@@ -3,13 +3,12 @@
 
 use std::time::Duration;
 
-use http::Request;
-use kube::client::Body;
+use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::items::Items;
-use super::{ApiServer, CALL_DEADLINE, Error, LARGEST_REPLY, escape, path};
+use super::{ApiServer, CALL_DEADLINE, Error, LARGEST_REPLY, escape, json, path};
 use crate::index::{Index, Origin};
 use crate::model::watched_kind::WatchedKind;
 
@@ -64,8 +63,7 @@ impl ApiServer {
         let mut next = String::new();
         loop {
             let uri = format!("{collection}?limit={PAGE_SIZE}&fieldSelector={fields}&continue={next}");
-            // An object that is nested too deeply to decode must not stop the list.
-            let decode = |item: &[u8]| serde_json::from_slice(item).iter().for_each(&mut take);
+            let decode = |item: &[u8]| json::decode(item).iter().for_each(&mut take);
             let position = self.page(&uri, PAGE_DEADLINE, usize::MAX, decode).await?;
             next = escape(&position.r#continue);
             if next.is_empty() {
@@ -81,9 +79,9 @@ impl ApiServer {
         most_bytes: usize,
         mut take: impl FnMut(&[u8]),
     ) -> Result<Position, Error> {
-        let request = Request::get(uri).body(Body::empty());
+        let answer = self.open_get(uri, &HeaderMap::new(), deadline).await?;
         let mut items = Items::default();
-        self.stream(request, deadline, most_bytes, |data| items.push(data, &mut take)).await?;
+        answer.stream(most_bytes, |data| items.push(data, &mut take)).await?;
         // A reply that was cut short fails here.
         let page = serde_json::from_slice::<Page>(&items.rest);
         page.map(|page| page.metadata).map_err(|error| Error::BadReply(format!("the reply is not a list: {error}")))

@@ -1,6 +1,7 @@
 //! Everything that talks to the Kubernetes API server.
 //!
-//! [`ApiServer`] makes single calls, each with a deadline and a bound on its reply. The other modules build on it:
+//! [`ApiServer`] makes single calls, each with a deadline and a bound on its reply, and repeats those that `retry` allows.
+//! The other modules build on it:
 //! `watch` keeps the index current, `lease` elects the leader and `write_fence` stops the writes of one that has lost
 //! the Lease, `pod_resize` and `persist` change pods and templates, and `events` posts Events.
 
@@ -10,10 +11,14 @@ pub mod discovery;
 mod error;
 pub mod events;
 mod items;
+mod json;
 pub mod lease;
 mod list;
+pub mod oidc;
+mod owner_watches;
 pub mod persist;
 pub mod pod_resize;
+mod retry;
 pub mod single;
 pub mod watch;
 pub mod workload_record;
@@ -21,16 +26,18 @@ pub mod write_fence;
 
 use std::time::Duration;
 
-use http::{Method, Request, header};
+use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::BodyExt;
+use hyper::body::Bytes;
 use kube::client::Body;
 use kube::{Client, Config};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::api::MANAGER;
-use write_fence::WriteFence;
+use retry::Retries;
+use write_fence::{Permit, WriteFence};
 
 pub use error::{Error, describe};
 
@@ -44,6 +51,22 @@ pub struct ApiServer {
     /// Set for everything that the leader does, apart from keeping its Lease.
     write_fence: Option<WriteFence>,
     manager: &'static str,
+    may_retry: bool,
+}
+
+/// One try at a call.
+struct Attempt {
+    request: http::Result<Request<Body>>,
+    deadline: Duration,
+    permit: Option<Permit>,
+}
+
+/// A reply whose body is yet to be read.
+struct Answer {
+    response: Response<Body>,
+    deadline: Duration,
+    ends: Instant,
+    _permit: Option<Permit>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,9 +108,14 @@ impl ApiServer {
         Self { manager, ..self.clone() }
     }
 
-    /// For calls that this type does not offer, such as those through a Service's proxy.
+    /// For kube's own `watcher`.
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    /// The same server, for calls that must not be repeated.
+    pub fn without_retries(&self) -> Self {
+        Self { may_retry: false, ..self.clone() }
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
@@ -95,7 +123,25 @@ impl ApiServer {
     }
 
     pub async fn get_bytes(&self, path: &str) -> Result<Vec<u8>, Error> {
-        self.call(Request::get(path).body(Body::empty()), CALL_DEADLINE).await
+        self.open_get(path, &HeaderMap::new(), CALL_DEADLINE).await?.bytes().await
+    }
+
+    /// The reply with any status, as from a Service's proxy. The caller bounds the reading of its body.
+    pub async fn get_response(
+        &self,
+        uri: &str,
+        headers: &HeaderMap,
+        deadline: Duration,
+    ) -> Result<Response<Body>, Error> {
+        Ok(self.open_get(uri, headers, deadline).await?.response)
+    }
+
+    async fn open_get(&self, uri: &str, headers: &HeaderMap, deadline: Duration) -> Result<Answer, Error> {
+        self.open(|| {
+            let request = headers.iter().fold(Request::get(uri), |request, (name, value)| request.header(name, value));
+            Ok(Attempt { request: request.body(Body::empty()), deadline, permit: None })
+        })
+        .await
     }
 
     pub async fn write(&self, how: Write, path: &str, body: &Value) -> Result<Value, Error> {
@@ -116,59 +162,74 @@ impl ApiServer {
             Write::Apply => (Method::PATCH, "application/apply-patch+yaml", "&force=true"),
             Write::Delete => (Method::DELETE, "application/json", ""),
         };
-        let permit = match &self.write_fence {
-            Some(write_fence) => Some(write_fence.permit(Instant::now()).ok_or(Error::NotLeader)?),
-            None => None,
+        let attempt = || {
+            let permit = match &self.write_fence {
+                Some(write_fence) => Some(write_fence.permit(Instant::now()).ok_or(Error::NotLeader)?),
+                None => None,
+            };
+            let deadline = permit.as_ref().map_or(CALL_DEADLINE, |permit| permit.time_left.min(CALL_DEADLINE));
+            // The server is given the deadline too, so that it does not finish a write that podfit has given up on.
+            let uri =
+                format!("{path}?fieldManager={}&timeout={}ms{force}{options}", self.manager, deadline.as_millis());
+            let request = Request::builder().method(&method).uri(uri).header(header::CONTENT_TYPE, content_type);
+            Ok(Attempt { request: request.body(Body::from(body.to_string().into_bytes())), deadline, permit })
         };
-        let deadline = permit.as_ref().map_or(CALL_DEADLINE, |permit| permit.time_left.min(CALL_DEADLINE));
-        // The server is given the deadline too, so that it does not finish a write that podfit has given up on.
-        let uri = format!("{path}?fieldManager={}&timeout={}ms{force}{options}", self.manager, deadline.as_millis());
-        let request = Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
-        decode(&self.call(request.body(Body::from(body.to_string().into_bytes())), deadline).await?)
+        decode(&self.open(attempt).await?.bytes().await?)
     }
 
-    async fn call(&self, request: http::Result<Request<Body>>, deadline: Duration) -> Result<Vec<u8>, Error> {
+    async fn open(&self, attempt: impl Fn() -> Result<Attempt, Error>) -> Result<Answer, Error> {
+        let mut retries = Retries::default();
+        loop {
+            let Attempt { request, deadline, permit } = attempt()?;
+            let ends = Instant::now() + deadline;
+            let sending = self.client.send(request.map_err(|error| Error::transport(&error))?);
+            let response = timeout_at(ends, sending).await.map_err(|_| Error::TimedOut(deadline))?;
+            let response = response.map_err(|error| Error::transport(&error))?;
+            let pause = retries.pause_after(response.status(), response.headers()).filter(|_| self.may_retry);
+            let answer = Answer { response, deadline, ends, _permit: permit };
+            let Some(pause) = pause else { return Ok(answer) };
+            // Reading it to its end keeps the connection.
+            answer.bytes().await.ok();
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+impl Answer {
+    async fn bytes(self) -> Result<Vec<u8>, Error> {
         let mut body = Vec::new();
-        self.stream(request, deadline, LARGEST_REPLY, |data| body.extend_from_slice(data)).await.map(|()| body)
+        self.stream(LARGEST_REPLY, |data| body.extend_from_slice(data)).await.map(|()| body)
     }
 
     /// Hands over a successful reply piece by piece.
-    async fn stream(
-        &self,
-        request: http::Result<Request<Body>>,
-        deadline: Duration,
-        most_bytes: usize,
-        mut take: impl FnMut(&[u8]),
-    ) -> Result<(), Error> {
-        let exchange = async {
-            let request = request.map_err(|error| Error::transport(&error))?;
-            let response = self.client.send(request).await.map_err(|error| Error::transport(&error))?;
-            let status = response.status();
-            let mut frames = response.into_body();
-            let mut length = 0;
-            let mut refusal = Vec::new();
-            while let Some(frame) = frames.frame().await {
-                let data = frame.map_err(|error| Error::transport(&error))?.into_data().unwrap_or_default();
-                length += data.len();
-                if length > most_bytes {
-                    return Err(Error::BadReply(format!("the reply is above {} MiB", most_bytes >> 20)));
-                }
-                if status.is_success() { take(&data) } else { refusal.extend_from_slice(&data) }
+    async fn stream(mut self, most_bytes: usize, mut take: impl FnMut(&[u8])) -> Result<(), Error> {
+        let status = self.response.status();
+        let (mut length, mut refusal) = (0, Vec::new());
+        while let Some(data) = self.next_piece().await? {
+            length += data.len();
+            if length > most_bytes {
+                return Err(Error::BadReply(format!("the reply is above {} MiB", most_bytes >> 20)));
             }
-            if status.is_success() { Ok(()) } else { Err(Error::denied(status.as_u16(), &refusal)) }
-        };
-        tokio::time::timeout(deadline, exchange).await.map_err(|_| Error::TimedOut(deadline))?
+            if status.is_success() { take(&data) } else { refusal.extend_from_slice(&data) }
+        }
+        if status.is_success() { Ok(()) } else { Err(Error::denied(status.as_u16(), &refusal)) }
+    }
+
+    async fn next_piece(&mut self) -> Result<Option<Bytes>, Error> {
+        let frame = timeout_at(self.ends, self.response.body_mut().frame()).await;
+        let frame = frame.map_err(|_| Error::TimedOut(self.deadline))?.transpose();
+        Ok(frame.map_err(|error| Error::transport(&error))?.map(|frame| frame.into_data().unwrap_or_default()))
     }
 }
 
 impl From<Client> for ApiServer {
     fn from(client: Client) -> Self {
-        Self { client, write_fence: None, manager: MANAGER }
+        Self { client, write_fence: None, manager: MANAGER, may_retry: true }
     }
 }
 
 fn decode(body: &[u8]) -> Result<Value, Error> {
-    serde_json::from_slice(body).map_err(|error| Error::BadReply(format!("the reply is not JSON: {error}")))
+    json::decode(body).map_err(|error| Error::BadReply(format!("the reply is not JSON: {error}")))
 }
 
 #[cfg(test)]

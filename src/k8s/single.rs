@@ -1,16 +1,21 @@
 //! Watches one object by its name, with kube's `watcher`. podfit follows its certificate Secret and its webhook
 //! configuration this way, so that it needs no permission on other objects of those kinds.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use kube::Api;
+use kube::api::{Api, ApiResource, GroupVersionKind, ObjectMeta};
+use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::ApiServer;
-use super::watch::{Raw, TIMEOUT_SECONDS, explain, resource};
+use super::watch::TIMEOUT_SECONDS;
+use super::{ApiServer, describe};
+use crate::clock;
+use crate::model::meta::group_of;
 
 /// What is known of one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +58,7 @@ impl Single {
             };
             async move {
                 if matches!(sighting, Some(Sighting::Failed(_))) {
-                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    tokio::time::sleep(clock::jittered(Duration::from_secs(2))).await;
                 }
                 sighting
             }
@@ -71,5 +76,65 @@ impl Single {
             (None, _) | (Some(Sighting::Failed(_)), Sighting::Seen(_)) => {}
             (Some(sighting), _) => self.latest = sighting,
         }
+    }
+}
+
+/// Any object as plain JSON.
+#[derive(Clone, Debug)]
+struct Raw {
+    meta: ObjectMeta,
+    object: Value,
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = Value::deserialize(deserializer)?;
+        let resource_version = object["metadata"]["resourceVersion"].as_str().map(String::from);
+        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+fn resource((api_version, kind, plural): (&str, &str, &str)) -> ApiResource {
+    let version = api_version.rsplit('/').next().unwrap_or_default();
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group_of(api_version), version, kind), plural)
+}
+
+fn explain(error: &watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status))
+        | WatchError(status) => status.message.clone(),
+        other => describe(other),
     }
 }

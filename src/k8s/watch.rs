@@ -10,77 +10,26 @@
 //! - Health. `watcher` puts no deadline on a list, and retries a failed watch for ever, with no sign when it recovers.
 //!   The planner must know whether each kind is current, and that would still take most of `list_and_watch`.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use kube::api::{Api, ApiResource, GroupVersionKind, ObjectMeta, WatchEvent, WatchParams};
-use kube::core::DynamicResourceScope;
-use kube::runtime::watcher;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use http::HeaderMap;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use super::list::{List, field_selector};
-use super::{ApiServer, Error, describe};
+use super::{ApiServer, Error, escape, json, owner_watches, path};
+use crate::clock;
 use crate::index::{Index, Origin};
-use crate::model::meta::group_of;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
-use crate::plan::refusal::Denial;
 
 pub(super) const TIMEOUT_SECONDS: u32 = 120;
 /// The server ends a watch at its timeout. One that outlasts this has lost its server.
 const LONGEST_WATCH: Duration = Duration::from_secs(TIMEOUT_SECONDS as u64 + 5);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// A tenant can name custom kinds that podfit will never be allowed to list.
+const LONGEST_CUSTOM_RETRY: Duration = Duration::from_secs(60);
 /// A watch that has been failing for longer than this no longer counts as current.
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// Any object as plain JSON, so that one that podfit cannot decode never ends a watch.
-#[derive(Clone, Debug)]
-pub(super) struct Raw {
-    meta: ObjectMeta,
-    pub object: Value,
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = Value::deserialize(deserializer)?;
-        let resource_version = object["metadata"]["resourceVersion"].as_str().map(String::from);
-        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
-    }
-}
-
-impl kube::Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
 
 /// Watches every standard kind, and each custom kind of owner that turns up. It returns only if one of them dies.
 pub async fn run(api_server: ApiServer, index: Arc<Index>) {
@@ -89,21 +38,8 @@ pub async fn run(api_server: ApiServer, index: Arc<Index>) {
         watches.spawn(follow(api_server.clone(), index.clone(), watched_kind));
     }
     watches.spawn(fill_outlines(api_server.clone(), index.clone()));
-    let mut custom = BTreeMap::new();
-    let mut structure = index.structure();
-    loop {
-        tokio::select! {
-            _ = watches.join_next() => return,
-            _ = structure.changed() => {}
-        }
-        let needed = index.cluster().custom_kinds();
-        for watched_kind in needed {
-            custom
-                .entry(watched_kind.clone())
-                .or_insert_with(|| watches.spawn(follow(api_server.clone(), index.clone(), watched_kind)));
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    }
+    watches.spawn(owner_watches::run(api_server, index));
+    watches.join_next().await;
 }
 
 /// Reads the pods and controllers of each namespace that opts in after they were first seen.
@@ -127,7 +63,8 @@ async fn fill_outlines(api_server: ApiServer, index: Arc<Index>) {
     }
 }
 
-async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedKind) {
+/// It returns only for a custom kind that the cluster no longer has.
+pub(super) async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedKind) {
     // These two say which pods and controllers are needed whole, which saves listing them twice.
     let has_waited = |index: &Index| {
         [WatchedKind::Namespaces, WatchedKind::WorkloadSizes]
@@ -140,6 +77,8 @@ async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedK
         && structure.changed().await.is_ok()
     {}
 
+    let is_custom = matches!(watched_kind, WatchedKind::Custom { .. });
+    let longest_retry = if is_custom { LONGEST_CUSTOM_RETRY } else { LONGEST_RETRY };
     let mut retry = Duration::from_millis(250);
     loop {
         let started = Instant::now();
@@ -150,14 +89,8 @@ async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedK
         };
         // Without permission the server says 403 even for a kind that it does not have.
         let health = match api_server.discover(&watched_kind).await {
-            Ok(None)
-                if matches!(
-                    watched_kind,
-                    WatchedKind::Vpas | WatchedKind::ScaledObjects | WatchedKind::Custom { .. }
-                ) =>
-            {
-                WatchHealth::Absent
-            }
+            Ok(None) if is_custom => return,
+            Ok(None) if matches!(watched_kind, WatchedKind::Vpas | WatchedKind::ScaledObjects) => WatchHealth::Absent,
             Ok(None) => WatchHealth::Failing(
                 "its CRD is not installed; run: podfit crds | kubectl apply --server-side -f -".into(),
             ),
@@ -173,8 +106,8 @@ async fn follow(api_server: ApiServer, index: Arc<Index>, watched_kind: WatchedK
             tracing::warn!(kind = watched_kind.kind().1, cause, "cannot list");
         }
         retry =
-            if started.elapsed() > 2 * PATIENCE { Duration::from_millis(250) } else { LONGEST_RETRY.min(retry * 2) };
-        tokio::time::sleep(retry).await;
+            if started.elapsed() > 2 * PATIENCE { Duration::from_millis(250) } else { longest_retry.min(retry * 2) };
+        tokio::time::sleep(clock::jittered(retry)).await;
     }
 }
 
@@ -186,9 +119,10 @@ async fn list_and_watch(api_server: &ApiServer, index: &Index, watched_kind: &Wa
     let mut failing: Option<(Instant, Instant)> = None;
     loop {
         let outcome = match &mut version {
-            Some(version) => {
-                timeout(LONGEST_WATCH, watch(api_server, index, watched_kind, plural, version)).await.unwrap_or(Ok(()))
-            }
+            Some(version) => match watch(api_server, index, watched_kind, plural, version).await {
+                Err(Error::TimedOut(_)) => Ok(()),
+                outcome => outcome,
+            },
             None => {
                 index.begin_list(watched_kind);
                 let list = List { watched_kind, plural, namespace: None, origin: Origin::List };
@@ -212,7 +146,8 @@ async fn list_and_watch(api_server: &ApiServer, index: &Index, watched_kind: &Wa
         if matches!(error.code(), Some(401 | 403 | 404)) || !has_synced || since.elapsed() > PATIENCE {
             return error.to_string();
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        // The longer it has been failing, the longer the pause.
+        tokio::time::sleep(clock::jittered(Duration::from_secs(1) + since.elapsed() / 4)).await;
     }
 }
 
@@ -224,47 +159,45 @@ async fn watch(
     plural: &str,
     version: &mut String,
 ) -> Result<(), Error> {
-    let (api_version, kind) = watched_kind.kind();
-    let api = Api::<Raw>::all_with(api_server.client.clone(), &resource((api_version, kind, plural)));
-    let mut parameters = WatchParams::default().timeout(TIMEOUT_SECONDS);
-    parameters.field_selector = field_selector(watched_kind).map(String::from);
-    let mut events = std::pin::pin!(api.watch(&parameters, &version.clone()).await.map_err(failure)?);
-    while let Some(event) = events.next().await {
-        let reached = match event.map_err(failure)? {
-            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => {
-                index.apply(watched_kind, &raw.object, Origin::Watch);
-                raw.meta.resource_version
+    let uri = format!(
+        "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={TIMEOUT_SECONDS}&fieldSelector={}&resourceVersion={}",
+        path(watched_kind.kind().0, None, &[plural]),
+        escape(field_selector(watched_kind).unwrap_or_default()),
+        escape(version),
+    );
+    let mut answer = api_server.open_get(&uri, &HeaderMap::new(), LONGEST_WATCH).await?;
+    if !answer.response.status().is_success() {
+        return answer.bytes().await.map(drop);
+    }
+    let mut line = Vec::new();
+    while let Some(piece) = answer.next_piece().await? {
+        for part in piece.split_inclusive(|byte| *byte == b'\n') {
+            line.extend_from_slice(part);
+            if line.ends_with(b"\n") {
+                apply_event(index, watched_kind, &std::mem::take(&mut line), version)?;
+                tokio::task::yield_now().await;
             }
-            WatchEvent::Deleted(raw) => {
-                index.delete(watched_kind, &raw.object);
-                raw.meta.resource_version
-            }
-            WatchEvent::Bookmark(bookmark) => Some(bookmark.metadata.resource_version),
-            WatchEvent::Error(status) => return Err(failure(kube::Error::Api(status))),
-        };
-        if let Some(reached) = reached {
-            *version = reached;
         }
-        tokio::task::yield_now().await;
     }
     Ok(())
 }
 
-fn failure(error: kube::Error) -> Error {
-    match error {
-        kube::Error::Api(status) => Error::Denied(Denial {
-            code: status.code,
-            message: status.message,
-            names_object: false,
-            causes: Vec::new(),
-        }),
-        other => Error::transport(&other),
+fn apply_event(index: &Index, watched_kind: &WatchedKind, line: &[u8], version: &mut String) -> Result<(), Error> {
+    let event = json::decode(line).map_err(|error| Error::BadReply(format!("a watch event is not JSON: {error}")))?;
+    let object = &event["object"];
+    match event["type"].as_str() {
+        Some("ADDED" | "MODIFIED") => drop(index.apply(watched_kind, object, Origin::Watch)),
+        Some("DELETED") => index.delete(watched_kind, object),
+        Some("BOOKMARK") => {}
+        _ => {
+            let code = object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+            return Err(Error::denied(code, object.to_string().as_bytes()));
+        }
     }
-}
-
-pub(super) fn resource((api_version, kind, plural): (&str, &str, &str)) -> ApiResource {
-    let version = api_version.rsplit('/').next().unwrap_or_default();
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group_of(api_version), version, kind), plural)
+    if let Some(reached) = object["metadata"]["resourceVersion"].as_str() {
+        reached.clone_into(version);
+    }
+    Ok(())
 }
 
 /// Reads every WorkloadSize afresh. A watch may not yet have brought what the last leader saved as it stopped.
@@ -272,15 +205,4 @@ pub async fn refresh_workload_sizes(api_server: &ApiServer, index: &Index) -> Re
     let watched_kind = &WatchedKind::WorkloadSizes;
     let plural = watched_kind.plural().unwrap_or_default();
     List { watched_kind, plural, namespace: None, origin: Origin::Reply }.apply(api_server, index).await.map(drop)
-}
-
-pub(super) fn explain(error: &watcher::Error) -> String {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-        | WatchFailed(kube::Error::Api(status))
-        | WatchError(status) => status.message.clone(),
-        other => describe(other),
-    }
 }

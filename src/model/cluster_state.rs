@@ -30,8 +30,8 @@ pub struct ClusterState {
     pub namespaces: HashMap<SmolStr, NamespaceState>,
     /// A kind is missing here until its first list has ended, one way or the other.
     pub health: BTreeMap<WatchedKind, WatchHealth>,
-    /// The pods whose resize by podfit the kubelet has not confirmed, and when each was made.
-    pub resizes_in_flight: HashMap<Uid, Time>,
+    /// The pods whose resize by podfit the kubelet has not confirmed, with the namespace and the time of each.
+    pub resizes_in_flight: HashMap<Uid, (SmolStr, Time)>,
     /// By namespace, why the live source cannot read its usage at present.
     pub usage_faults: BTreeMap<String, String>,
     pub usage_source: Option<UsageSource>,
@@ -122,19 +122,31 @@ impl ClusterState {
         owner.built_in().is_some() || self.policies_in(namespace_state).any(|policy| policy.names_kind_of(owner))
     }
 
-    /// The custom kinds that own a workload or a ReplicaSet, or that own pods and are named by a policy.
-    pub fn custom_kinds(&self) -> BTreeSet<WatchedKind> {
-        let mut watched_kinds = BTreeSet::new();
-        for (_, namespace_state) in self.opted_in() {
+    /// For each namespace that has any, the custom kinds that own a workload or a ReplicaSet, or that own pods and are
+    /// named by a policy. A kind that is being watched also counts while it has a WorkloadSize.
+    pub fn custom_kinds(&self) -> BTreeMap<SmolStr, BTreeSet<WatchedKind>> {
+        let mut by_namespace = BTreeMap::new();
+        for (name, namespace_state) in &self.namespaces {
+            if self.namespace_mode(name) == Mode::Disabled && namespace_state.workload_sizes.is_empty() {
+                continue;
+            }
             let is_named = |id: &&ObjectId| self.policies_in(namespace_state).any(|policy| policy.names_kind_of(id));
             let is_custom = |id: &&ObjectId| id.built_in().is_none();
+            let is_watched =
+                |id: &&ObjectId| self.health.get(&WatchedKind::of_controller(id)) == Some(&WatchHealth::Synced);
             let above_controllers =
                 namespace_state.controllers().filter_map(|controller| controller.owner.as_ref()).filter(is_custom);
             let above_pods =
                 namespace_state.pods().filter_map(|pod| pod.owner.as_ref()).filter(is_custom).filter(is_named);
-            watched_kinds.extend(above_controllers.chain(above_pods).map(WatchedKind::of_controller));
+            let sized = namespace_state.workload_sizes.values().map(|stored| &stored.workload);
+            let owners = above_controllers.chain(above_pods).chain(sized.filter(is_custom).filter(is_watched));
+            let watched_kinds: BTreeSet<_> =
+                owners.filter(|id| WatchedKind::may_own_workloads(id)).map(WatchedKind::of_controller).collect();
+            if !watched_kinds.is_empty() {
+                by_namespace.insert(name.clone(), watched_kinds);
+            }
         }
-        watched_kinds
+        by_namespace
     }
 
     pub fn apply(&mut self, meta: &Meta, digest: Digest) -> Vec<Touched> {
@@ -142,7 +154,9 @@ impl ClusterState {
             |changed: bool| if changed { vec![Touched::Everything, Touched::Structure] } else { vec![] };
         if let Digest::Pod(pod) = &digest {
             match pod.as_ref().filter(|pod| pod.is_resizing()) {
-                Some(pod) => self.resizes_in_flight.insert(pod.uid.clone(), pod.sized_at()),
+                Some(pod) => {
+                    self.resizes_in_flight.insert(pod.uid.clone(), (meta.namespace.as_str().into(), pod.sized_at()))
+                }
                 None => self.resizes_in_flight.remove(&meta.uid),
             };
         }
@@ -268,8 +282,7 @@ fn apply_within(
         }
         Digest::FailedCreate(rejection) => {
             let touched = rejection.iter().map(|rejection| workload(namespace_state, &rejection.controller)).collect();
-            namespace_state.failed_creates.remove(name);
-            namespace_state.failed_creates.extend(rejection.map(|rejection| (name.clone(), rejection)));
+            namespace_state.set_failed_create(name, rejection);
             touched
         }
         Digest::Node(_) => vec![],

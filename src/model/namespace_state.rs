@@ -1,5 +1,6 @@
 //! Everything that podfit knows about one namespace, and who owns what in it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
@@ -20,6 +21,8 @@ use crate::api::selector::Labels;
 /// Owner references can form a loop, so every walk up them is bounded.
 const DEEPEST_LINEAGE: usize = 8;
 const MOST_DELETED_OOM_PODS: usize = 32;
+/// Anyone in the namespace can write Events, and each reconcile there reads these.
+const MOST_FAILED_CREATES: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct NamespaceState {
@@ -148,6 +151,22 @@ impl NamespaceState {
             });
         }
         is_changed
+    }
+
+    /// Stores or removes an Event. Beyond the bound, the oldest of the controller that has the most is dropped.
+    pub fn set_failed_create(&mut self, name: &str, failure: Option<FailedCreate>) {
+        self.failed_creates.remove(name);
+        self.failed_creates.extend(failure.map(|failure| (name.into(), failure)));
+        if self.failed_creates.len() <= MOST_FAILED_CREATES {
+            return;
+        }
+        let mut counts = HashMap::<&Uid, usize>::default();
+        self.failed_creates.values().for_each(|failure| *counts.entry(&failure.controller).or_default() += 1);
+        let events = self.failed_creates.iter();
+        let dropped = events.max_by_key(|(name, failure)| (counts[&failure.controller], Reverse(failure.at), *name));
+        if let Some(name) = dropped.map(|(name, _)| name.clone()) {
+            self.failed_creates.remove(&name);
+        }
     }
 
     pub fn quota_usage(&self) -> impl Iterator<Item = (&Quota, &QuotaUsage)> {

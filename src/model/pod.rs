@@ -7,6 +7,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::meta::{BuiltIn, Meta, ObjectId, Uid};
+use super::node::Room;
 use super::placement::Scheduling;
 use super::pod_edits::{edits_of, rescue_of};
 use super::pod_resources::PodResources;
@@ -41,6 +42,8 @@ pub struct Pod {
     pub refuses_disruption: bool,
     /// An error for a pod that podfit cannot understand, and so leaves alone. Replicas share it, like `declared`.
     pub resources: Result<Arc<PodResources>, Note>,
+    /// What such a pod still takes of its node.
+    pub requests_if_left_alone: Option<Box<Room>>,
     pub traits: QuotaTraits,
     pub status: PodStatus,
     /// Shared with the replicas that have the same.
@@ -70,6 +73,7 @@ impl Pod {
         let (spec, created) = (spec.unwrap_or_default(), meta.creation_timestamp.unwrap_or_default());
         let node = spec.node_name.as_deref().filter(|name| !name.is_empty()).map(SmolStr::from);
         let scheduling = node.is_none().then(|| Box::new(Scheduling::digest(meta, object, spec.placement())));
+        let resources = fault.map_or_else(|| spec.pod_resources().map(Arc::new), Err);
         Self {
             name: meta.name.clone(),
             uid: meta.uid.clone(),
@@ -84,7 +88,8 @@ impl Pod {
             is_windows: spec.is_windows(),
             never_restarts: spec.never_restarts(),
             refuses_disruption: refuses_disruption(meta),
-            resources: fault.map_or_else(|| spec.pod_resources().map(Arc::new), Err),
+            requests_if_left_alone: if resources.is_err() { spec.requests().map(Box::new) } else { None },
+            resources,
             traits: spec.quota_traits(),
             status: status.unwrap_or_default(),
             declared: declared.ok().flatten().map(Arc::new),

@@ -132,7 +132,9 @@ impl Pod {
     /// The room that the pod takes on its node. During a resize that is the largest of what its spec asks for, what
     /// the kubelet has allocated, and what its containers have.
     pub fn footprint(&self) -> Room {
-        let (Ok(spec), Some(mut largest)) = (&self.resources, self.actual_resources()) else { return Room::default() };
+        let (Ok(spec), Some(mut largest)) = (&self.resources, self.actual_resources()) else {
+            return self.requests_if_left_alone.as_deref().copied().unwrap_or_default();
+        };
         for resource in Resource::ALL {
             for (container, in_spec) in largest.containers.iter_mut().zip(&spec.containers) {
                 let allocated = self.status.container(&in_spec.name).and_then(|status| status.allocated[resource]);

@@ -15,7 +15,7 @@ use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Window};
-use layers::{Layers, Observer, Unobserved};
+use layers::{Ceilings, Layers, Observer, Unobserved};
 
 const DEFAULT_MIN: PerResource<Quantity> =
     PerResource { cpu: Quantity::from_millis(10), memory: Quantity::from_millis(32 * Quantity::MIB.millis()) };
@@ -42,6 +42,7 @@ pub struct Settings<'a> {
     pub rescue: RescueMode,
     resources: PerResource<ResourceTuning>,
     containers: &'a [ContainerTuning],
+    ceilings: Ceilings<'a>,
 }
 
 /// The settings for one resource of one container.
@@ -75,7 +76,7 @@ impl<'a> Settings<'a> {
             profile: layers.pick_or("profile", Profile::default(), |spec| spec.profile),
             min_history: layers.pick_or("minHistory", Span::days(7), |spec| spec.min_history),
             envelope: layers.pick_or("envelope", EnvelopeMode::default(), |spec| spec.envelope),
-            disruption: layers.pick_or("disruption", Disruption::default(), |spec| spec.disruption),
+            disruption: layers.disruption(),
             rescue: layers
                 .pick_or("rescue", default_rescue, |spec| spec.rescue.filter(|rescue| rescue.mode.is_some()))
                 .mode
@@ -91,6 +92,7 @@ impl<'a> Settings<'a> {
             persist: layers.pick("persist", |spec| spec.persist).unwrap_or_default(),
             resources: PerResource::from_fn(|resource| layers.resource(resource)),
             containers: layers.pick("containers", |spec| spec.containers.as_deref()).unwrap_or_default(),
+            ceilings: layers.ceilings(),
         }
     }
 
@@ -116,7 +118,8 @@ impl<'a> Settings<'a> {
     pub fn rules(&self, container: &str, resource: Resource) -> Rules {
         let overrides = self.containers.iter().find(|tuning| tuning.name == container);
         let tuning = overrides.and_then(|overrides| overrides.of(resource)).unwrap_or_default();
-        let mut rules = Rules::from(tuning.or(self.resources[resource]), resource);
+        let tuning = self.ceilings.cap(tuning.or(self.resources[resource]), Some(container), resource);
+        let mut rules = Rules::from(tuning, resource);
         if overrides.is_some_and(|overrides| overrides.skip == Some(true)) {
             rules.change = Direction::Never;
         }
@@ -132,7 +135,7 @@ impl<'a> Settings<'a> {
     }
 
     pub fn envelope_rules(&self, resource: Resource) -> Rules {
-        Rules::from(self.resources[resource], resource)
+        Rules::from(self.ceilings.cap(self.resources[resource], None, resource), resource)
     }
 
     /// The containers that a policy mentions, which podfit may size even if they are injected.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer};
 use smol_str::SmolStr;
 
 use super::json::{Text, object, objects};
+use super::node::Room;
 use super::placement::{NodeSelector, OS_LABEL, Placement, Toleration, scheduling_tolerations};
 use super::pod_resources::{Container, PodResources, Role};
 use super::program::Program;
@@ -179,6 +180,14 @@ impl PodSpec {
     }
 
     pub fn pod_resources(&self) -> Result<PodResources, Note> {
+        // Sizing compares containers with each other, and what is learned of each must fit in one object.
+        const MOST_CONTAINERS: usize = 100;
+        let count = self.containers.len() + self.init_containers.len();
+        if count > MOST_CONTAINERS {
+            let detail =
+                format!("the pod has {count} containers, and podfit sizes pods with at most {MOST_CONTAINERS}");
+            return Err(Reason::TooManyContainers.because(detail));
+        }
         if self.containers.is_empty() {
             return Err(Reason::InvalidPod.because("the pod has no containers"));
         }
@@ -220,6 +229,11 @@ impl PodSpec {
                 container.program.note_field_reference(&reference.resource);
             }
         }
+    }
+
+    /// What the pod asks of its node, even if podfit would not size it.
+    pub fn requests(&self) -> Option<Room> {
+        Some(self.parse_resources().ok()?.requests())
     }
 
     pub fn pod_template(&self) -> Result<PodTemplate, Note> {

@@ -8,6 +8,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
+/// How many may name one workload, and how many may name none. Every workload is checked against the latter.
+pub const MOST_PEERS: usize = 500;
+
 pub trait HasTarget {
     fn name(&self) -> &str;
 
@@ -65,7 +68,12 @@ impl<T: HasTarget> Targeting<T> {
     }
 
     pub fn shared_candidates(&self, target: &str) -> impl Iterator<Item = &Arc<T>> + use<'_, T> {
-        self.by_target.get(target).into_iter().flatten().chain(&self.general)
+        self.by_target.get(target).into_iter().flatten().take(MOST_PEERS).chain(self.general.iter().take(MOST_PEERS))
+    }
+
+    /// Whether some of the candidates for `target` are left out.
+    pub fn is_overfull(&self, target: &str) -> bool {
+        self.general.len() > MOST_PEERS || self.by_target.get(target).is_some_and(|peers| peers.len() > MOST_PEERS)
     }
 
     pub fn get(&self, name: &str) -> Option<&T> {

@@ -6,7 +6,7 @@ use super::autoscaler::{Hpa, ScaledObject, Vpa};
 use super::controller::Controller;
 use super::failed_create::FailedCreate;
 use super::limit_range::LimitRange;
-use super::meta::{BuiltIn, Meta, ObjectId};
+use super::meta::{BuiltIn, Meta, ObjectId, group_of};
 use super::node::Node;
 use super::pod::Pod;
 use super::policy::Policy;
@@ -88,6 +88,14 @@ impl WatchedKind {
     pub fn of_controller(id: &ObjectId) -> Self {
         let custom = || Self::Custom { api_version: id.api_version.clone(), kind: id.kind.clone() };
         id.built_in().map_or_else(custom, Self::Controllers)
+    }
+
+    /// An owner reference can name any kind. These are the ones that podfit may list for other reasons, so a reference to
+    /// one would have it read every such object in the cluster as a controller.
+    pub fn may_own_workloads(id: &ObjectId) -> bool {
+        let is_standard = |standard: Self| standard.kind().1 == id.kind && group_of(standard.kind().0) == id.group();
+        let groups = ["podfit.dev", "apps", "policy", "metrics.k8s.io"];
+        !groups.contains(&id.group()) && !Self::standard().any(is_standard)
     }
 
     /// The API version and the kind.

@@ -6,6 +6,7 @@ use crate::api::policy::Mode;
 use crate::api::workload_size::Backoff;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
+use crate::model::targeting::MOST_PEERS;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
 
 /// Each level includes those before it. Reverting podfit's own work passes every gate.
@@ -96,9 +97,19 @@ fn full_stop(workload: &Workload<'_>) -> Option<Note> {
         return Some(Reason::ResizeForbidden.because(detail));
     }
     (workload.detail.fault.clone())
+        .or_else(|| too_many_policies(workload))
         .or_else(|| workload.settings.fault(&workload.policies))
         .or_else(|| failed_list(workload))
         .or_else(|| active_vpa(workload))
+}
+
+/// One of those that are not read may hold a bound or a pause.
+fn too_many_policies(workload: &Workload<'_>) -> Option<Note> {
+    workload.namespace_state.policies.is_overfull(&workload.id.name).then(|| {
+        Reason::PolicyConflict.because(format!(
+            "more than {MOST_PEERS} SizingPolicies in the namespace name this workload or name none; delete some"
+        ))
+    })
 }
 
 /// A list that failed is unknown, never empty.

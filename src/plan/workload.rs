@@ -9,6 +9,7 @@ use crate::api::policy::Mode;
 use crate::api::selector::Labels;
 use crate::api::size::PodSize;
 use crate::api::workload_size::Status;
+use crate::base::reason::Reason;
 use crate::model::autoscaler::{Hpa, ScaledObject, Vpa};
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::controller::{Controller, Detail, Rollout};
@@ -183,6 +184,10 @@ impl<'a> Workload<'a> {
         !self.detail.is_terminating && (is_wanted || self.matching_workload_size().is_some())
     }
 
+    pub fn key(&self) -> WorkloadKey {
+        WorkloadKey { namespace: self.namespace.into(), uid: self.id.uid.clone() }
+    }
+
     pub fn kind(&self) -> Option<BuiltIn> {
         self.id.built_in()
     }
@@ -239,6 +244,10 @@ impl<'a> Workload<'a> {
     /// The completed template, with the values of `size`.
     pub fn completed(&self, size: &PodSize) -> PodResources {
         self.template.as_ref().map(|template| self.defaulted(&template.resources.with_size(size))).unwrap_or_default()
+    }
+
+    pub fn has_too_many_containers(&self) -> bool {
+        self.detail.fault.as_ref().is_some_and(|fault| fault.reason == Reason::TooManyContainers)
     }
 
     pub fn sizes_container(&self, name: &str) -> bool {

@@ -15,7 +15,8 @@ pub fn remedy(context: &Context<'_>, blocker: &Note) -> String {
         Reason::PolicyInvalid | Reason::PolicyConflict => "Nothing, until you correct the policy",
         Reason::VPAConflict => "Nothing, until you turn the VPA off or delete it",
         Reason::RecordUnreadable => "Nothing, until you upgrade podfit, or remove what it cannot read",
-        Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct the template's resources",
+        Reason::TooManyContainers => "Nothing, while the pod has that many containers",
+Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct the template's resources",
         Reason::OwnerUnreadable
         | Reason::CacheUnavailable
         | Reason::HPAListUnavailable

@@ -21,7 +21,7 @@ use crate::chargeback::Chargeback;
 use crate::http_server::server;
 use crate::index::Index;
 use crate::k8s::lease::Elector;
-use crate::k8s::{ApiServer, discovery, watch};
+use crate::k8s::{ApiServer, discovery, oidc, watch};
 use crate::model::cluster_state::ClusterState;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::telemetry::health::{self, Pulse};
@@ -52,7 +52,8 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 async fn serve(options: Arc<Options>, controller_thread: Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics_listener = bind(options.metrics_listen, "--metrics-listen").await?;
-    let config = kube::Config::infer().await.context("found no cluster to connect to; set KUBECONFIG")?;
+    let mut config = kube::Config::infer().await.context("found no cluster to connect to; set KUBECONFIG")?;
+    oidc::delegate(&mut config, None)?;
     let api_server = ApiServer::connect(config.clone()).context("cannot use the kubeconfig")?;
     let features = api_server
         .features()

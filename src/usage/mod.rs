@@ -9,7 +9,7 @@
 //!
 //! A live source knows only what pods use now. A history source also knows the past, so a new workload gets a
 //! recommendation at once. If there is a history source, podfit reads nothing else. Otherwise it takes the first live
-//! source that works. Either kind fails for one namespace at a time, and the other namespaces go on.
+//! source that the cluster has. Either kind fails for one namespace at a time, and the other namespaces go on.
 //!
 //! # Adding a source
 //!

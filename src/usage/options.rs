@@ -10,6 +10,10 @@ use crate::base::schedule::Span;
 #[group(id = "usage")]
 #[command(next_help_heading = "Usage")]
 pub struct Options {
+    /// Where usage comes from. auto takes Prometheus if there is a URL, or else metrics.k8s.io if the cluster has it, or
+    /// else the kubelets
+    #[arg(long, value_name = "SOURCE", default_value = "auto", requires_if("prometheus", "prometheus_url"))]
+    pub(super) usage_source: Source,
     /// How often usage is read
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = Span::parse_interval)]
     pub(super) usage_interval: Span,
@@ -23,10 +27,25 @@ pub struct Options {
     pub(super) prometheus: Connection,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Source {
+    Auto,
+    Prometheus,
+    MetricsApi,
+    Kubelet,
+}
+
 impl Options {
+    /// Whether the operator has shown that they mean podfit to call the kubelets.
+    pub(super) fn asks_for_kubelets(&self) -> bool {
+        self.usage_source == Source::Kubelet || self.kubelet_insecure_tls
+    }
+
     /// The history source that the flags ask for, and how much later than it happened usage is read from it.
     pub fn history_source(&self) -> anyhow::Result<Option<(Arc<dyn HistorySource>, Span)>> {
-        if let Some(prometheus) = Prometheus::connect(&self.prometheus)? {
+        if matches!(self.usage_source, Source::Auto | Source::Prometheus)
+            && let Some(prometheus) = Prometheus::connect(&self.prometheus)?
+        {
             return Ok(Some((Arc::new(prometheus), self.prometheus_delay)));
         }
         Ok(None)

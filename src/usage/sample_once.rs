@@ -7,7 +7,7 @@ use std::time::Duration;
 use kube::Config;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::live::{self, KubeletClient, LiveSource, Scope};
+use super::live::{self, KubeletAccess, LiveSource, Scope};
 use super::{Measure, Sample};
 use crate::base::resources::Resource;
 use crate::index::Name;
@@ -46,7 +46,7 @@ pub async fn learn(
             scope.add(&key.namespace, pod.node.as_deref().and_then(|node| cluster.nodes.kubelet(node)));
         }
     }
-    let kubelets = kubelet_client(kubelets, &scope);
+    let kubelets = kubelet_access(kubelets, &scope);
     let mut causes = Vec::new();
     for mut source in live::sources(api_server.clone(), kubelets.clone().ok()) {
         match sample(&mut *source, &scope, &pods).await {
@@ -68,13 +68,12 @@ enum NoKubelets {
     Unusable(String),
 }
 
-fn kubelet_client(access: Option<(Config, bool)>, scope: &Scope) -> Result<KubeletClient, NoKubelets> {
+fn kubelet_access(access: Option<(Config, bool)>, scope: &Scope) -> Result<KubeletAccess, NoKubelets> {
     let (config, is_insecure) = access.ok_or(NoKubelets::NotAsked)?;
     if scope.kubelets().is_empty() {
         return Err(NoKubelets::Unusable("no kubelet's address is known without permission to list nodes".into()));
     }
-    KubeletClient::new(config, is_insecure)
-        .map_err(|error| NoKubelets::Unusable(format!("no kubelet can be read ({error})")))
+    Ok(KubeletAccess::as_user(config, is_insecure))
 }
 
 fn learn_from(mut samples: Vec<Sample>, pods: &Pods<'_>) -> HashMap<Uid, LearnedUsage> {

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::history::Follower;
-use super::live::{self, Faults, KubeletClient, KubeletThrottling, LiveSource, Scope};
+use super::live::{self, Choice, Faults, KubeletAccess, KubeletThrottling, KubeletUsage, MetricsApi, Scope};
+use super::options::Source;
 use super::prometheus::Prometheus;
 use super::{Options, Reading, Sample, guardrails, note_source, ticker};
 use crate::api::workload_size::UsageSource;
@@ -29,7 +29,7 @@ pub type Watchlist = Arc<Mutex<HashMap<WorkloadKey, (String, Watch)>>>;
 pub struct Sampler {
     index: Arc<Index>,
     history: Option<Arc<Follower>>,
-    live_sources: Vec<Box<dyn LiveSource>>,
+    live_sources: Choice,
     throttling: KubeletThrottling,
     /// For guardrails, which are written in PromQL.
     prometheus: Option<Arc<Prometheus>>,
@@ -57,13 +57,23 @@ impl Sampler {
         let history = options
             .history_source()?
             .map(|(source, delay)| Arc::new(Follower::new(source, index.clone(), interval, delay, sender.clone())));
-        let kubelets =
-            KubeletClient::new(config, options.kubelet_insecure_tls).context("cannot set up the kubelet client")?;
+        let kubelets = KubeletAccess::for_server(
+            config,
+            options.kubelet_insecure_tls,
+            api_server.clone(),
+            &index.cluster().own_namespace,
+            options.asks_for_kubelets(),
+        );
+        let live_sources = Choice::among(match options.usage_source {
+            Source::MetricsApi => vec![Box::new(MetricsApi::new(api_server))],
+            Source::Kubelet => vec![Box::new(KubeletUsage::new(kubelets.clone()))],
+            Source::Auto | Source::Prometheus => live::sources(api_server, Some(kubelets.clone())),
+        });
         let tap = Tap { watchlist: Watchlist::default(), readings };
         let sampler = Self {
             index,
             history,
-            live_sources: live::sources(api_server, Some(kubelets.clone())),
+            live_sources,
             throttling: KubeletThrottling::new(kubelets),
             prometheus,
             interval,
@@ -92,8 +102,6 @@ impl Sampler {
         while !self.readings.is_closed() {
             ticks.tick().await;
             if self.history.is_none() {
-                // The CPU that is learned depends on the throttling at the time, so that goes first.
-                self.sample_throttling().await;
                 self.sample_usage().await;
             }
             for reading in guardrails::read(self.prometheus.as_deref(), &self.watchlist).await {
@@ -102,14 +110,17 @@ impl Sampler {
         }
     }
 
-    async fn sample_throttling(&mut self) {
-        let kubelets = self.kubelets_to_watch();
-        let samples = self.throttling.read(&kubelets).await;
-        self.readings.send(Reading::Samples(samples)).await.ok();
-    }
-
     async fn sample_usage(&mut self) {
-        let scope = self.running_pods();
+        let (scope, kubelets) = (self.running_pods(), self.kubelets_to_watch());
+        if scope.namespaces.is_empty() {
+            self.publish_faults(Faults::new());
+            return;
+        }
+        let source = self.live_sources.source().await;
+        // The CPU that is learned depends on the throttling at the time, so that goes first.
+        if !source.has_throttling() {
+            self.readings.send(Reading::Samples(self.throttling.read(&kubelets).await)).await.ok();
+        }
         let readings = &self.readings;
         let send_batch = |samples: &mut Vec<Sample>| {
             if samples.len() >= BATCH
@@ -118,9 +129,9 @@ impl Sampler {
                 permit.send(Reading::Samples(std::mem::replace(samples, Vec::with_capacity(samples.capacity()))));
             }
         };
-        let (source, mut round) = live::read_first_available(&mut self.live_sources, &scope, &send_batch).await;
-        if let Some(name) = source {
-            note_source(&self.index, UsageSource { name: name.into(), query: None });
+        let mut round = source.read(&scope, &send_batch).await;
+        if round.outage(&scope).is_none() {
+            note_source(&self.index, UsageSource { name: source.name().into(), query: None });
         }
         // In an outage nothing may fall, not even in a namespace whose only workload is a CronJob between two runs.
         if let Some(cause) = round.outage(&scope).map(String::from) {

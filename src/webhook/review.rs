@@ -21,8 +21,6 @@ const KIND: &str = "AdmissionReview";
 const DEEPEST_NESTING: usize = 10_002;
 /// A value can take a hundred times more room decoded than as text.
 const MOST_VALUES: usize = 100_000;
-/// Sizing compares containers with each other.
-const MOST_CONTAINERS: usize = 1000;
 /// The UID is sent back, and a client need not read what it is sent.
 const LONGEST_UID: usize = 1024;
 
@@ -95,16 +93,11 @@ pub fn parse(body: &[u8]) -> Result<Request<'_>, String> {
         format!("the pod has more than {MOST_VALUES} values")
     } else {
         match serde_json::from_str::<Review<'_, Object<Pod>>>(text) {
-            Ok(review) => return review.into_request(within_limits),
+            Ok(review) => return review.into_request(|Object(pod)| Ok(pod)),
             Err(error) => excerpt(error),
         }
     };
     serde_json::from_str::<Review<'_, IgnoredAny>>(text).map_err(not_a_review)?.into_request(|_| Err(fault))
-}
-
-fn within_limits(Object(pod): Object<Pod>) -> Result<Pod, String> {
-    let is_within = pod.spec.containers.len() + pod.spec.init_containers.len() <= MOST_CONTAINERS;
-    if is_within { Ok(pod) } else { Err(format!("the pod has more than {MOST_CONTAINERS} containers")) }
 }
 
 fn excerpt(text: impl ToString) -> String {
@@ -239,7 +232,6 @@ mod tests {
     fn a_pod_that_would_be_costly_to_decode_is_still_answered() {
         let pod = |count| outcome(&json!({"containers": vec![json!({}); count]}).to_string()).unwrap();
         assert_eq!(pod(1000), None);
-        assert!(pod(1001).unwrap().contains("1000 containers"));
         assert!(pod(200_000).unwrap().contains("100000 values"));
     }
 

@@ -65,8 +65,11 @@ fn a_new_hpa_holds_cpu_where_the_running_pods_have_it() {
     web.await_pods("200m 128Mi");
     web.await_next_pod("200m 128Mi");
 
+    // KEDA deletes its HPA during a pause, so one that has just gone may come back.
     hpa.delete();
-    web.await_pods("300m 128Mi");
+    ns.podfit.catch_up();
+    web.await_trimmed("HPAHold");
+    assert_eq!([size(&web.pod(), "app"), size(&web.next_pod(), "app")], ["200m 128Mi"; 2]);
 }
 
 #[test]

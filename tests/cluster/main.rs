@@ -19,6 +19,7 @@ mod prometheus;
 mod resize;
 mod safety;
 mod support;
+mod tenants;
 mod usage;
 mod usage_events;
 mod versions;

@@ -42,10 +42,12 @@ start_control_plane() {
     --listen-client-urls="$client" --advertise-client-urls="$client" \
     --listen-peer-urls="$peer" --initial-advertise-peer-urls="$peer" --initial-cluster="default=$peer"
   # No --enable-aggregator-routing: with it, an APIService cannot use an ExternalName Service.
+  # The admission plugin is one that OpenShift has on.
   start kube-apiserver "$gates" --etcd-servers="$client" --cert-dir=pki \
     --bind-address="$1" --advertise-address="$gateway" --secure-port="$api_port" \
     --service-cluster-ip-range=$service_network \
     --token-auth-file=tokens.csv --client-ca-file=client.crt --authorization-mode=RBAC --allow-privileged \
+    --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
     --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
     --service-account-issuer=https://kubernetes.default.svc \
     --kubelet-client-certificate=client.crt --kubelet-client-key=sa.key \

@@ -8,10 +8,15 @@ app.kubernetes.io/name: podfit
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{- define "podfit.clusterMetadata" -}}
-name: podfit
+{{/* It takes a list of the name and the chart's context. */}}
+{{- define "podfit.metadataNamed" -}}
+name: {{ first . }}
 labels:
-  {{- include "podfit.labels" . | nindent 2 }}
+  {{- include "podfit.labels" (last .) | nindent 2 }}
+{{- end }}
+
+{{- define "podfit.clusterMetadata" -}}
+{{ include "podfit.metadataNamed" (list "podfit" .) }}
 {{- end }}
 
 {{/* It ends in the labels, so that more can follow. */}}

@@ -58,6 +58,9 @@ spec:
             {{- if $mountedSecret }}
             - --cert-dir=/etc/podfit/tls
             {{- end }}
+            {{- if ne (.Values.usageSource | default "auto") "auto" }}
+            - --usage-source={{ .Values.usageSource }}
+            {{- end }}
             {{- with .Values.prometheus.url }}
             - {{ print "--prometheus-url=" . | quote }}
             {{- end }}

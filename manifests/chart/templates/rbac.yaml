@@ -25,7 +25,6 @@ rules:
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   # Usage.
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
-  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
   # podfit's own objects.
   - {apiGroups: [podfit.dev], resources: [sizingpolicies, clustersizingpolicies], verbs: [list, watch]}
   - {apiGroups: [podfit.dev], resources: [sizingpolicies/status, clustersizingpolicies/status], verbs: [patch]}
@@ -59,6 +58,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podfit], verbs: [get, update]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [podfit-kubelet], verbs: [create]}
   {{- if not (or $may.recommendOnly .Values.certificate.secretName) }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [podfit-webhook-tls], verbs: [list, watch, update]}
@@ -73,6 +73,29 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: podfit}
 subjects:
   - {kind: ServiceAccount, name: podfit, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
+---
+# Kubelets get this account's token and never podfit's own, since whoever has taken a node can read it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "podfit.metadataNamed" (list "podfit-kubelet" .) | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "podfit.metadataNamed" (list "podfit-kubelet" .) | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "podfit.metadataNamed" (list "podfit-kubelet" .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podfit-kubelet}
+subjects:
+  - {kind: ServiceAccount, name: podfit-kubelet, namespace: {{ .Release.Namespace | quote }}}
 ---
 # Whoever may view a namespace may see what podfit does there.
 apiVersion: rbac.authorization.k8s.io/v1

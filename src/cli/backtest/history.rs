@@ -2,7 +2,7 @@
 
 use anyhow::{anyhow, ensure};
 
-use super::Trace;
+use super::trace::Trace;
 use crate::base::resources::PerResource;
 use crate::base::schedule::Span;
 use crate::cli::connect::built_in_kind;
@@ -39,10 +39,12 @@ pub fn read(
         "Prometheus has no usage for the pods of {} {name} in the namespace {namespace} in the last {since}",
         kind.names().1
     );
-    let rows = points.iter().map(|point| {
+    let mut trace = Trace::default();
+    for point in &points {
         let usage =
             PerResource::from_fn(|resource| Some(point.observation(resource)?.usage).filter(|usage| usage.is_finite()));
-        (format!("{namespace}/{name}/{}", point.container), Row { at: point.at, usage })
-    });
-    Ok(rows.collect())
+        let series = format!("{namespace}/{name}/{}", point.container);
+        trace.push(&series, Row { at: point.at, usage }).map_err(|cause| anyhow!(cause))?;
+    }
+    Ok(trace)
 }

@@ -1,58 +1,42 @@
-//! Reads a usage file as people save it. It may be gzipped, have title lines above its header, and use any of the usual
-//! delimiters. Its text is UTF-8, or UTF-16 with a byte order mark. An error names the line and the cause.
+//! Reads a usage file as people save it. It may have title lines above its header, and use any of the usual delimiters.
+//! An error names the line and the cause.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use csv::StringRecord;
-use encoding_rs::UTF_8;
-use flate2::read::MultiGzDecoder;
+use anyhow::{anyhow, bail, ensure};
+use csv::{ByteRecord, StringRecord};
 use jiff::tz::TimeZone;
 
-use super::Trace;
 use super::cells::{self, Marks};
+use super::text::{self, Text};
+use super::trace::Trace;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, Resource};
 use crate::recommend::replay::Row;
 
 const COLUMNS: [&str; 4] = ["workload", "time", "cpu", "memory"];
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const MOST_TITLE_LINES: usize = 100;
-const MOST_BYTES: u64 = 1 << 30;
+const MOST_TITLE_LINES: u64 = 100;
 
 pub fn read(path: &Path, zone: Option<&TimeZone>) -> anyhow::Result<Trace> {
-    let mut bytes = if path == Path::new("-") { bounded(io::stdin()) } else { bounded(File::open(path)?) }?;
-    if bytes.starts_with(b"\x1f\x8b") {
-        bytes = bounded(MultiGzDecoder::new(&bytes[..])).context("it cannot be unzipped")?;
-    }
-    ensure!(!bytes.starts_with(b"PK\x03\x04"), "it is a workbook or a zip archive; save it as CSV");
-    let trace = parse(&decode(&bytes), zone)?;
-    let peak = trace.iter().filter_map(|(_, row)| row.usage.memory).reduce(f64::max);
+    let trace = parse(&mut text::open(path)?, zone)?;
+    let peak = trace.rows().filter_map(|row| row.usage.memory).reduce(f64::max);
     if peak.is_some_and(|peak| peak < Quantity::MIB.units()) {
         eprintln!("podfit: warning: all memory is under 1Mi; a plain number is bytes, so write 512Mi and not 512");
     }
     Ok(trace)
 }
 
-fn bounded(reader: impl Read) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "it holds more than 1 GiB; split it by workload");
-    Ok(bytes)
+fn csv_reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
+    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
 
-/// Reads UTF-8, or the encoding that a byte order mark names. Invalid bytes become U+FFFD, which does no harm in a
-/// title or in a column that is not read.
-pub fn decode(bytes: &[u8]) -> String {
-    let (text, ..) = UTF_8.decode(bytes);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
-}
-
-fn records(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes()).into_records()
+fn next_line(text: &mut BufReader<Text<'_>>, number: u64) -> anyhow::Result<String> {
+    let mut line = Vec::new();
+    text.get_mut().begin_row();
+    text.read_until(b'\n', &mut line).map_err(|error| anyhow!("line {number}: {error}"))?;
+    Ok(String::from_utf8_lossy(&line).into_owned())
 }
 
 struct Header {
@@ -60,18 +44,17 @@ struct Header {
     /// Where each of `COLUMNS` is.
     positions: [usize; 4],
     width: usize,
-    /// The byte at which the rows begin.
-    end: usize,
+    line: u64,
 }
 
 impl Header {
-    fn find(text: &str) -> anyhow::Result<Self> {
-        let mut end = 0;
-        let mut nearest = None;
-        for (line, number) in text.split_inclusive('\n').take(MOST_TITLE_LINES).zip(1..) {
-            end += line.len();
+    fn find(text: Text<'_>) -> anyhow::Result<Self> {
+        let (mut text, mut nearest, mut is_blank) = (BufReader::new(text), None, true);
+        for number in 1..=MOST_TITLE_LINES {
+            let line = next_line(&mut text, number)?;
+            is_blank &= line.trim().is_empty();
             for delimiter in DELIMITERS {
-                let Some(Ok(names)) = records(line, delimiter).next() else { continue };
+                let Some(Ok(names)) = csv_reader(line.as_bytes(), delimiter).into_records().next() else { continue };
                 let found = COLUMNS.map(|column| positions_of(column, &names));
                 let missing: Vec<&str> =
                     COLUMNS.into_iter().zip(&found).filter(|(_, at)| at.is_empty()).map(|(name, _)| name).collect();
@@ -79,7 +62,7 @@ impl Header {
                     if let Some((name, _)) = COLUMNS.iter().zip(&found).find(|(_, at)| at.len() > 1) {
                         bail!("line {number}: there are two {name} columns; remove one");
                     }
-                    return Ok(Self { delimiter, positions: found.map(|at| at[0]), width: names.len(), end });
+                    return Ok(Self { delimiter, positions: found.map(|at| at[0]), width: names.len(), line: number });
                 }
                 if missing.len() < nearest.as_ref().map_or(COLUMNS.len(), |(_, fewest): &(_, Vec<_>)| fewest.len()) {
                     nearest = Some((number, missing));
@@ -89,9 +72,36 @@ impl Header {
         let needed = "it needs the columns workload, time, cpu and memory";
         Err(match nearest {
             Some((number, missing)) => anyhow!("line {number}: the header has no {}; {needed}", missing.join(" or ")),
-            None if text.trim().is_empty() => anyhow!("it is empty; {needed}"),
+            None if is_blank && text.fill_buf()?.is_empty() => anyhow!("it is empty; {needed}"),
             None => anyhow!("line 1: there is no header; {needed}"),
         })
+    }
+
+    /// Hands over each record below the header. An error from `take` gets the number of the record's first line.
+    fn for_each_record(
+        &self,
+        text: Text<'_>,
+        mut take: impl FnMut(&StringRecord) -> Result<(), String>,
+    ) -> anyhow::Result<()> {
+        let mut text = BufReader::new(text);
+        for number in 1..=self.line {
+            next_line(&mut text, number)?;
+        }
+        let (mut reader, mut bytes) = (csv_reader(text, self.delimiter), ByteRecord::new());
+        loop {
+            let next_line = self.line + reader.position().line();
+            reader.get_mut().get_mut().begin_row();
+            if !reader.read_byte_record(&mut bytes).map_err(|error| anyhow!("line {next_line}: {error}"))? {
+                return Ok(());
+            }
+            let record = StringRecord::from_byte_record_lossy(bytes);
+            if let Err(cause) = take(&record) {
+                // A record's own position is that of the blank lines before it, so this counts back from its end.
+                let lines = 1 + record.as_slice().matches('\n').count() as u64;
+                bail!("line {}: {cause}", next_line.max((self.line + reader.position().line()).saturating_sub(lines)));
+            }
+            bytes = record.into_byte_record();
+        }
     }
 
     /// The cells under `COLUMNS`, or nothing for a blank row, a comment or the header again.
@@ -122,25 +132,28 @@ fn positions_of(column: &str, names: &StringRecord) -> Vec<usize> {
     names.iter().enumerate().filter(|(_, name)| bare(name).eq_ignore_ascii_case(column)).map(|(at, _)| at).collect()
 }
 
-pub fn parse(text: &str, zone: Option<&TimeZone>) -> anyhow::Result<Trace> {
-    let header = Header::find(text)?;
-    let records: Vec<StringRecord> = records(&text[header.end..], header.delimiter).collect::<Result<_, _>>()?;
-    let amounts = records.iter().flat_map(|record| header.positions[2..].iter().filter_map(|at| record.get(*at)));
-    let marks = amounts.fold(Marks::default(), |marks, cell| marks.with(bare(cell)));
-    let mut trace = Trace::new();
-    for record in &records {
-        let row = header.cells(record).and_then(|cells| cells.map(|cells| row(cells, zone, marks)).transpose());
-        trace.extend(row.map_err(|cause| anyhow!("line {}: {cause}", line_of(record, text, header.end)))?);
-    }
-    ensure!(!trace.is_empty(), "it has a header and no rows");
+pub fn parse(file: &mut (impl Read + Seek), zone: Option<&TimeZone>) -> anyhow::Result<Trace> {
+    text::check_size(file)?;
+    let header = Header::find(Text::from_start(file)?)?;
+
+    // The last row may be the one that says how to read the first.
+    let mut marks = Marks::default();
+    header.for_each_record(Text::from_start(file)?, |record| {
+        let amounts = header.positions[2..].iter().filter_map(|at| record.get(*at));
+        marks = amounts.fold(marks, |marks, cell| marks.with(bare(cell)));
+        Ok(())
+    })?;
+
+    let mut trace = Trace::default();
+    header.for_each_record(Text::from_start(file)?, |record| match header.cells(record)? {
+        Some(cells) => trace.push(cells[0], row(cells, zone, marks)?),
+        None => Ok(()),
+    })?;
+    ensure!(trace.rows().next().is_some(), "it has a header and no rows");
     Ok(trace)
 }
 
-fn row(
-    [workload, time, cpu, memory]: [&str; 4],
-    zone: Option<&TimeZone>,
-    marks: Marks,
-) -> Result<(String, Row), String> {
+fn row([workload, time, cpu, memory]: [&str; 4], zone: Option<&TimeZone>, marks: Marks) -> Result<Row, String> {
     let about =
         |column: &str, cell: &str, cause| format!("{column} {:?} {cause}", cell.chars().take(40).collect::<String>());
     // Two names that differ only in invalid bytes would otherwise be replayed as one workload.
@@ -157,14 +170,7 @@ fn row(
         let cell = if resource == Resource::Cpu { cpu } else { memory };
         cells::amount(cell, resource, marks).map_err(|cause| about(resource.name(), cell, cause))
     })?;
-    Ok((workload.into(), Row { at, usage }))
-}
-
-/// The line number of a row. A CSV record's position is that of the empty lines before it.
-fn line_of(record: &StringRecord, text: &str, rows_begin: usize) -> usize {
-    let start = rows_begin + record.position().map_or(0, |position| position.byte() as usize);
-    let before = text.bytes().enumerate().take_while(|(at, byte)| *at < start || *byte == b'\n');
-    1 + before.filter(|(_, byte)| *byte == b'\n').count()
+    Ok(Row { at, usage })
 }
 
 #[cfg(test)]
@@ -173,12 +179,15 @@ mod tests {
     use crate::base::schedule::Time;
 
     fn trace(bytes: &[u8]) -> Result<Trace, String> {
-        parse(&decode(bytes), None).map_err(|error| error.to_string())
+        parse(&mut std::io::Cursor::new(bytes), None).map_err(|error| error.to_string())
     }
 
     #[test]
     fn every_way_of_saving_a_file_gives_the_same_rows() {
-        let row = |at, cpu| ("café".to_owned(), Row { at: Time(at), usage: PerResource { cpu, memory: Some(2048.0) } });
+        let mut expected = Trace::default();
+        for (at, cpu) in [(1_767_225_600, Some(0.5)), (1_767_225_900, None)] {
+            expected.push("café", Row { at: Time(at), usage: PerResource { cpu, memory: Some(2048.0) } }).unwrap();
+        }
         let plain = "workload,time,cpu,memory\ncafé,1767225600,0.5,2048\ncafé,1767225900,,2048\n";
         let spreadsheet = "\u{feff}\"Usage; January\r\n;;;;\r\nMemory;Note;CPU ;TIME;Workload\r\n\
             2Ki;\"a;b\";0,5;2026-01-01T00:00:00Z;café\r\n\r\n;;;;\r\n2048;;NaN;1767225900;café;\r\n";
@@ -191,7 +200,7 @@ mod tests {
             .collect();
         let title_in_windows_1252 = [b"Donn\xe9es\n", plain.as_bytes()].concat();
         for bytes in [plain.into(), spreadsheet.into(), joined.into(), utf_16, title_in_windows_1252] {
-            assert_eq!(trace(&bytes), Ok(vec![row(1_767_225_600, Some(0.5)), row(1_767_225_900, None)]));
+            assert_eq!(trace(&bytes).as_ref(), Ok(&expected));
         }
     }
 
@@ -216,6 +225,7 @@ mod tests {
             ("workload,time,cpu,memory\n\n", "it has a header and no rows"),
             ("Title\nworkload,time,cpu,memory\nweb,1,1,1\n\n\nweb,2,0,5,1", "line 6: it has 5 cells"),
             ("workload,time,cpu,memory\r\nweb,1,1,1\r\nweb,2", "line 3: it has 2 cells"),
+            ("workload,time,cpu,memory,note\n\nweb,1,x,1,\"a\nb\"\nweb,2,1,1,", "line 3: cpu \"x\""),
             ("workload,time,cpu,memory\n,1,1,1", "line 2: workload \"\" is empty"),
             ("workload,time,cpu,memory\nweb,01/02/2026,1,1", "line 2: time \"01/02/2026\" is not a time"),
             ("workload;time;cpu;memory\nweb;1;1,250;1", "line 2: cpu \"1,250\" could have a decimal mark"),

@@ -5,20 +5,19 @@ mod cells;
 mod history;
 mod input;
 mod output;
+mod text;
+mod trace;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use jiff::tz::TimeZone;
 
 use crate::api::policy::{Mode, Profile};
-use crate::base::resources::Amounts;
 use crate::base::schedule::Span;
 use crate::model::settings::Settings;
-use crate::recommend::replay::{Row, replay};
-use crate::recommend::score::Score;
 use crate::usage::prometheus::{Connection, Prometheus};
+use trace::Trace;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -60,9 +59,6 @@ fn profile(text: &str) -> Result<Profile, &'static str> {
     }
 }
 
-/// Rows in the order in which they were given, each with the name of its workload.
-type Trace = Vec<(String, Row)>;
-
 /// Returns what to print.
 pub fn run(options: &Options) -> anyhow::Result<String> {
     let trace = read_trace(options)?;
@@ -70,21 +66,21 @@ pub fn run(options: &Options) -> anyhow::Result<String> {
     settings.profile = options.profile;
     settings.min_history = options.min_history.unwrap_or(settings.min_history);
 
-    let (sizes, scores) = replay_each(&trace, &settings);
+    let replays = trace.replay(&settings);
     if let Some(out) = &options.sizes {
-        output::write_sizes(out, &trace, &sizes).with_context(|| format!("cannot write {}", out.display()))?;
+        output::write_sizes(out, trace.sizes(&replays)).with_context(|| format!("cannot write {}", out.display()))?;
     }
-    Ok(output::table(&scores, settings.min_history))
+    Ok(output::table(&replays, settings.min_history))
 }
 
 /// Reads a file and replays it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_csv(bytes: &[u8]) -> bool {
-    let Ok(trace) = input::parse(&input::decode(bytes), Some(&TimeZone::UTC)) else { return false };
+    let Ok(trace) = input::parse(&mut std::io::Cursor::new(bytes), Some(&TimeZone::UTC)) else { return false };
     let settings = Settings::merge(Mode::Auto, &[]);
-    let (sizes, scores) = replay_each(&trace, &settings);
-    assert_eq!(sizes.len(), trace.len());
-    !output::table(&scores, settings.min_history).is_empty()
+    let replays = trace.replay(&settings);
+    assert_eq!(trace.sizes(&replays).count(), trace.rows().count());
+    !output::table(&replays, settings.min_history).is_empty()
 }
 
 fn read_trace(options: &Options) -> anyhow::Result<Trace> {
@@ -101,22 +97,4 @@ fn read_trace(options: &Options) -> anyhow::Result<Trace> {
         }
         _ => bail!("name the workload to replay, such as --namespace shop --workload deployment/web"),
     }
-}
-
-/// The size at each row of the trace, and each workload's score.
-fn replay_each<'a>(trace: &'a Trace, settings: &Settings<'_>) -> (Vec<Amounts>, Vec<(&'a str, Score)>) {
-    let mut positions = BTreeMap::<&str, Vec<usize>>::new();
-    for (position, (workload, _)) in trace.iter().enumerate() {
-        positions.entry(workload).or_default().push(position);
-    }
-    let mut sizes = vec![Amounts::default(); trace.len()];
-    let mut scores = Vec::new();
-    for (workload, mut positions) in positions {
-        positions.sort_by_key(|position| trace[*position].1.at);
-        let rows: Vec<Row> = positions.iter().map(|position| trace[*position].1).collect();
-        let replayed = replay(&rows, settings);
-        scores.push((workload, Score::of(&rows, &replayed, settings.min_history)));
-        positions.into_iter().zip(replayed).for_each(|(position, size)| sizes[position] = size);
-    }
-    (sizes, scores)
 }

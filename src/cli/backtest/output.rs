@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Trace;
+use super::trace::Replayed;
 use crate::base::quantity::Quantity;
 use crate::base::resources::Amounts;
-use crate::base::schedule::Span;
+use crate::base::schedule::{Span, Time};
 use crate::recommend::score::{Score, mean};
 use crate::report::text::as_text;
 
@@ -26,14 +26,15 @@ const LEGEND: &str = "\
 slack: % of the request unused. cpu_short: % of samples above the request.
 memory_overrun_days: % of days on which usage passed the request. cores, gib: the mean request.";
 
-pub fn table(scores: &[(&str, Score)], warm_up: Span) -> String {
+pub fn table(replays: &[Replayed<'_>], warm_up: Span) -> String {
     let show = |figure: Option<f64>| figure.map_or("-".into(), |figure| format!("{figure:.2}"));
     let mut lines = vec![("workload".to_owned(), COLUMNS.map(|(name, _)| name.to_owned()))];
-    for (workload, score) in scores {
+    for Replayed { workload, score, .. } in replays {
         lines.push((workload.replace(char::is_control, " "), COLUMNS.map(|(_, figure)| show(figure(score)))));
     }
-    if scores.len() > 1 {
-        let means = COLUMNS.map(|(_, figure)| show(mean(scores.iter().filter_map(|(_, score)| figure(score)))));
+    if replays.len() > 1 {
+        let means =
+            COLUMNS.map(|(_, figure)| show(mean(replays.iter().filter_map(|replayed| figure(&replayed.score)))));
         lines.push(("mean".into(), means));
     }
     let widest = lines.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(80);
@@ -46,18 +47,18 @@ pub fn table(scores: &[(&str, Score)], warm_up: Span) -> String {
         text.push('\n');
     }
     text += &format!("\n{LEGEND}\nThe first {warm_up} of each workload is warm-up, and is not scored.\n");
-    if scores.iter().any(|(_, score)| *score == Score::default()) {
+    if replays.iter().any(|replayed| replayed.score == Score::default()) {
         text += "A workload with no figures ends within it (try --min-history), or has rows over an hour apart.\n";
     }
     text
 }
 
-pub fn write_sizes(path: &Path, trace: &Trace, sizes: &[Amounts]) -> csv::Result<()> {
+pub fn write_sizes<'a>(path: &Path, sizes: impl Iterator<Item = (&'a str, Time, Amounts)>) -> csv::Result<()> {
     let mut writer = csv::Writer::from_path(path)?;
     writer.write_record(["workload", "time", "cpu", "memory"])?;
     let show = |request: Option<Quantity>| request.map(|request| request.units().to_string()).unwrap_or_default();
-    for ((workload, row), size) in trace.iter().zip(sizes) {
-        writer.write_record([as_text(workload), row.at.0.to_string(), show(size.cpu), show(size.memory)])?;
+    for (workload, at, size) in sizes {
+        writer.write_record([as_text(workload), at.0.to_string(), show(size.cpu), show(size.memory)])?;
     }
     Ok(writer.flush()?)
 }

@@ -8,7 +8,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
 use crate::cli::output::program;
-use crate::k8s::{ApiServer, Error, Write};
+use crate::k8s::{ApiServer, Error, Write, oidc};
 use crate::model::features::Features;
 
 #[derive(clap::Args)]
@@ -39,6 +39,7 @@ pub struct Session {
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Session> {
         let mut config = self.config().await?;
+        oidc::delegate(&mut config, self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
         let api_server = ApiServer::connect(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; check that kubectl works with it"))?;

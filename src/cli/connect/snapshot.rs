@@ -145,7 +145,7 @@ impl Snapshot {
             .ok()
             .filter(|_| *watched_kind == WatchedKind::WorkloadSizes);
         let owner = recorded.as_ref().or(meta.controller());
-        let custom = owner.filter(|id| id.built_in().is_none() && id.kind != "Node");
+        let custom = owner.filter(|id| WatchedKind::may_own_workloads(id));
         self.owners.extend(custom.map(WatchedKind::of_controller));
         self.cluster.apply(&meta, watched_kind.digest(&meta, Some(object)));
     }

@@ -6,8 +6,9 @@
 
 use serde::Serialize;
 
-use crate::api::policy::{Guardrail, Mode, ResourceTuning, Tuning};
-use crate::base::resources::Resource;
+use crate::api::policy::{ContainerTuning, Disruption, Guardrail, Mode, ResourceTuning, Tuning};
+use crate::base::quantity::Quantity;
+use crate::base::resources::{PerResource, Resource};
 use crate::model::policy::Policy;
 
 /// A policy's position among those that are merged. The best is 0.
@@ -38,6 +39,27 @@ impl Observer for Unobserved {
     fn required(&mut self, _: &'static str, _: &impl Serialize, _: Origin) {}
     fn optional(&mut self, _: &'static str, _: &impl Serialize, _: Rank) {}
     fn resource(&mut self, _: Resource, _: &ResourceTuning, _: Rank) {}
+}
+
+/// The `max` and `maxLimit` of the cluster policies alone, which no namespace's policy can raise.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ceilings<'a> {
+    max: PerResource<Option<Quantity>>,
+    max_limit: PerResource<Option<Quantity>>,
+    containers: &'a [ContainerTuning],
+}
+
+impl Ceilings<'_> {
+    /// `container` is `None` for the envelope.
+    pub fn cap(&self, mut tuning: ResourceTuning, container: Option<&str>, resource: Resource) -> ResourceTuning {
+        let overrides = self.containers.iter().find(|tuning| Some(tuning.name.as_str()) == container);
+        let own = overrides.and_then(|overrides| overrides.of(resource)).unwrap_or_default();
+        let lowest = |value: Option<Quantity>, ceiling: Option<Quantity>| value.into_iter().chain(ceiling).min();
+        tuning.max = lowest(tuning.max, own.max.or(self.max[resource]));
+        tuning.max_limit = lowest(tuning.max_limit, own.max_limit.or(self.max_limit[resource]));
+        tuning.min = tuning.min.and(lowest(tuning.min, tuning.max));
+        tuning
+    }
 }
 
 pub struct Layers<'m, 'a, O> {
@@ -89,6 +111,46 @@ impl<'a, O: Observer> Layers<'_, 'a, O> {
         is_paused
     }
 
+    /// The lower of the best policy's and the best cluster policy's.
+    pub fn disruption(&mut self) -> Disruption {
+        let policies = self.best_and_best_cluster_wide(|tuning| tuning.disruption);
+        let (origin, disruption) = match policies.into_iter().flatten().min_by_key(|(_, disruption)| *disruption) {
+            Some((rank, disruption)) => (Origin::Policy(rank), disruption),
+            None => (Origin::Default, Disruption::default()),
+        };
+        self.observer.required("disruption", &disruption, origin);
+        disruption
+    }
+
+    pub fn ceilings(&mut self) -> Ceilings<'a> {
+        // Cluster policies rank last. Without both kinds, the merge itself keeps within the ceilings.
+        let is_cluster_wide = |policy: Option<&&Policy>| policy.is_some_and(|policy| policy.is_cluster_wide);
+        if is_cluster_wide(self.policies.first()) || !is_cluster_wide(self.policies.last()) {
+            return Ceilings::default();
+        }
+        let [_, containers] = self.best_and_best_cluster_wide(|tuning| tuning.containers.as_deref());
+        Ceilings {
+            max: PerResource {
+                cpu: self.ceiling("cpu.max", |tuning| tuning.of(Resource::Cpu)?.max),
+                memory: self.ceiling("memory.max", |tuning| tuning.of(Resource::Memory)?.max),
+            },
+            max_limit: PerResource {
+                cpu: self.ceiling("cpu.maxLimit", |tuning| tuning.of(Resource::Cpu)?.max_limit),
+                memory: self.ceiling("memory.maxLimit", |tuning| tuning.of(Resource::Memory)?.max_limit),
+            },
+            containers: containers.map(|(_, containers)| containers).unwrap_or_default(),
+        }
+    }
+
+    fn ceiling(&mut self, field: &'static str, read: impl Fn(&Tuning) -> Option<Quantity>) -> Option<Quantity> {
+        let [best, cluster_wide] = self.best_and_best_cluster_wide(read);
+        let (rank, ceiling) = cluster_wide?;
+        if best.is_some_and(|(_, wanted)| ceiling < wanted) {
+            self.observer.optional(field, &ceiling, rank);
+        }
+        Some(ceiling)
+    }
+
     /// They are read apart from the rest of a policy, so they count even if the rest cannot be used.
     pub fn guardrails(&mut self) -> &'a [Guardrail] {
         let Some((rank, guardrails)) = self.best(|policy| policy.guardrails.as_deref()) else { return &[] };
@@ -112,8 +174,8 @@ impl<'a, O: Observer> Layers<'_, 'a, O> {
         self.policies.iter().enumerate().find_map(|(rank, policy)| Some((rank, read(policy)?)))
     }
 
-    fn best_and_best_cluster_wide<T>(&self, read: impl Fn(&Tuning) -> Option<T>) -> [Option<(Rank, T)>; 2] {
-        let of_any = |policy: &Policy| read(policy.tuning.as_ref().ok()?);
+    fn best_and_best_cluster_wide<T>(&self, read: impl Fn(&'a Tuning) -> Option<T>) -> [Option<(Rank, T)>; 2] {
+        let of_any = |policy: &'a Policy| read(policy.tuning.as_ref().ok()?);
         [self.best(of_any), self.best(|policy| if policy.is_cluster_wide { of_any(policy) } else { None })]
     }
 }

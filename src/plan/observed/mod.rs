@@ -42,6 +42,9 @@ const THROTTLING_LASTS: Span = Span::minutes(2);
 /// A rate that was read this soon after a boost ended still includes boosted time.
 const BOOST_ECHO: Span = Span::seconds(90);
 
+/// The kubelet measures a pod's total at other moments than its containers, so at first it lacks what they have written.
+const POD_TOTAL_LAG: Span = Span::seconds(20);
+
 #[derive(Debug, Default)]
 pub struct WorkloadState {
     pub learned: LearnedUsage,
@@ -112,6 +115,9 @@ impl WorkloadState {
         }
         self.refusals.expire_if_changed(&workload.namespace_state.limit_ranges);
         self.is_idle = workload.is_scaled_to_zero();
+        if workload.has_too_many_containers() {
+            self.learned.retain(|_| false);
+        }
     }
 
     /// Forgets the pods and containers that are gone.
@@ -183,7 +189,8 @@ impl WorkloadState {
 
     /// Takes one sample of the memory that a pod holds beyond that of its running containers.
     pub fn observe_shared(&mut self, pod: &Pod, at: Time, bytes: f64) {
-        if pod.status.phase == Phase::Running {
+        let started = pod.status.containers.iter().filter_map(|container| container.running_since).max();
+        if pod.status.phase == Phase::Running && started.is_none_or(|started| started + POD_TOTAL_LAG <= at) {
             self.learn(|learned| learned.observe_shared(at, bytes));
         }
     }

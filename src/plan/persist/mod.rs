@@ -102,7 +102,7 @@ pub fn decide(
             });
         }
     }
-    limits.set_rolling_out(&context.workload.id.uid, state.open().is_some_and(|open| open.rollout));
+    limits.set_rolling_out(&context.workload.key(), state.open().is_some_and(|open| open.rollout));
     findings
 }
 
@@ -200,7 +200,7 @@ fn next(
                 "the template has as much of the size as fitted at its rollout, and the webhook gives new pods the rest",
             ));
         }
-        if rollout && !limits.has_rollout_slot() {
+        if rollout && !limits.has_rollout_slot(context.workload) {
             return Ok(Next::WaitForRolloutSlot);
         }
     }

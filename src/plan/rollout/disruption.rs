@@ -84,7 +84,7 @@ pub fn add_eviction(
         obstacle.report(chosen, effects);
         return;
     }
-    if !limits.take_eviction(view.context.now) {
+    if !limits.take_eviction(view.context.workload, view.context.now) {
         chosen.wait_for_cluster_cap("cap on evictions");
         return;
     }

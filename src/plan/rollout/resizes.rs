@@ -32,7 +32,7 @@ pub fn add_urgent<'a>(
     for pod in view.pods.iter() {
         effects.requeue_at(pod.retry_at);
         effects.requeue_at(pod.counts_as_failing_at());
-effects.requeue_at(pending::stuck_at(view.context, pod.managed));
+        effects.requeue_at(pending::stuck_at(view.context, pod.managed));
         if pod.at_target.notes.iter().any(|note| note.reason.is_lack_of_room()) {
             effects.requeue_at(view.context.now + ROOM_RETRY);
         }
@@ -97,7 +97,7 @@ pub fn add_routine(
             effects.requeue_at(measured_at);
             continue;
         }
-        if !limits.allows_resize(context.workload.cluster, added_requests(pod.resources, &after), now) {
+        if !limits.allows_resize(context.workload, added_to_node(pod, &after), now) {
             chosen.wait_for_cluster_cap("caps on resizes");
             break;
         }
@@ -128,10 +128,14 @@ fn add_resize(
         obstacle.report(chosen, effects);
         return;
     }
-    let mut added = added_requests(&resize.before, &resize.after);
+    let mut added = added_to_node(pod, &resize.after);
     added.memory = added.memory + room_for_nudges;
-    limits.spend_resize(&view.context.workload.id.uid, pod.pod.node.as_deref(), added, view.context.now);
+    limits.spend_resize(view.context.workload, pod.pod.node.as_deref(), added, view.context.now);
     chosen.actions.push(Action::Resize(Box::new(resize)));
+}
+
+fn added_to_node(plan: &PodPlan<'_>, after: &PodResources) -> Room {
+    if plan.is_scheduled() { added_requests(plan.resources, after) } else { Room::default() }
 }
 
 /// When the kubelet will have measured every restarted container whose memory limit `after` lowers.

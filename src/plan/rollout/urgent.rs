@@ -1,8 +1,8 @@
 //! The resizes that no pacing delays: cancelling a stuck resize, a revert, OOM recovery, the end of a startup
 //! boost, and freeing a Pending pod of its increase.
 
-use super::pending;
 use super::cgroup_workaround::{self, NextNudge};
+use super::pending;
 use super::pods::PodPlan;
 use super::resize_action::ResizeIntent;
 use super::view::RolloutView;
@@ -98,7 +98,7 @@ fn needed_resize(
         (Reason::Reverted, &reverts),
         (shortage.unwrap_or(Reason::OOMRecovery), recovery),
         (Reason::BoostEnded, boost_end.unwrap_or(&none)),
-(Reason::Resized, &stuck_pod_targets(view, pod)),
+        (Reason::Resized, &stuck_pod_targets(view, pod)),
     ];
     for (reason, targets) in kinds.into_iter().filter(|(_, targets)| !targets.is_empty()) {
         let targets =

@@ -250,6 +250,7 @@ impl Cluster {
             never_restarts: false,
             refuses_disruption: false,
             resources: Ok(resources.into()),
+            requests_if_left_alone: None,
             traits: Default::default(),
             status: PodStatus {
                 phase: Phase::Running,

@@ -163,7 +163,7 @@ impl Cluster {
                 has_changed |= is_news;
             }
         }
-        self.limits.settle(&key().uid);
+        self.limits.settle(&key());
         has_changed || writes != self.driver.writes
     }
 

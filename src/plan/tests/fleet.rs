@@ -49,7 +49,7 @@ fn look_at_all(cluster: &mut Cluster, caps: Caps) -> HashMap<String, Value> {
             cluster.put(&WatchedKind::Pods, &name, pod(&name, "app 130m", "app 100m", &annotations));
             resized.insert(name.clone(), annotations);
         }
-        limits.settle(&key.uid);
+        limits.settle(&key);
     }
     resized
 }

@@ -2,13 +2,16 @@
 
 use serde_json::json;
 
+use super::cluster::key;
 use super::cluster::{CAPS, Cluster};
 use super::driver::Fate;
 use super::{fixed, persisted};
 use crate::base::schedule::Span;
 use crate::fixtures::pod_resources;
+use crate::model::cluster_state::WorkloadKey;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::cluster_limits::Caps;
+use crate::plan::workload::with_workload;
 
 /// Its pods have the new size, and the template is written at the next tick of the clock.
 fn about_to_persist() -> Cluster {
@@ -77,14 +80,15 @@ fn a_tool_that_keeps_putting_the_old_value_back_stops_the_persist() {
 fn a_rollout_waits_for_the_cluster_wide_cap() {
     let mut web = Cluster::new("app 500m", 1);
     web.limits.caps = Caps { rollouts: 1, ..CAPS };
-    web.limits.set_rolling_out(&"other".into(), true);
+    let other = WorkloadKey { uid: "other".into(), ..key() };
+    web.limits.set_rolling_out(&other, true);
     web.set_policy(fixed("app 100m", json!({"persist": {"when": "OnRecommendation", "strategy": "Rollout"}})));
     web.wait(Span::seconds(10));
     assert_eq!(web.template(), pod_resources("app 500m"));
-    web.limits.set_rolling_out(&"other".into(), false);
+    web.limits.set_rolling_out(&other, false);
     web.wait(Span::seconds(1));
     assert_eq!((web.template(), web.rollouts), (pod_resources("app 100m"), 1));
-    assert!(web.limits.has_rollout_slot());
+    assert_eq!(with_workload(&web.state, &key(), |workload| web.limits.has_rollout_slot(workload)), Some(true));
 }
 
 #[test]

@@ -7,16 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use hyper_util::rt::TokioExecutor;
-use kube::client::{Body, ConfigExt};
-use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
 
-use super::{Faults, LiveSource, Offer, Round, Scope};
+use super::{Faults, KubeletAccess, LiveSource, Offer, Round, Scope};
 use crate::base::resources::Resource;
 use crate::base::schedule::Time;
 use crate::index::Name;
-use crate::k8s::{ApiServer, Error};
+use crate::k8s::Error;
 use crate::usage::{Measure, PARALLEL_READS, Sample};
 
 /// Fewer scheduler periods than this say nothing about throttling.
@@ -34,13 +30,8 @@ const CADVISOR_METRICS: [&str; 6] = [
 /// A pod, and the name of one of its containers. That is empty for the pod's own total.
 type Container = (Name, String);
 
-#[derive(Clone)]
-pub struct KubeletClient {
-    http: ApiServer,
-}
-
 pub struct KubeletUsage {
-    client: KubeletClient,
+    access: KubeletAccess,
     /// CPU seconds so far, and the second at which that was so.
     cpu: Counters,
     periods: Periods,
@@ -48,7 +39,7 @@ pub struct KubeletUsage {
 
 /// For use beside a live source that has no throttling.
 pub struct KubeletThrottling {
-    client: KubeletClient,
+    access: KubeletAccess,
     periods: Periods,
 }
 
@@ -75,27 +66,27 @@ struct Line {
     millis: i64,
 }
 
-impl KubeletClient {
-    /// Uses the credentials and the CA of the API server, as metrics-server does.
-    pub fn new(mut config: Config, is_insecure: bool) -> Result<Self, kube::Error> {
-        config.accept_invalid_certs = is_insecure;
-        config.tls_server_name = None;
-        let https = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .build::<_, Body>(config.rustls_https_connector()?);
-        let service = ServiceBuilder::new().option_layer(config.auth_layer()?).map_err(BoxError::from).service(https);
-        Ok(Self { http: Client::new(service, "").into() })
-    }
-
+impl KubeletAccess {
     async fn scrape<const N: usize>(&self, kubelets: &BTreeSet<String>, path: &str, names: [&str; N]) -> Scrapes<N> {
+        let mut scrapes = Scrapes { lines: Vec::new(), failures: BTreeMap::new() };
+        if kubelets.is_empty() {
+            return scrapes;
+        }
+        let http = &match self.client().await {
+            Ok(http) => http,
+            Err(cause) => {
+                scrapes.failures.extend(kubelets.iter().map(|kubelet| (kubelet.clone(), cause.clone())));
+                return scrapes;
+            }
+        };
         let calls = kubelets.iter().cloned().map(|kubelet| async move {
-            let lines = self.http.get_bytes(&format!("https://{kubelet}{path}")).await.map(|body| {
+            let lines = http.get_bytes(&format!("https://{kubelet}{path}")).await.map(|body| {
                 let text = String::from_utf8_lossy(&body);
                 names.map(|name| text.lines().filter_map(|line| parse_line(line, name)).collect::<Vec<_>>())
             });
             (kubelet, lines)
         });
         let mut calls = stream::iter(calls).buffer_unordered(PARALLEL_READS);
-        let mut scrapes = Scrapes { lines: Vec::new(), failures: BTreeMap::new() };
         while let Some((kubelet, lines)) = calls.next().await {
             match lines {
                 Ok(lines) => scrapes.lines.push(lines),
@@ -133,15 +124,15 @@ impl LiveSource for KubeletUsage {
 }
 
 impl KubeletUsage {
-    pub fn new(client: KubeletClient) -> Self {
-        Self { client, cpu: Counters::default(), periods: Periods::default() }
+    pub fn new(access: KubeletAccess) -> Self {
+        Self { access, cpu: Counters::default(), periods: Periods::default() }
     }
 
     async fn read_all(&mut self, scope: &Scope) -> Round {
         let names =
             ["container_cpu_usage_seconds_total", "container_memory_working_set_bytes", "pod_memory_working_set_bytes"];
         let mut kubelets = scope.kubelets();
-        let scrapes = self.client.scrape(&kubelets, "/metrics/resource", names).await;
+        let scrapes = self.access.scrape(&kubelets, "/metrics/resource", names).await;
         // The counters are kept through an outage, so that the first scrape after it gives a rate.
         if scrapes.lines.is_empty()
             && let Some(cause) = scrapes.failures.values().next()
@@ -170,7 +161,7 @@ impl KubeletUsage {
 
         // Without these the working set stands alone, which is no fault.
         kubelets.retain(|kubelet| !scrapes.failures.contains_key(kubelet));
-        let mut cadvisor = self.client.scrape(&kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await.lines;
+        let mut cadvisor = self.access.scrape(&kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await.lines;
         cadvisor.iter_mut().flatten().for_each(|lines| lines.retain(is_in_scope));
         samples.extend(cadvisor.iter().flat_map(unreclaimable_memory));
         // The CPU that is learned depends on the throttling at the time, so that goes first.
@@ -195,7 +186,8 @@ fn shared_memory<'a>(of_containers: &[Line], of_pods: impl Iterator<Item = &'a L
 /// RSS and shared memory, which is the part of the cache that is on neither list of file pages. Older kubelets do not
 /// have those lists.
 fn unreclaimable_memory([rss, cache, active, inactive, ..]: &[Vec<Line>; 6]) -> Vec<Sample> {
-    let [cache, active, inactive] = [cache, active, inactive].map(|lines| lines.iter().map(|line| (&line.container, line.value)).collect::<HashMap<_, _>>());
+    let [cache, active, inactive] = [cache, active, inactive]
+        .map(|lines| lines.iter().map(|line| (&line.container, line.value)).collect::<HashMap<_, _>>());
     let shared =
         |container: &Container| Some(cache.get(container)? - active.get(container)? - inactive.get(container)?);
     let total = |line: &Line| line.value + shared(&line.container).unwrap_or(0.0).max(0.0);
@@ -216,13 +208,13 @@ fn faults(scope: &Scope, failures: &BTreeMap<String, String>) -> Faults {
 }
 
 impl KubeletThrottling {
-    pub fn new(client: KubeletClient) -> Self {
-        Self { client, periods: Periods::default() }
+    pub fn new(access: KubeletAccess) -> Self {
+        Self { access, periods: Periods::default() }
     }
 
     /// A kubelet that cannot be read gives no samples, and a canary that needs them then waits.
     pub async fn read(&mut self, kubelets: &BTreeSet<String>) -> Vec<Sample> {
-        let scrapes = self.client.scrape(kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await;
+        let scrapes = self.access.scrape(kubelets, "/metrics/cadvisor", CADVISOR_METRICS).await;
         for cause in scrapes.failures.values() {
             tracing::debug!(cause, "cannot read throttling");
         }
@@ -299,6 +291,7 @@ fn parse_line(line: &str, name: &str) -> Option<Line> {
 mod tests {
     use std::sync::Arc;
 
+    use kube::Config;
     use rustls::pki_types::PrivateKeyDer;
 
     use super::*;
@@ -333,7 +326,7 @@ mod tests {
         config.root_cert = Some(vec![trusted.cert.der().to_vec()]);
         let mut scope = Scope::default();
         scope.add("shop", Some(&address));
-        let round = KubeletUsage::new(KubeletClient::new(config, false).unwrap()).read_all(&scope).await;
+        let round = KubeletUsage::new(KubeletAccess::as_user(config, false)).read_all(&scope).await;
         assert!(round.faults["shop"].ends_with("pass --kubelet-insecure-tls"), "{:?}", round.faults);
     }
 

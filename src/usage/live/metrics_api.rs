@@ -47,6 +47,17 @@ impl LiveSource for MetricsApi {
         "metrics.k8s.io"
     }
 
+    fn exists(&self) -> BoxFuture<'_, Option<bool>> {
+        let discovery = async {
+            match self.api_server.get(&path(API_VERSION, None, &[])).await {
+                Ok(_) => Some(true),
+                Err(error) if error.is_not_found() => Some(false),
+                Err(_) => None,
+            }
+        };
+        discovery.boxed()
+    }
+
     fn read<'a>(&'a mut self, scope: &'a Scope, offer: &'a Offer<'a>) -> BoxFuture<'a, Round> {
         self.read_all(scope, offer).boxed()
     }

@@ -1,24 +1,32 @@
 //! Sources that know only what pods use at this moment, and the choice between them.
 //!
-//! The choice is made afresh at each reading, so podfit follows a metrics-server that comes or goes.
+//! The choice is made afresh at each reading, so podfit follows a metrics-server that is installed or removed. A source
+//! that is there and fails is never replaced by another.
 
 mod kubelet;
+mod kubelet_access;
 mod metrics_api;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Sample;
 use crate::k8s::ApiServer;
-use kubelet::KubeletUsage;
-use metrics_api::MetricsApi;
 
-pub use kubelet::{KubeletClient, KubeletThrottling};
+pub use kubelet::{KubeletThrottling, KubeletUsage};
+pub use kubelet_access::KubeletAccess;
+pub use metrics_api::MetricsApi;
 
 pub trait LiveSource: Send + Sync {
     /// As users see it, in a WorkloadSize and in `podfit explain`.
     fn name(&self) -> &'static str;
+
+    /// Whether the cluster has this source at all. `None` if that cannot be told at present.
+    fn exists(&self) -> BoxFuture<'_, Option<bool>> {
+        std::future::ready(Some(true)).boxed()
+    }
 
     /// Whether it works CPU out from a counter, so that its first reading of a container has memory only.
     fn needs_two_readings(&self) -> bool {
@@ -41,10 +49,10 @@ pub type Offer<'a> = dyn Fn(&mut Vec<Sample>) + Sync + 'a;
 pub type Faults = BTreeMap<String, String>;
 
 /// The live sources, in order of preference.
-pub fn sources(api_server: ApiServer, kubelets: Option<KubeletClient>) -> Vec<Box<dyn LiveSource>> {
+pub fn sources(api_server: ApiServer, kubelets: Option<KubeletAccess>) -> Vec<Box<dyn LiveSource>> {
     let mut sources: Vec<Box<dyn LiveSource>> = vec![Box::new(MetricsApi::new(api_server))];
-    if let Some(client) = kubelets {
-        sources.push(Box::new(KubeletUsage::new(client)));
+    if let Some(access) = kubelets {
+        sources.push(Box::new(KubeletUsage::new(access)));
     }
     sources
 }
@@ -94,72 +102,62 @@ impl Round {
     }
 }
 
-/// Reads the first source that works for any namespace, and returns its name. Sources are not mixed, because the
-/// WorkloadSizes name one source for the whole cluster. A fault also says why each earlier source was passed over.
-pub async fn read_first_available(
-    sources: &mut [Box<dyn LiveSource>],
-    scope: &Scope,
-    offer: &Offer<'_>,
-) -> (Option<&'static str>, Round) {
-    let mut previous = Round::default();
-    if scope.namespaces.is_empty() {
-        return (None, previous);
+/// Some sources in order of preference, and the one in use. They are not mixed, because the WorkloadSizes name one source
+/// for the whole cluster.
+pub struct Choice {
+    sources: Vec<Box<dyn LiveSource>>,
+    in_use: usize,
+}
+
+impl Choice {
+    /// There must be at least one.
+    pub fn among(sources: Vec<Box<dyn LiveSource>>) -> Self {
+        Self { sources, in_use: 0 }
     }
-    for source in sources {
-        let mut round = source.read(scope, offer).await;
-        for (namespace, cause) in &mut round.faults {
-            if let Some(earlier) = previous.faults.get(namespace) {
-                *cause = format!("{earlier}, and {cause}");
+
+    /// The first that the cluster has, or else the last. While that cannot be told, it stays the one in use.
+    pub async fn source(&mut self) -> &mut dyn LiveSource {
+        for (position, source) in self.sources.iter().enumerate() {
+            let exists = if position + 1 == self.sources.len() { Some(true) } else { source.exists().await };
+            match exists {
+                Some(false) => continue,
+                Some(true) => self.in_use = position,
+                None => {}
             }
+            break;
         }
-        if round.outage(scope).is_none() {
-            return (Some(source.name()), round);
-        }
-        previous = round;
+        &mut *self.sources[self.in_use]
     }
-    (None, previous)
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
+    use parking_lot::Mutex;
 
     use super::*;
 
-    /// A source with this name, which cannot read these namespaces.
-    struct Failing(&'static str, &'static [&'static str]);
+    /// A source with this name, and its answers to whether it exists, the last one first.
+    struct Scripted(&'static str, Mutex<Vec<Option<bool>>>);
 
-    impl LiveSource for Failing {
+    impl LiveSource for Scripted {
         fn name(&self) -> &'static str {
             self.0
         }
 
-        fn read<'a>(&'a mut self, _: &'a Scope, _: &'a Offer<'a>) -> BoxFuture<'a, Round> {
-            let faults = self.1.iter().map(|namespace| ((*namespace).into(), format!("{} is down", self.0))).collect();
-            std::future::ready(Round { samples: Vec::new(), faults }).boxed()
+        fn exists(&self) -> BoxFuture<'_, Option<bool>> {
+            std::future::ready(self.1.lock().pop().unwrap()).boxed()
+        }
+
+        fn read<'a>(&'a mut self, scope: &'a Scope, _: &'a Offer<'a>) -> BoxFuture<'a, Round> {
+            std::future::ready(Round::failed(scope, "it is down")).boxed()
         }
     }
 
-    /// Reads the namespaces `bank` and `shop`, and returns the source that was used and the faults.
-    fn read(first: &'static [&'static str], second: &'static [&'static str]) -> (Option<&'static str>, Vec<String>) {
-        let mut scope = Scope::default();
-        scope.add("bank", None);
-        scope.add("shop", None);
-        let mut sources: [Box<dyn LiveSource>; 2] = [Box::new(Failing("a", first)), Box::new(Failing("b", second))];
-        let (name, round) = read_first_available(&mut sources, &scope, &|_| {}).now_or_never().unwrap();
-        (name, round.faults.iter().map(|(namespace, cause)| format!("{namespace}: {cause}")).collect())
-    }
-
     #[test]
-    fn a_namespace_that_fails_while_others_work_gets_a_fault_of_its_own() {
-        assert_eq!(read(&["shop"], &[]), (Some("a"), vec!["shop: a is down".into()]));
-    }
-
-    #[test]
-    fn the_next_source_is_read_when_one_fails_everywhere() {
-        assert_eq!(read(&["bank", "shop"], &[]), (Some("b"), vec![]));
-        assert_eq!(read(&["bank", "shop"], &["bank"]), (Some("b"), vec!["bank: a is down, and b is down".into()]));
-        let (name, faults) = read(&["bank", "shop"], &["bank", "shop"]);
-        assert_eq!((name, faults.len()), (None, 2));
+    fn the_source_changes_when_one_is_installed_or_removed_and_never_for_an_error() {
+        let answers = [None, Some(true), None, Some(false), None, Some(true)];
+        let preferred = Scripted("a", Mutex::new(answers.into_iter().rev().collect()));
+        let mut choice = Choice::among(vec![Box::new(preferred), Box::new(Scripted("b", Mutex::default()))]);
+        assert_eq!(answers.map(|_| choice.source().now_or_never().unwrap().name()), ["a", "a", "a", "b", "b", "a"]);
     }
 }

@@ -194,9 +194,9 @@ async fn get(api_server: &ApiServer, uri: &str, connection: &Connection) -> Resu
     let failed = |error: &(dyn std::error::Error + 'static)| {
         Error::Failed(format!("Prometheus cannot be reached: {}", describe(error)))
     };
-    let mut request = http::Request::get(uri).body(kube::client::Body::empty()).map_err(|error| failed(&error))?;
-    request.headers_mut().extend(connection.prometheus_header.iter().cloned());
-    let response = api_server.client().send(request).await.map_err(|error| failed(&error))?;
+    let headers = connection.prometheus_header.iter().cloned().collect();
+    // The caller's own deadline comes first.
+    let response = api_server.get_response(uri, &headers, 2 * DEADLINE).await.map_err(|error| failed(&error))?;
     let status = response.status();
     match Limited::new(response.into_body(), LARGEST_REPLY).collect().await {
         Ok(body) => match Vec::from(body.to_bytes()) {

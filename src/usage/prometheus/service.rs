@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::k8s::{ApiServer, Error, escape, path};
 use crate::model::json::items;
 
-/// Where an account that may not list every Service looks.
+/// These are taken to be the administrator's. An account that may not list every Service looks there.
 const USUAL_NAMESPACES: [&str; 4] = ["monitoring", "prometheus", "observability", "kube-prometheus-stack"];
 
 /// What a Service's name or its labels end in, the ports that take queries, and the path before `/api/v1`. A store that
@@ -49,12 +49,17 @@ impl Service {
             }
             outcome => outcome?,
         }
-        // Any tenant can give a Service such a name, so the usual places come first.
         found.sort_by_key(|(rank, service)| {
             (!USUAL_NAMESPACES.contains(&service.namespace.as_str()), *rank, service.clone())
         });
         found.dedup();
         Ok(found.into_iter().map(|(_, service)| service).collect())
+    }
+
+    /// Any tenant can give a Service a likely name, and so supply made-up usage for everyone. A Service outside the usual
+    /// namespaces is therefore believed only about its own.
+    pub fn may_be_used_unasked(&self, only_namespace: Option<&str>) -> bool {
+        USUAL_NAMESPACES.contains(&self.namespace.as_str()) || only_namespace == Some(&self.namespace)
     }
 
     /// With its rank.

@@ -11,6 +11,7 @@ use super::client::{Prometheus, Series};
 use super::clusters::check_single_cluster;
 use super::query::{self, Matcher};
 use crate::api::workload_size::{UsageQuery, UsageSource};
+use crate::base::resources::PerResource;
 use crate::base::schedule::{Span, Time};
 use crate::usage::Point;
 use crate::usage::history::{Error, HistorySource, Ownership, RangeQuery, RangeUsage};
@@ -75,12 +76,22 @@ impl Prometheus {
     }
 }
 
-/// Memory needs only one scrape and CPU needs two, so then there is much memory and little CPU.
+/// Memory needs only one scrape and CPU needs two, so then there is much memory and little CPU. Nodes can be scraped at
+/// different intervals, so one container that has run for some time is enough.
 fn are_scrapes_far_apart(all: &[Series]) -> bool {
-    let count = |measure| -> usize {
-        all.iter().filter(|series| series.label(query::MEASURE) == measure).map(|series| series.values.len()).sum()
-    };
-    count(query::CPU) * 2 < count(query::MEMORY)
+    const LEAST_STEPS: usize = 12;
+    let mut counts = BTreeMap::<(&str, &str), PerResource<usize>>::new();
+    for series in all.iter().filter(|series| !series.label("container").is_empty()) {
+        let count = counts.entry((series.label("pod"), series.label("container"))).or_default();
+        match series.label(query::MEASURE) {
+            query::CPU => count.cpu += series.values.len(),
+            query::MEMORY => count.memory += series.values.len(),
+            _ => {}
+        }
+    }
+    let total = PerResource::from_fn(|resource| counts.values().map(|count| count[resource]).sum::<usize>());
+    let lacks_cpu = |count: &PerResource<usize>| count.cpu * 2 < count.memory;
+    lacks_cpu(&total) || counts.values().any(|count| count.memory >= LEAST_STEPS && lacks_cpu(count))
 }
 
 fn ownership(Series { mut metric, .. }: Series) -> Option<Ownership> {

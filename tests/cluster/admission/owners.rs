@@ -12,7 +12,8 @@ fn the_pods_of_every_built_in_kind_are_sized() {
         owner.policy(fixed("200m 96Mi"));
         owner.await_next_pod("200m 96Mi");
         owner.await_true("Recommended");
-        assert_eq!(owner.record()["metadata"]["ownerReferences"][0]["uid"], owner.uid);
+        let expected_owner = (kind == "Job").then_some(owner.uid.as_str());
+        assert_eq!(owner.record()["metadata"]["ownerReferences"][0]["uid"].as_str(), expected_owner);
     }
 }
 

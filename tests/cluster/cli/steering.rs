@@ -154,10 +154,11 @@ fn every_namespace_that_is_named_is_used() {
 #[test]
 fn restore_leaves_the_annotation_of_a_later_podfit() {
     let ns = Namespace::auto();
-    let web = ns.start(deployment("web", 1, pending("100m -")));
+    let web =
+        ns.start(with(deployment("web", 1, pending("100m -")), json!({"spec": {"strategy": {"type": "Recreate"}}})));
     web.policy(persisted_at_once(fixed("50m -")));
     until_eq(|| size(&web.template(), "app"), "50m -");
-    web.await_phase("Settled");
+    until("the persist has ended", || web.status()["persisting"].is_null());
     let later = r#"{"version":99}"#;
     web.annotate(DECLARED, Some(later));
     let ran = ns.run("restore deploy/web --allow-rollout --timeout 5s");

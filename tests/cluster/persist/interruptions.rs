@@ -173,9 +173,15 @@ fn a_workload_whose_workload_size_is_deleted_in_mid_persist_is_released_with_no_
     let allowances = Allowances::default();
     let proxy = rationing_proxy(allowances.clone());
     let podfit = Turn::take().start_with(&proxy.kubeconfig);
-    let victims = persist(&podfit, &allowances, &KINDS.map(|kind| (kind, 2)));
+    let victims = persist(&podfit, &allowances, &KINDS.map(|kind| (kind, 1)));
     for Victim { ns, web, .. } in &victims {
-        assert!(annotation(&web.read(), MARKER).is_some(), "{} is not in mid-persist", web.path);
+        until("the persist is half done", || {
+            // The lock keeps the proxy from making a write in between.
+            let mut allowances = allowances.lock();
+            let is_half_done = annotation(&web.read(), MARKER).is_some();
+            allowances.insert(ns.name.clone(), usize::from(!is_half_done));
+            is_half_done
+        });
         lab::kubectl(&["delete", "sizingpolicies,workloadsizes", "--all", "--namespace", &ns.name]);
     }
     allowances.lock().clear();

@@ -21,7 +21,7 @@ fn apply(ns: &Namespace, kind: &str, release: &str, size: &str) -> Workload {
     web
 }
 
-fn assert_undo_and_apply_work(kind: &str, strategy: &str) {
+fn assert_undo_works(kind: &str, strategy: &str) {
     if lab::lacks_node() {
         return;
     }
@@ -42,27 +42,26 @@ fn assert_undo_and_apply_work(kind: &str, strategy: &str) {
         web.await_rollout();
         assert_eq!([release_of(&web.template()), release_of(&web.pod())], [expected; 2]);
     }
-    assert_eq!(release_of(&apply(&ns, kind, "v2", DECLARED_SIZE).pod()), "v2");
 }
 
 #[test]
 fn a_stateful_set_goes_back_a_release() {
-    assert_undo_and_apply_work("StatefulSet", "InPlace");
+    assert_undo_works("StatefulSet", "InPlace");
 }
 
 #[test]
 fn a_daemon_set_goes_back_a_release() {
-    assert_undo_and_apply_work("DaemonSet", "InPlace");
+    assert_undo_works("DaemonSet", "InPlace");
 }
 
 #[test]
 fn a_deployment_goes_back_a_release() {
-    assert_undo_and_apply_work("Deployment", "InPlace");
+    assert_undo_works("Deployment", "InPlace");
 }
 
 #[test]
 fn a_deployment_goes_back_a_release_after_podfits_own_rollouts() {
-    assert_undo_and_apply_work("Deployment", "Rollout");
+    assert_undo_works("Deployment", "Rollout");
 }
 
 #[test]

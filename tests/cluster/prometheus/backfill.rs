@@ -37,8 +37,9 @@ fn cases(namespace: &str) -> History {
 
     history.steady(&replica("api-worker", 0), WEEK, 2.0, 900.0);
     history.steady(&replica("my-app", 0), WEEK, 2.0, 900.0);
-    for container in ["", "POD"] {
-        history.steady(&replica("twice", 0).replace("\"app\"", &format!("{container:?}")), WEEK, 2.0, 900.0);
+    // The pod's own total, and its sandbox.
+    for (container, mebibytes) in [("", 200.0), ("POD", 900.0)] {
+        history.steady(&replica("twice", 0).replace("\"app\"", &format!("{container:?}")), WEEK, 2.0, mebibytes);
     }
     history.steady(&format!(r#"{},cluster="other""#, replica("my.app", 1)), -DAY..1, 2.0, 900.0);
     // The DaemonSet api-bcdfgh could have given this name too.

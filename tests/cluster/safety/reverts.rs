@@ -187,13 +187,23 @@ fn an_increase_that_leaves_a_pod_unschedulable_is_reverted_and_the_pod_starts() 
     if lab::lacks_node() {
         return;
     }
-    // It would fit on the node, but not beside the first pod, which `initial` leaves as it is.
-    let (old, raised) = ("10m 1Gi", format!("10m {}Mi", (allocatable().1 - 512) | 1));
+    // There is room for it when it is created, but the first pod, which `initial` leaves as it is, gets there first.
+    let [old, raised] = [3, 8].map(|tenths| format!("10m {}Mi", (allocatable().1 * tenths / 10) | 1));
+    let old = old.as_str();
     let ns = Podfit::shared().namespace(Some("initial"));
-    let web = ns.start(deployment("web", 1, running(old)));
+    let web = ns.add(deployment("web", 1, with(running(old), json!({"schedulingGates": [{"name": "test/wait"}]}))));
+    let first = web.pod();
     web.policy(fixed(&raised));
     web.await_next_pod(&raised);
     web.scale(2);
+    let mut pods = until_it("there are two pods", || web.pods(), |pods| pods.len() == 2);
+    pods.sort_by_key(|pod| pod["metadata"]["uid"] != first["metadata"]["uid"]);
+    for pod in pods.iter().map(Object::of) {
+        pod.merge(json!({"spec": {"schedulingGates": null}}));
+        until("the scheduler has tried it", || {
+            condition(&pod.read()["status"], "PodScheduled")["reason"] != "SchedulingGated"
+        });
+    }
     let is_unschedulable = |pod: &Value| condition(&pod["status"], "PodScheduled")["reason"] == "Unschedulable";
     until("the new pod is unschedulable", || web.pods().iter().any(is_unschedulable));
 

@@ -17,12 +17,18 @@ pub const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-pub static ADMIN: LazyLock<Client> = LazyLock::new(|| {
-    let file = Kubeconfig::read_from(lab::kubeconfig()).unwrap();
-    let options = KubeConfigOptions::default();
-    let config = RUNTIME.block_on(Config::from_custom_kubeconfig(file, &options));
-    client(config.unwrap())
+pub static ADMIN: LazyLock<Client> = LazyLock::new(|| client(admin_config()));
+
+pub static ANONYMOUS: LazyLock<Client> = LazyLock::new(|| {
+    let mut config = admin_config();
+    config.auth_info = Default::default();
+    client(config)
 });
+
+fn admin_config() -> Config {
+    let file = Kubeconfig::read_from(lab::kubeconfig()).unwrap();
+    RUNTIME.block_on(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())).unwrap()
+}
 
 pub fn client(mut config: Config) -> Client {
     config.proxy_url = None;

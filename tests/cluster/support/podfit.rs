@@ -228,7 +228,7 @@ impl Podfit {
         witness.delete();
     }
 
-    fn workqueue_depth(&self) -> u64 {
+    pub fn workqueue_depth(&self) -> u64 {
         let metrics = self.get("/metrics").body;
         let depth = metrics.lines().find_map(|line| line.strip_prefix("podfit_workqueue_depth "));
         depth.expect("podfit reports the depth of its work queue").parse().unwrap()

@@ -2,7 +2,7 @@
 //! podfit's calls.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::body::Body;
@@ -10,9 +10,10 @@ use axum::extract::Request;
 use axum::response::Response;
 use futures::StreamExt;
 use http::request::Parts;
+use kube::Client;
 use serde_json::{Value, json};
 
-use super::api::{self, ADMIN, Reply};
+use super::api::{self, ADMIN, ANONYMOUS, Reply};
 use super::lab;
 use super::server::{Call, Server, answer, json_response};
 
@@ -30,6 +31,8 @@ impl Proxy {
 
     /// Also applies `rewrite` to every object on its way back, in lists and watches too.
     pub fn rewriting(handler: impl Fn(&Call) -> Reply + Send + Sync + 'static, rewrite: fn(&mut Value)) -> Self {
+        // Making a client blocks, which the handlers may not do.
+        LazyLock::force(&ANONYMOUS);
         let handler = Arc::new(handler);
         let router = Router::new().fallback(move |request: Request| async move {
             let mut query = request.uri().query().unwrap_or_default().split('&');
@@ -51,12 +54,17 @@ impl Proxy {
 
 /// The real server's answer.
 pub fn forward(call: &Call) -> Reply {
-    api::exchange(&ADMIN, upstream(&call.head, call.body.clone()))
+    api::exchange(client_for(&call.head), upstream(&call.head, call.body.clone()))
+}
+
+/// A call keeps its own credential. One with none is made as the administrator.
+fn client_for(head: &Parts) -> &'static Client {
+    if head.headers.contains_key("authorization") { &ANONYMOUS } else { &ADMIN }
 }
 
 fn upstream(head: &Parts, body: Vec<u8>) -> Request<Vec<u8>> {
     let mut request = Request::builder().method(&head.method).uri(&head.uri);
-    for name in ["accept", "content-type", "user-agent"] {
+    for name in ["accept", "authorization", "content-type", "user-agent"] {
         if let Some(value) = head.headers.get(name) {
             request = request.header(name, value);
         }
@@ -65,7 +73,7 @@ fn upstream(head: &Parts, body: Vec<u8>) -> Request<Vec<u8>> {
 }
 
 async fn watch(head: Parts, rewrite: fn(&mut Value)) -> Response {
-    let Ok(response) = ADMIN.send(upstream(&head, Vec::new()).map(Into::into)).await else {
+    let Ok(response) = client_for(&head).send(upstream(&head, Vec::new()).map(Into::into)).await else {
         return json_response(502, Body::empty());
     };
     let code = response.status().as_u16();

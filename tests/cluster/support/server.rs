@@ -79,6 +79,11 @@ impl Server {
 
     /// Also returns its self-signed certificate, in PEM.
     pub fn tls(handler: impl Fn(Call) -> Reply + Send + Sync + 'static) -> (Self, String) {
+        let handler = Arc::new(handler);
+        Self::tls_with(Router::new().fallback(|request| answer(request, move |call| handler(call))))
+    }
+
+    pub fn tls_with(router: Router) -> (Self, String) {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -88,8 +93,6 @@ impl Server {
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], key)
             .unwrap();
-        let handler = Arc::new(handler);
-        let router = Router::new().fallback(|request| answer(request, move |call| handler(call)));
         (Self::start(router, Some(Arc::new(config).into())), identity.cert.pem())
     }
 

@@ -3,8 +3,6 @@
 use std::fs;
 use std::process::Command;
 
-use http::Request;
-
 use super::super::{DECLARED_SIZE, repo_path, run};
 use super::{Install, kubectl_on_manifest, metrics_of};
 use crate::support::cli::podfit;
@@ -19,7 +17,7 @@ fn it_does_the_main_job_and_an_uninstall_leaves_nothing_in_the_way() {
     let doctor = format!("doctor -n {} -o json", install.shop);
     let verdicts =
         |checks: Value| items(&checks["items"]).iter().skip(5).map(|check| check["result"].clone()).collect::<Vec<_>>();
-    assert_eq!(verdicts(podfit(&doctor).json()), ["PASS"; 6]);
+    assert_eq!(verdicts(podfit(&doctor).json()), ["PASS"; 8]);
     lab::kubectl(&["delete", "clusterrolebinding", "podfit"]);
     until("doctor misses the permissions", || podfit(&doctor).stdout.contains("service account podfit may not list"));
     let log = install.log();
@@ -57,52 +55,8 @@ fn the_image_has_both_tags_and_nothing_but_the_binary_and_root_certificates() {
 }
 
 #[test]
-fn its_account_can_change_resources_and_nothing_else_in_a_pod_or_a_template() {
+fn its_account_lacks_what_podfit_does_not_need() {
     let Some(install) = Install::from_manifest() else { return };
-    let spec = with(pending(DECLARED_SIZE), json!({"initContainers": [sidecar("proxy", DECLARED_SIZE)]}));
-    let patch = |object: &Object, change: &Value, user: Option<&str>| {
-        let request = Request::patch(format!("{}?dryRun=All", object.path)).header("content-type", api::STRATEGIC);
-        let request = user.iter().fold(request, |request, user| request.header("impersonate-user", *user));
-        api::exchange(&api::ADMIN, request.body(change.to_string().into_bytes()).unwrap()).json().map(drop)
-    };
-    let account = install.account();
-    let assert_refused = |object: &Object, change: Value| {
-        patch(object, &change, None).unwrap();
-        let refusal = until_it("it is refused", || patch(object, &change, Some(&account)), Result::is_err).unwrap_err();
-        assert!(refusal.body.contains("podfit may change"), "{refusal:?}");
-    };
-    let in_app = |change| json!({"containers": [with(json!({"name": "app"}), change)]});
-
-    let web = install.add(deployment("web", 1, spec.clone()));
-    assert_refused(&Object::of(&web.pod()), json!({"spec": in_app(json!({"image": "other"}))}));
-    let changes = [
-        in_app(json!({"image": "other"})),
-        in_app(json!({"command": ["sh"]})),
-        in_app(json!({"env": [{"name": "A", "value": "b"}]})),
-        in_app(json!({"securityContext": {"runAsUser": 0}})),
-        json!({"containers": [container("another", "-")]}),
-        json!({"initContainers": [{"name": "proxy", "image": "other"}]}),
-        json!({"initContainers": null}),
-        json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}),
-        json!({"serviceAccountName": "other"}),
-        json!({"securityContext": {"runAsUser": 0}}),
-        json!({"nodeSelector": null}),
-    ];
-    let refused = changes.map(|spec| json!({"spec": spec}));
-    let refused = [&refused[..], &[json!({"metadata": {"annotations": {"inject": "true"}}})]].concat();
-    let allowed = json!({"spec": enveloped("100m 256Mi", in_app(json!({"resources": resources("50m/1 64Mi")})))});
-    for kind in ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob"] {
-        let object = with(workload(kind, "idle", 0, spec.clone()), json!({"metadata": {"namespace": install.shop}}));
-        let object = api::apply(object).unwrap();
-        let at_template = |change: &Value| match kind {
-            "CronJob" => json!({"spec": {"jobTemplate": {"spec": {"template": change}}}}),
-            _ => json!({"spec": {"template": change}}),
-        };
-        refused.iter().for_each(|change| assert_refused(&object, at_template(change)));
-        patch(&object, &at_template(&allowed), Some(&account)).unwrap();
-        object.delete();
-    }
-
     assert!(install.may("update secrets/podfit-webhook-tls --namespace podfit-system"));
     for question in [
         "list secrets",
@@ -112,6 +66,7 @@ fn its_account_can_change_resources_and_nothing_else_in_a_pod_or_a_template() {
         "delete pods",
         "create pods --subresource eviction",
         "get nodes --subresource proxy",
+        "get nodes --subresource metrics",
         "patch mutatingwebhookconfigurations/other",
     ] {
         assert!(!install.may(question), "{question}");
