@@ -79,7 +79,7 @@ impl Document<'_> {
             let holder = path.container.as_ref().map_or("Pod-level".into(), |name| format!("Container {name},"));
             section(&format!("{holder} {}", path.resource), steps(path).to_string());
         }
-        section("Runtime", lines(runtimes.iter().map(runtime)));
+        section("Runtime", lines(runtimes.iter().filter(|program| program.is_noteworthy).map(runtime)));
         section("Bound by", lines(constraints.iter().map(ToString::to_string).chain(hpa_targets.iter().map(advice))));
         section(
             "Blocked by",
@@ -151,7 +151,7 @@ fn used(Usage { observed, highs }: &Usage, resource: Resource) -> String {
     format!("{}  {period} highs of {range}, over {}", sparkline(&highs.amounts), age(*observed))
 }
 
-fn runtime(Program { container, runtime, found_from, effects }: &Program) -> String {
+fn runtime(Program { container, runtime, found_from, effects, .. }: &Program) -> String {
     let effects: String = effects.iter().map(|effect| format!("; {effect}")).collect();
     format!("{container}: {runtime}, from {found_from}{effects}")
 }

@@ -83,6 +83,9 @@ pub struct Program {
     pub found_from: String,
     /// What that means for its size.
     pub effects: Vec<String>,
+    /// Most containers show no sign of a runtime, which is not worth a line of text.
+    #[serde(skip)]
+    pub is_noteworthy: bool,
 }
 
 /// The running pods that have the same values.
@@ -199,7 +202,8 @@ fn programs(context: &Context<'_>) -> Vec<Program> {
         if program.reads((Resource::Cpu, Side::Limit)) {
             effects.push("it reads its cpu limit, so that is not lowered".into());
         }
-        Some(Program { container: name.into(), runtime: program.runtime(setting), found_from, effects })
+        let is_noteworthy = setting != Runtime::Auto || program.clue().is_some() || !effects.is_empty();
+        Some(Program { container: name.into(), runtime: program.runtime(setting), found_from, effects, is_noteworthy })
     };
     context.sized_containers().into_iter().filter_map(program).collect()
 }

@@ -90,6 +90,8 @@ struct History {
     workloads: &'static [&'static str],
     /// Whether sizes follow usage. If not, users keep asking for fixed ones.
     is_measured: bool,
+    /// When a container last came close to its memory limit.
+    latest_peak: Option<Time>,
 }
 
 /// Panics at the first broken promise.
@@ -98,10 +100,14 @@ pub async fn run(seed: u64, cluster: SharedCluster, coverage: Coverage) {
     let mut rng = StdRng::seed_from_u64(seed);
     let workloads = scenario::set_up(&mut cluster.lock(), &mut rng);
     let (world, is_measured) = (World::new(cluster, Referee::new(coverage), seed), rng.random_bool(0.3));
-    let mut history = History { rng, world, workloads, is_measured };
+    let mut history = History { rng, world, workloads, is_measured, latest_peak: None };
     history.begin().await;
     if seed % 5 == 2 && !is_measured {
         history.open_with_harmful_decrease().await;
+    }
+    if seed % 5 == 3 && !is_measured {
+        // Left to chance, a raise seldom falls between the writes of one persist.
+        history.raise_during_next_persist(Resource::Cpu, None);
     }
     for _ in 0..EVENTS {
         history.next_event().await;
@@ -150,6 +156,13 @@ impl History {
         self.open_gates();
     }
 
+    fn raise_during_next_persist(&mut self, resource: Resource, requests_before: Option<u32>) {
+        let raise = RaiseDuringPersist { resource, requests_before };
+        self.set_fault(format!("the next persist will meet {raise:?}"), |faults| {
+            faults.raise_during_persist = Some(raise)
+        });
+    }
+
     async fn next_event(&mut self) {
         let event = EVENT_MIX.choose_weighted(&mut self.rng, |(_, weight)| *weight).unwrap().0;
         let workload = pick(&mut self.rng, self.workloads);
@@ -177,10 +190,8 @@ impl History {
             (Event::NewImage, _) => world.act(|cluster| user::release_image(cluster, workload)),
             (Event::TemplateRaised, _) => world.act(|cluster| user::raise_template(cluster, workload, resource)),
             (Event::RaiseDuringPersist, _) => {
-                let raise = RaiseDuringPersist { resource, requests_before: rng.random_range(0..10) };
-                self.set_fault(format!("the next persist will meet {raise:?}"), |faults| {
-                    faults.raise_during_persist = Some(raise);
-                });
+                let requests_before = Some(rng.random_range(0..10));
+                self.raise_during_next_persist(resource, requests_before);
             }
             (Event::PodRaised, Some(pod)) => world.act(|cluster| user::raise_pod(cluster, &pod, resource)),
             (Event::PodDeleted, Some(pod)) => world.act(|cluster| {
@@ -294,6 +305,7 @@ impl History {
     /// The node's agent raises an alarm, and then reports where the container's memory came to a stand.
     async fn near_oom_kill(&mut self, pod: &Object, keeps_growing: bool) {
         let Some(limit) = amount(app_status(pod), MEMORY_LIMIT) else { return };
+        self.latest_peak = Some(clock::now());
         self.world.act(|cluster| cluster.tell(format!("{} is about to run out of its {limit}", name(pod))));
         let (node, limit) = (text(&pod["spec"]["nodeName"]), limit.units() as u64);
         let container = text(&app_status(pod)["containerID"]).trim_start_matches("containerd://");
@@ -349,6 +361,11 @@ impl History {
     /// every other must get there.
     async fn stay_steady(&mut self) {
         self.world.sample_interval = Span::minutes(5);
+        // Usage is not steady while a peak is news: it counts towards the daily swing once its hour has ended.
+        if let Some(peak) = self.latest_peak.filter(|_| self.is_measured) {
+            self.world.run_for((peak + Span::minutes(70) - clock::now()).max(Span(0))).await;
+            self.wait_for_quiet().await;
+        }
         let deadline = clock::now() + MOST_TIME_TO_CONVERGE;
         loop {
             let start = clock::now();

@@ -102,7 +102,16 @@ fn histories_that_found_faults_keep_every_promise() {
         (8416, "a Guaranteed pod's peak keeps its request up"),
         (9756, "a person raises a template back in the middle of a persist"),
         (9090, "a floor under a Guaranteed pod's limit raises its request"),
+        (1177, "a move of the limit alone comes between a decrease and its OOM kill"),
     ];
+    let awkward_seeds = [
+        (94, "a rival deletes each pod after its first crash"),
+        (452, "a raise of the limit restarts a program whose heap follows it"),
+        (614, "a pod is lowered while it is failing for another reason"),
+    ];
+    for (seed, story) in awkward_seeds {
+        assert!(run_history(Kind::Awkward, seed, &Coverage::default(), false), "{story}");
+    }
     for (seed, story) in seeds {
         assert!(run_history(Kind::Eventful, seed, &Coverage::default(), false), "{story}");
     }

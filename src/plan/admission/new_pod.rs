@@ -10,6 +10,7 @@ use super::{node_room, startup_boost};
 use crate::api::annotation::{Annotation, Boost, Declared};
 use crate::api::size::Targets;
 use crate::base::reason::Reason;
+use crate::base::resources::RequestLimit;
 use crate::base::resources::{KEYS, Resource, Resources, Side};
 use crate::base::schedule::Time;
 use crate::model::limit_range::was_defaulted;
@@ -163,7 +164,12 @@ impl Sizer<'_> {
                     && (present.request > declared.request || present.limit > declared.limit);
                 if is_raised && self.targets.get(&container.name, resource).is_some() {
                     let start = start.to_mut();
-                    start.containers[position].resources.set_request_limit(resource, declared);
+                    // One side may have been lowered while the other was raised.
+                    let lower = RequestLimit {
+                        request: present.request.min(declared.request),
+                        limit: present.limit.min(declared.limit),
+                    };
+                    start.containers[position].resources.set_request_limit(resource, lower);
                     if let (Some(envelope), Some(declared)) = (&mut start.envelope, self.declared.envelope) {
                         envelope.set_request_limit(resource, declared.request_limit(resource));
                     }

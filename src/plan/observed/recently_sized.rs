@@ -12,6 +12,9 @@ use crate::plan::workload::Workload;
 /// Operators compare their pods with their specs at least this often.
 const RECENT: Span = Span::minutes(15);
 
+/// People delete a crashing pod to give it another try, but not this soon. After it, a failed start has had time to show.
+const TOO_SOON_FOR_A_PERSON: Span = Span::seconds(30);
+
 #[derive(Debug)]
 pub struct RecentlySized {
     /// Scaling and rollouts delete pods too, and change one of these.
@@ -25,6 +28,7 @@ struct SizedPod {
     uid: Uid,
     node: Option<SmolStr>,
     sized_at: Time,
+    has_crashed: bool,
 }
 
 impl RecentlySized {
@@ -35,11 +39,15 @@ impl RecentlySized {
         if workload.is_batch() || !rollout.is_complete() || has_surplus {
             return None;
         }
-        // People delete a crashing pod to give it another try.
-        let is_sound = |pod: &Pod| pod.status.containers.iter().all(|container| container.deaths == 0);
-        let sized = all.active().filter(|pod| pod.declared.is_some() && now < pod.sized_at() + RECENT && is_sound(pod));
+        let has_crashed = |pod: &Pod| pod.status.containers.iter().any(|container| container.deaths > 0);
+        let sized = all.active().filter(|pod| pod.declared.is_some() && now < pod.sized_at() + RECENT);
         let pods: Vec<SizedPod> = sized
-            .map(|pod| SizedPod { uid: pod.uid.clone(), node: pod.node.clone(), sized_at: pod.sized_at() })
+            .map(|pod| SizedPod {
+                uid: pod.uid.clone(),
+                node: pod.node.clone(),
+                sized_at: pod.sized_at(),
+                has_crashed: has_crashed(pod),
+            })
             .collect();
         (!pods.is_empty()).then_some(Self { generation: rollout.generation, replicas, pods })
     }
@@ -52,7 +60,8 @@ impl RecentlySized {
         let deleted = self.pods.iter().filter(|sized| {
             let is_gone = workload.namespace_state.pod(&sized.uid).is_none_or(|pod| pod.is_terminating);
             let is_drained = sized.node.as_ref().is_some_and(|node| !workload.cluster.nodes.is_in_service(node));
-            is_gone && !is_drained && now < sized.sized_at + RECENT
+            let soon = if sized.has_crashed { TOO_SOON_FOR_A_PERSON } else { RECENT };
+            is_gone && !is_drained && now < sized.sized_at + soon
         });
         deleted.map(|sized| sized.sized_at).max()
     }

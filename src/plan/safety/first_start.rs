@@ -147,10 +147,9 @@ impl Unproven<'_> {
 
 /// Finished pods stay around, and one from before the latest change has had its say.
 fn is_of_present_size(context: &Context<'_>, group: &GroupState, pod: &Pod) -> bool {
-    let was_failing_before = pod.resized.as_ref().is_some_and(|resized| !resized.was_ready);
     let is_run =
         context.workload.is_batch() && !pod.is_terminating && pod.created + CLOCK_SLACK >= group.change_started();
-    !was_failing_before && (pod.is_active() || is_run)
+    pod.is_active() || is_run
 }
 
 /// How the container has failed to start, if it has.

@@ -68,7 +68,11 @@ pub fn revert(
         if let Some(reverted) = state.revert(earlier, how, resource, context.now) {
             let [from, to] = [reverted.from, reverted.to].map(describe_request);
             let list = if any_pod_differs(context, name, resource, reverted.to) { &mut lines } else { &mut of_no_pod };
-            list.push(format!("{name} {resource} {from} -> {to}"));
+            list.push(if from == to {
+                format!("the {resource} limit of {name}")
+            } else {
+                format!("{name} {resource} {from} -> {to}")
+            });
         }
     }
     // A move that reached no pod is worth naming only if it is all there is, as after a refused pod.
@@ -97,7 +101,10 @@ impl Scope<'_> {
             is_in_scope(latest.is_decrease()).then_some(latest.from)
         };
         match self {
-            Self::Decreases { .. } => latest_move_if(&|is_decrease| is_decrease),
+            Self::Decreases { .. } => {
+                let from = latest_move_if(&|is_decrease| is_decrease)?;
+                Some(from.map(|from| before_request_fell(context, name, resource, state, from)))
+            }
             Self::Increases { blamed } => latest_move_if(&|is_decrease| !is_decrease && is_blamed(blamed, resource)),
             Self::FailedStart { known_good } => known_good.get(name, resource).copied().map(Some),
             Self::HeldTrials => {
@@ -115,6 +122,19 @@ impl Scope<'_> {
             }
         }
     }
+}
+
+/// A move of the limit alone takes the place of the move that lowered the request, and the two may have hurt together.
+fn before_request_fell(
+    context: &Context<'_>,
+    name: &str,
+    resource: Resource,
+    state: &ResourceState,
+    from: ResourceTarget,
+) -> ResourceTarget {
+    let declared = context.sizes.declared.containers.get(name).and_then(|declared| declared.requests[resource]);
+    let is_limit_alone = state.target().is_some_and(|target| target.request == from.request);
+    ResourceTarget { request: from.request.max(declared.filter(|_| is_limit_alone).unwrap_or_default()), ..from }
 }
 
 fn any_pod_differs(context: &Context<'_>, name: &str, resource: Resource, target: Option<ResourceTarget>) -> bool {

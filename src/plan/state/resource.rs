@@ -96,9 +96,9 @@ impl ResourceState {
     }
 
     /// Whether a container that started at this time had a limit that a lack of memory had already raised. If it fills
-    /// that one too, its usage may only be following its limit.
+    /// that one too, its usage may only be following its limit. A raise can itself restart the container, within the same second.
     pub fn was_limit_raised_before(&self, started_at: Time) -> bool {
-        self.limit_raised_at.is_some_and(|raised_at| raised_at < started_at)
+        self.limit_raised_at.is_some_and(|raised_at| raised_at <= started_at)
     }
 
     pub fn has_raised_limit(&self) -> bool {

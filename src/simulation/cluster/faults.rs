@@ -44,6 +44,7 @@ pub enum KubeletFault {
 #[derive(Clone, Copy, Debug)]
 pub struct RaiseDuringPersist {
     pub resource: Resource,
-    /// How many of podfit's requests go through first, once a WorkloadSize says `Persisting`.
-    pub requests_before: u32,
+    /// How many of podfit's requests go through first, once a WorkloadSize says `Persisting`. `None` stands for
+    /// all up to the first write to the workload.
+    pub requests_before: Option<u32>,
 }

@@ -133,13 +133,15 @@ impl Cluster {
         let Some(raise) = &mut self.faults.raise_during_persist else { return };
         let sizes = self.objects.all("workloadsizes");
         let Some(persisting) = sizes.iter().find(|size| size["status"]["phase"] == "Persisting") else { return };
-        if raise.requests_before > 0 {
-            raise.requests_before -= 1;
-            return;
+        let workload = self.objects.workload(text(&persisting["spec"]["workload"]["name"]));
+        match &mut raise.requests_before {
+            Some(left) if *left > 0 => return *left -= 1,
+            None if workload["metadata"]["annotations"]["podfit.dev/persisting"].is_null() => return,
+            _ => {}
         }
         let resource = raise.resource;
         self.faults.raise_during_persist = None;
-        user::raise_template(self, text(&persisting["spec"]["workload"]["name"]), resource);
+        user::raise_template(self, text(&workload["metadata"]["name"]), resource);
         self.written.notify_one();
     }
 

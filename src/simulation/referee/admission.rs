@@ -9,7 +9,10 @@ use crate::base::schedule::Span;
 use crate::simulation::cluster::pod_api::check_quota;
 use crate::simulation::cluster::scheduler::allowed_nodes;
 use crate::simulation::log::Admission;
+use crate::simulation::objects::Object;
 use crate::simulation::objects::{time, workload_of};
+use crate::simulation::sizes::footprint;
+use crate::simulation::sizes::room_for;
 use crate::simulation::sizes::{allocatable, amount, app, describe, is_guaranteed, requested, validate};
 
 /// Longer than any run of failed writes in a history.
@@ -61,8 +64,14 @@ impl Referee {
         self.coverage.count("promise 4: a new pod under an HPA gets no new request");
         let request = amount(app(admitted), (resource, Side::Request)).unwrap_or_default();
         let known = &books.past_requests[resource];
-        // A quota may leave less than the running pods have, and promise 1 comes first.
-        let may_be_trimmed = self.has_quota() && Some(&request) < known.last();
+        // A quota or the nodes may leave less than the running pods have, and promise 1 comes first.
+        let largest = known.last().copied().unwrap_or_default();
+        let has_room = |node: &Object| {
+            let at_largest = requested(admitted, resource) - request + largest;
+            room_for(&self.objects, node, admitted, resource, footprint) >= at_largest
+        };
+        let is_room_short = !allowed_nodes(&self.objects, admitted).iter().all(has_room);
+        let may_be_trimmed = (self.has_quota() || is_room_short) && request < largest;
         assert!(known.contains(&request) || may_be_trimmed, "promise 4: an HPA scales on {resource}, and {what}");
     }
 

@@ -97,7 +97,7 @@ fn assert_is_not_misled<Store>(start: impl FnOnce(&History) -> (Store, String)) 
     let [cache, grown] = ["cache", "grown"].map(|workload| add(&name, "Deployment", workload, "332m 64Mi/256Mi"));
     let (brief, db) = (add(&name, "CronJob", "brief", "2 2Gi"), add(&mixed, "StatefulSet", "db", "2 2Gi"));
 
-    sparse.await_next_pod("549m 206Mi");
+    sparse.await_next_pod("547m 206Mi");
     grown.await_next_pod("332m 248Mi/300Mi");
     cache.await_true("Recommended");
     stale.await_condition("Recommended", "False", "UsageUnavailable");
@@ -120,7 +120,7 @@ fn assert_is_not_misled<Store>(start: impl FnOnce(&History) -> (Store, String)) 
         all.sort();
         all
     };
-    let as_the_server = ["brief 2 2Gi", "cache 332m 64Mi", "grown 332m 248Mi", "sparse 549m 206Mi", "stale 2 2Gi"];
+    let as_the_server = ["brief 2 2Gi", "cache 332m 64Mi", "grown 332m 248Mi", "sparse 547m 206Mi", "stale 2 2Gi"];
     assert_eq!(targets(report(&format!("-n {name}")).json()), as_the_server);
     assert!(names_the_flag(&report(&format!("-n {mixed}")).error()));
     assert_eq!(targets(report(&format!("-n {mixed} --prometheus-matcher cluster=eu")).json()), ["db 332m 206Mi"]);
