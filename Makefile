@@ -18,7 +18,7 @@ SKIPPED := $(abspath $(TARGET))/skipped-tests
 IMAGE ?= localhost/podfit
 
 .PHONY: build image demo test test-all test-unit test-lab test-cluster test-pressure test-versions test-install simulate
-.PHONY: bench prerequisites lint generate check-generated
+.PHONY: simulate-hpa bench prerequisites lint generate check-generated
 
 build:
 	cargo build --locked
@@ -54,7 +54,7 @@ test: prerequisites test-unit
 
 # An emulated node takes both cores of a small machine, so the suites that have one run alone.
 test-all: test installables
-	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
+	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-hpa test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
 		test-kubelet-settings test-monitoring test-programs
 	$(MAKE) test-nodes
 	$(MAKE) test-lab
@@ -71,6 +71,9 @@ SEEDS ?= 0..10000
 
 simulate:
 	PODFIT_SIMULATION=$(SEEDS) cargo test --locked $(SIMULATE_PROFILE) --lib simulation -- --nocapture
+
+simulate-hpa:
+	PODFIT_SIMULATION=$(SEEDS) cargo test --locked $(SIMULATE_PROFILE) --lib hpa_histories -- --nocapture
 
 # Narrow it with ROWS=reviews,create and WORKLOADS=1000. No controller may act on the objects that it stores.
 bench:
@@ -109,11 +112,15 @@ test-pressure:
 	cargo test --locked --test cluster --no-run
 	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
 
-.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants bench-tenants
+.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants test-hpa bench-tenants
 
 test-tenants:
 	cargo test --locked --test cluster --no-run
 	$(FAST_CLUSTER) with $(TEST_BINARY) --test-threads 4 tenants::$(T)
+
+test-hpa:
+	cargo test --locked --test cluster --no-run
+	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture hpa::
 
 bench-tenants:
 	cargo test --locked --test cluster --no-run

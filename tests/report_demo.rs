@@ -22,7 +22,7 @@ fn every_format_says_that_the_data_is_generated() {
     assert!(printed(&["-o", "html"]).contains("<title>podfit report (demo, from generated data)"));
     assert!(printed(&["-o", "yaml"]).contains("\ndemo: true\n"));
     let sheet = printed(&["-o", "csv"]);
-    assert_eq!(sheet.lines().filter(|row| row.starts_with("demo-shop,")).count(), 6, "{sheet}");
+    assert_eq!(sheet.lines().filter(|row| row.starts_with("demo-shop,")).count(), 7, "{sheet}");
 }
 
 #[test]
@@ -33,8 +33,14 @@ fn it_shows_a_saving_a_shortage_and_what_holds_sizes_back() {
     assert_eq!([&report["demo"], &item("storefront")["source"]], [&json!(true), &json!("Generated")]);
     assert!(item("storefront")["monthlyChange"].as_f64() < Some(-100.0), "{}", item("storefront"));
     assert_eq!([&report["summary"]["underSized"], &item("thumbnails")["underSized"]], [&json!(1), &json!(true)]);
-    for (name, reason) in [("checkout", "HPAHold"), ("orders-db", "QosWouldChange"), ("reviews", "InsufficientHistory")]
-    {
+    assert_eq!(item("payments")["containers"][0]["cpu"]["target"], "236m");
+    assert!(item("checkout")["higherTarget"]["monthlyChange"].as_f64() < Some(-10.0), "{}", item("checkout"));
+    for (name, reason) in [
+        ("checkout", "HPAInRange"),
+        ("payments", "HPAParked"),
+        ("orders-db", "QosWouldChange"),
+        ("reviews", "InsufficientHistory"),
+    ] {
         assert_eq!(item(name)["heldBy"][0]["reason"], reason, "{}", item(name));
     }
 }

@@ -23,7 +23,7 @@ pub struct SizingPolicySpec {
 }
 
 /// Tunes how podfit sizes workloads across namespaces. A SizingPolicy overrides it field by field, but cannot
-/// loosen its mode or paused.
+/// loosen its mode, paused, disruption, max or maxLimit.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "podfit.dev", version = "v1alpha1", kind = "ClusterSizingPolicy")]
 #[kube(plural = "clustersizingpolicies", shortname = "cszp", category = "podfit", status = "PolicyStatus")]
@@ -60,6 +60,8 @@ pub struct Guardrail {
      "message": "profile: Adaptive changes the size through the day, so it cannot be persisted"},
     {"rule": "!has(self.profile) || self.profile != 'Adaptive' || !has(self.pacing) || !has(self.pacing.promote) || self.pacing.promote != 'Manual'",
      "message": "profile: Adaptive changes the size through the day, so it cannot wait for promote: Manual"},
+    {"rule": "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'",
+     "message": "limits: Remove is only for cpu"},
 ]))]
 pub struct Tuning {
     /// The workloads that this policy applies to. Absent: every workload.
@@ -88,6 +90,11 @@ pub struct Tuning {
     /// What happens to pod-level requests. RaiseOnly (the default) never takes them below what was declared; Fit
     /// also lowers them by what the containers gave up.
     pub envelope: Option<EnvelopeMode>,
+    /// How a request is sized that a HorizontalPodAutoscaler scales on.
+    pub hpa: Option<HpaTuning>,
+    /// Keep (the default) never changes the QoS class of a pod that has requests. With Relax, new pods of a Guaranteed
+    /// workload keep their limits and get lower requests, unless a container has whole cores, which may be pinned.
+    pub qos: Option<QosMode>,
     /// What a new size may cost a running pod. Never (the default) allows only resizes that restart nothing. Restart
     /// also allows those that a RestartContainer resizePolicy turns into restarts. Evict also allows eviction, where
     /// no resize can work. Both go one pod at a time and honour PodDisruptionBudgets.
@@ -190,8 +197,11 @@ pub struct ResourceTuning {
     pub max: Option<Quantity>,
     /// Keep never touches a limit. RaiseOnly (the default) raises it when the request needs the room. Proportional
     /// keeps the declared ratio of limit to request, in both directions. No limit is ever invented, and measured memory
-    /// raises one only on evidence of need.
+    /// raises one only on evidence of need. Remove, for cpu only, gives new pods no limit where the namespace allows that.
     pub limits: Option<LimitMode>,
+    /// With limits: Proportional, the ratio of limit to request. Default: the declared ratio.
+    #[schemars(range(min = 1, max = 1000))]
+    pub limit_ratio: Option<f64>,
     /// The most that a limit is raised to. Default: twice the declared limit.
     pub max_limit: Option<Quantity>,
     /// The most that one change moves the request, as a percentage of the live size. Default: no cap.
@@ -223,6 +233,30 @@ pub enum LimitMode {
     #[default]
     RaiseOnly,
     Proportional,
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HpaTuning {
+    /// Fit (the default) sizes the request from the demand of all pods together. Hold leaves it as the pods have it.
+    pub mode: Option<HpaMode>,
+    /// How many times its peak demand the workload can still serve at maxReplicas and its target. Default: 3.
+    #[schemars(range(min = 1, max = 1000))]
+    pub surge: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum HpaMode {
+    #[default]
+    Fit,
+    Hold,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum QosMode {
+    #[default]
+    Keep,
+    Relax,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -244,6 +278,10 @@ impl std::fmt::Display for Runtime {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'",
+     "message": "limits: Remove is only for cpu"},
+]))]
 pub struct ContainerTuning {
     /// The container's name.
     #[schemars(length(min = 1, max = 63))]
@@ -410,6 +448,7 @@ impl ResourceTuning {
             min: self.min.or(fallback.min),
             max: self.max.or(fallback.max),
             limits: self.limits.or(fallback.limits),
+            limit_ratio: self.limit_ratio.or(fallback.limit_ratio),
             max_limit: self.max_limit.or(fallback.max_limit),
             max_step_percent: self.max_step_percent.or(fallback.max_step_percent),
             percentile: self.percentile.or(fallback.percentile),

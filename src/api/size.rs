@@ -37,11 +37,25 @@ pub struct ResourceTarget {
     /// The request comes from measured memory, which may be page cache, so only leastLimit raises the limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit_needs_evidence: bool,
+    /// Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running pods get it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fits_hpa: bool,
+    /// The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit_percent: u32,
 }
 
 impl ResourceTarget {
     pub fn at(request: Quantity) -> Self {
-        Self { request, least_limit: None, copies_pods: false, raise_only: false, limit_needs_evidence: false }
+        Self {
+            request,
+            least_limit: None,
+            copies_pods: false,
+            raise_only: false,
+            limit_needs_evidence: false,
+            fits_hpa: false,
+            limit_percent: 0,
+        }
     }
 }
 

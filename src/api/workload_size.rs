@@ -414,6 +414,18 @@ pub struct RememberedHpa {
     pub name: String,
     /// What it scales on.
     pub utilization: Vec<Utilization>,
+    /// Its minReplicas.
+    #[serde(default)]
+    pub min_replicas: u32,
+    /// Its maxReplicas.
+    #[serde(default)]
+    pub max_replicas: u32,
+    /// When those or a target last changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed_at: Option<Time>,
+    /// Since when it has had more replicas than the declared request would have given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scaled_out_at: Option<Time>,
     /// When it disappeared.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gone_at: Option<Time>,

@@ -48,6 +48,9 @@ pub enum Reason {
     NotTrimmed,
     PolicyBound,
     HPAHold,
+    HPAParked,
+    HPAInRange,
+    HPAPinned,
     FeedsEnvironment,
     HeapFollowsLimit,
     RuntimeMinimum,
@@ -107,6 +110,7 @@ pub enum Reason {
     UsageAboveRequest,
     Unschedulable,
     TrialCancelled,
+    HPAScaledOut,
     AdmissionRejected,
 
     // Persisting to the template.
@@ -145,9 +149,11 @@ pub enum Reason {
 }
 
 /// The reasons for which part of a change is made, from what a person chose to what the cluster imposes.
-const TRIMS: [Reason; 21] = [
+const TRIMS: [Reason; 24] = [
     Reason::PolicyBound,
     Reason::HPAHold,
+    Reason::HPAInRange,
+    Reason::HPAPinned,
     Reason::FeedsEnvironment,
     Reason::HeapFollowsLimit,
     Reason::RuntimeMinimum,
@@ -167,6 +173,7 @@ const TRIMS: [Reason; 21] = [
     Reason::WholeCores,
     Reason::MemoryPeak,
     Reason::EnvelopeFull,
+    Reason::HPAParked,
 ];
 
 impl Reason {
@@ -190,13 +197,14 @@ impl Reason {
                 | UsageAboveRequest
                 | Unschedulable
                 | TrialCancelled
+                | HPAScaledOut
                 | AdmissionRejected
         )
     }
 
-    /// A cancelled trial is reverted too, though nothing was wrong with it.
+    /// A cancelled trial is reverted too, and so is a size that a surge has outgrown, though nothing was wrong with them.
     pub fn is_harm(self) -> bool {
-        self.is_revert_cause() && self != Self::TrialCancelled
+        self.is_revert_cause() && !matches!(self, Self::TrialCancelled | Self::HPAScaledOut)
     }
 
     pub fn is_trim(self) -> bool {

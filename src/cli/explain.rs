@@ -14,7 +14,9 @@ use crate::base::schedule::Span;
 use crate::clock;
 use crate::model::origins::DEFAULT;
 use crate::plan::workload::with_workload;
-use crate::report::explain::{Explanation, HpaTarget, Path, Program, Usage, explain};
+use crate::recommend::hpa::Regime;
+use crate::report::explain::{Explanation, Path, Program, Usage, explain};
+use crate::report::hpa::HpaTarget;
 use crate::usage::prometheus;
 
 const LATEST_CHANGES: usize = 3;
@@ -80,7 +82,10 @@ impl Document<'_> {
             section(&format!("{holder} {}", path.resource), steps(path).to_string());
         }
         section("Runtime", lines(runtimes.iter().filter(|program| program.is_noteworthy).map(runtime)));
-        section("Bound by", lines(constraints.iter().map(ToString::to_string).chain(hpa_targets.iter().map(advice))));
+        for target in hpa_targets {
+            section(&format!("HorizontalPodAutoscaler {}, {}", target.name, target.resource), autoscaler(target));
+        }
+        section("Bound by", lines(constraints.iter().map(ToString::to_string)));
         section(
             "Blocked by",
             blocked_by.iter().map(|note| format!("  {}\n", styled(BAD, &note.to_string()))).collect(),
@@ -156,9 +161,43 @@ fn runtime(Program { container, runtime, found_from, effects, .. }: &Program) ->
     format!("{container}: {runtime}, from {found_from}{effects}")
 }
 
-fn advice(HpaTarget { name, resource, average_utilization, average_value, .. }: &HpaTarget) -> String {
-    format!(
-        "To free {resource}, give HorizontalPodAutoscaler {name} `type: AverageValue, averageValue: {average_value}`, \
-         which equals its {average_utilization}% today"
-    )
+fn autoscaler(target: &HpaTarget) -> String {
+    let HpaTarget { resource, average_utilization, average_value, min_replicas, max_replicas, wakes_at, .. } = target;
+    let mut table = Table::default().indented(2);
+    let mut row = |stage: &str, text: String| table.push([stage.into(), text.into()]);
+    let of = target.container.as_ref().map_or("the pod", String::as_str);
+    row("target", format!("{average_utilization}% of the {resource} request of {of}, which is {average_value} today"));
+    row("replicas", format!("{min_replicas} to {max_replicas}"));
+    if let Some(fit) = &target.fit {
+        row(
+            "regime",
+            match fit.regime {
+                Regime::Parked => "Parked: at the declared request it stays at minReplicas",
+                Regime::InRange => "InRange: at the declared request it scales with the load",
+                Regime::Pinned => "Pinned: at the declared request it is often at maxReplicas",
+            }
+            .into(),
+        );
+        row(
+            "demand",
+            match fit.p95 {
+                Some(p95) => format!("peak {}, p95 {p95}, of all pods together", fit.peak),
+                None => format!("peak {}, of one pod", fit.peak),
+            },
+        );
+        let sums = [
+            (Some(fit.declared), "is declared"),
+            (Some(fit.to_stay_parked), "keeps it parked at the peak"),
+            (fit.for_surge, "leaves room for a surge at maxReplicas"),
+            (fit.at_max_replicas, "covers p95 at maxReplicas"),
+        ];
+        row("request", fit.wanted.to_string());
+        for (request, meaning) in sums {
+            if let Some(request) = request {
+                row("", format!("  {request} {meaning}"));
+            }
+        }
+    }
+    row("wakes", format!("once all pods together use more than {wakes_at}"));
+    table.to_string()
 }

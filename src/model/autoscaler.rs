@@ -1,9 +1,8 @@
 //! The digests of the other autoscalers that may have a say in a workload. A HorizontalPodAutoscaler (HPA) that scales
-//! on utilization depends on the request, so podfit must leave that request alone. A VerticalPodAutoscaler (VPA) either
+//! on utilization depends on the request, so podfit has to size that request for it. A VerticalPodAutoscaler (VPA) either
 //! competes with podfit, or supplies its recommendations.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::controller_object::Conditions;
@@ -21,7 +20,29 @@ pub struct Hpa {
     pub name: String,
     pub target: ObjectId,
     pub is_scaled_to_zero: bool,
+    /// At least 1, since with no pods there is no utilization.
+    pub min_replicas: u32,
+    pub max_replicas: u32,
     pub utilization: Vec<Utilization>,
+    /// One for each of those.
+    pub readings: Vec<MetricReading>,
+    pub average_values: Vec<AverageValue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MetricReading {
+    /// In `spec.metrics`.
+    pub position: usize,
+    /// Kept only above `minReplicas`, so that a parked HPA's status causes no reconciles.
+    pub current_percent: Option<u32>,
+}
+
+/// A target for each pod's usage, which does not depend on the request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AverageValue {
+    pub resource: Resource,
+    pub container: Option<String>,
+    pub amount: Quantity,
 }
 
 /// KEDA's ScaledObject. It keeps an HPA of its own, except while it is paused.
@@ -49,6 +70,10 @@ struct HpaSpec {
     scale_target_ref: ObjectId,
     #[serde(deserialize_with = "or_default")]
     metrics: Vec<Metric>,
+    #[serde(deserialize_with = "or_default")]
+    min_replicas: u32,
+    #[serde(deserialize_with = "or_default")]
+    max_replicas: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,18 +96,17 @@ struct ResourceMetric {
 #[serde(rename_all = "camelCase")]
 struct MetricTarget {
     average_utilization: Option<u32>,
-    average_value: Option<IgnoredAny>,
+    average_value: Option<Value>,
 }
 
-impl Metric {
-    fn utilization(self) -> Option<Utilization> {
-        let ResourceMetric { name, container, target } = self.resource.or(self.container_resource)?;
-        // The HPA controller goes by the field that is set, whatever `type` says, and an average value comes first.
-        if target.average_value.is_some() {
-            return None;
-        }
-        Some(Utilization { resource: Resource::named(&name)?, container, percent: target.average_utilization? })
-    }
+/// What the HPA's status says of one of its metrics.
+fn current_percent(status: &Value, metric: &Utilization) -> Option<u32> {
+    let field = if metric.container.is_some() { "containerResource" } else { "resource" };
+    let mut readings = items(&status["currentMetrics"]).map(|reading| &reading[field]);
+    let reading = readings.find(|reading| {
+        reading["name"] == metric.resource.name() && reading["container"].as_str() == metric.container.as_deref()
+    })?;
+    reading["current"]["averageUtilization"].as_u64()?.try_into().ok()
 }
 
 impl HasTarget for Hpa {
@@ -99,12 +123,35 @@ impl Hpa {
     pub fn digest(meta: &Meta, object: &Value) -> Self {
         let spec: HpaSpec = lenient::decode(&object["spec"]);
         let conditions: Conditions = lenient::decode(&object["status"]["conditions"]);
-        Self {
+        let min_replicas = spec.min_replicas.max(1);
+        let mut hpa = Self {
             name: meta.name.clone(),
             target: spec.scale_target_ref,
             is_scaled_to_zero: conditions.is_true("ScaledToZero"),
-            utilization: spec.metrics.into_iter().filter_map(Metric::utilization).collect(),
+            min_replicas,
+            max_replicas: spec.max_replicas,
+            utilization: Vec::new(),
+            readings: Vec::new(),
+            average_values: Vec::new(),
+        };
+        let is_awake = object["status"]["desiredReplicas"].as_u64() > Some(min_replicas.into());
+        for (position, metric) in spec.metrics.into_iter().enumerate() {
+            let Some(ResourceMetric { name, container, target }) = metric.resource.or(metric.container_resource) else {
+                continue;
+            };
+            let Some(resource) = Resource::named(&name) else { continue };
+            // The HPA controller goes by the field that is set, whatever `type` says, and an average value comes first.
+            if let Some(value) = target.average_value {
+                let amount = Quantity::deserialize(value).unwrap_or(Quantity::LARGEST);
+                hpa.average_values.push(AverageValue { resource, container, amount });
+            } else if let Some(percent) = target.average_utilization {
+                let metric = Utilization { resource, container, percent };
+                let current_percent = current_percent(&object["status"], &metric).filter(|_| is_awake);
+                hpa.readings.push(MetricReading { position, current_percent });
+                hpa.utilization.push(metric);
+            }
         }
+        hpa
     }
 }
 

@@ -62,6 +62,13 @@ impl LimitRange {
         }
         range
     }
+
+    /// Whether a container with no such limit would be given one, or be refused.
+    pub fn calls_for_limit(&self, resource: Resource) -> bool {
+        let mut all_bounds = self.per_container.iter().chain(&self.per_pod);
+        self.defaults.limits[resource].is_some()
+            || all_bounds.any(|bounds| bounds.max[resource].is_some() || bounds.max_ratio[resource].is_some())
+    }
 }
 
 impl Bounds {

@@ -134,13 +134,13 @@ mod tests {
     fn every_field_of_a_policy_is_merged_under_its_own_name() {
         let resource = json!({
             "change": "Up", "min": "1Mi", "max": "2Mi", "limits": "Keep", "maxLimit": "3Mi", "maxStepPercent": 4,
-            "percentile": 5.5, "marginPercent": 6, "minChangePercent": 7,
+            "percentile": 5.5, "marginPercent": 6, "minChangePercent": 7, "limitRatio": 2.5,
         });
         let spec = json!({
             "mode": "Initial", "paused": true, "source": {"vpa": {"name": "web"}}, "profile": "Steady",
             "minHistory": "1d", "cpu": resource, "memory": resource, "containers": [{"name": "app"}],
             "envelope": "Fit", "disruption": "Evict", "startupBoost": {"factor": 1.5}, "persist": {"when": "Never"},
-            "rescue": {"mode": "Disabled"}, "guardrails": [],
+            "rescue": {"mode": "Disabled"}, "guardrails": [], "hpa": {"mode": "Hold", "surge": 1.5}, "qos": "Relax",
             "pacing": {
                 "observe": "1m", "canaryPercent": 2, "promote": "Manual", "cooldown": "3m", "maxParallel": 4,
                 "windows": [],

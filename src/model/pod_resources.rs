@@ -185,6 +185,27 @@ impl PodResources {
         }
     }
 
+    /// A container to which a kubelet with the static CPU manager would pin cores. No API says whether a node has that.
+    pub fn with_whole_cores(&self) -> Option<&Container> {
+        let has_envelope = self.envelope.is_some_and(|envelope| envelope != Resources::default());
+        let is_whole = |container: &&Container| {
+            container.resources.requests.cpu.is_some_and(|cpu| cpu.is_multiple_of(Quantity::ONE))
+        };
+        self.long_running().find(is_whole).filter(|_| !has_envelope && self.qos() == Qos::Guaranteed)
+    }
+
+    /// What an HPA divides usage by. `container` is `None` for the whole pod. The HPA fails if a request is missing.
+    pub fn request_for_utilization(&self, container: Option<&str>, resource: Resource) -> Option<Quantity> {
+        match container {
+            Some(name) => self.container(name)?.resources.requests[resource],
+            None => {
+                let of_containers =
+                    || self.long_running().map(|container| container.resources.requests[resource]).sum();
+                self.defaulted_envelope().and_then(|envelope| envelope.requests[resource]).or_else(of_containers)
+            }
+        }
+    }
+
     pub fn size(&self) -> PodSize {
         let named = self.containers.iter().map(|container| (container.name.clone(), container.resources));
         PodSize { containers: named.collect(), envelope: self.envelope }

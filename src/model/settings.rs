@@ -6,10 +6,12 @@
 
 pub mod layers;
 
+use super::pod_resources::{PodResources, Qos};
 use super::policy::Policy;
 use crate::api::policy::{
-    ContainerTuning, Direction, Disruption, EnvelopeMode, Guardrail, LimitMode, Mode, Persist, PersistStrategy,
-    PersistWhen, Profile, Promote, Rescue, RescueMode, ResourceTuning, Runtime, Source, StartupBoost, Tuning,
+    ContainerTuning, Direction, Disruption, EnvelopeMode, Guardrail, HpaMode, LimitMode, Mode, Persist,
+    PersistStrategy, PersistWhen, Profile, Promote, QosMode, Rescue, RescueMode, ResourceTuning, Runtime, Source,
+    StartupBoost, Tuning,
 };
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -17,6 +19,7 @@ use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Window};
 use layers::{Ceilings, Layers, Observer, Unobserved};
 
+const DEFAULT_SURGE: f64 = 3.0;
 const DEFAULT_MIN: PerResource<Quantity> =
     PerResource { cpu: Quantity::from_millis(10), memory: Quantity::from_millis(32 * Quantity::MIB.millis()) };
 
@@ -29,6 +32,9 @@ pub struct Settings<'a> {
     pub profile: Profile,
     pub min_history: Span,
     pub envelope: EnvelopeMode,
+    pub hpa_mode: HpaMode,
+    pub hpa_surge: f64,
+    pub qos: QosMode,
     pub disruption: Disruption,
     pub startup_boost: Option<StartupBoost>,
     pub observe: Span,
@@ -76,6 +82,9 @@ impl<'a> Settings<'a> {
             profile: layers.pick_or("profile", Profile::default(), |spec| spec.profile),
             min_history: layers.pick_or("minHistory", Span::days(7), |spec| spec.min_history),
             envelope: layers.pick_or("envelope", EnvelopeMode::default(), |spec| spec.envelope),
+            hpa_mode: layers.pick_or("hpa.mode", HpaMode::default(), |spec| spec.hpa?.mode),
+            hpa_surge: layers.pick_or("hpa.surge", DEFAULT_SURGE, |spec| spec.hpa?.surge),
+            qos: layers.pick_or("qos", QosMode::default(), |spec| spec.qos),
             disruption: layers.disruption(),
             rescue: layers
                 .pick_or("rescue", default_rescue, |spec| spec.rescue.filter(|rescue| rescue.mode.is_some()))
@@ -134,6 +143,16 @@ impl<'a> Settings<'a> {
             .unwrap_or_default()
     }
 
+    /// Whether new pods of a workload that is declared like this leave the Guaranteed class. A Burstable pod has no pinned
+    /// cores, so one container that may have some keeps the whole pod as it is.
+    pub fn relaxes(&self, declared: &PodResources) -> bool {
+        self.qos == QosMode::Relax && declared.qos() == Qos::Guaranteed && declared.with_whole_cores().is_none()
+    }
+
+    pub fn keeps_guaranteed(&self, declared: &PodResources) -> bool {
+        declared.qos() == Qos::Guaranteed && !self.relaxes(declared)
+    }
+
     pub fn envelope_rules(&self, resource: Resource) -> Rules {
         Rules::from(self.ceilings.cap(self.resources[resource], None, resource), resource)
     }
@@ -156,6 +175,12 @@ impl Rules {
             max_limit: tuning.max_limit,
             tuning,
         }
+    }
+
+    /// The policy's ratio of limit to request, or zero for the declared one.
+    pub fn limit_percent(&self) -> u32 {
+        let ratio = self.tuning.limit_ratio.filter(|_| self.limits == LimitMode::Proportional);
+        ratio.map_or(0, |ratio| (ratio.max(1.0) * 100.0).round() as u32)
     }
 
     /// The nearest whole request inside `min` and `max`.
@@ -198,6 +223,9 @@ fn crossed_bounds(shared: PerResource<ResourceTuning>, containers: &[ContainerTu
         let overridden = containers.iter().filter_map(|container| Some(container.of(resource)?.or(shared[resource])));
         overridden.chain([shared[resource]]).find_map(|tuning| match (tuning.min, tuning.max) {
             (Some(min), Some(max)) if min > max => Some(format!("{resource}.min {min} is above {resource}.max {max}")),
+            _ if resource == Resource::Memory && tuning.limits == Some(LimitMode::Remove) => {
+                Some("limits: Remove is only for cpu".into())
+            }
             (_, Some(max)) if max < resource.unit() => {
                 Some(format!("{resource}.max {max} is below {}", resource.unit()))
             }

@@ -68,6 +68,7 @@ impl<'a> WorkloadConstraints<'a> {
         Constraints {
             features: self.features,
             live: None,
+            left_alone: Vec::new(),
             limit_ranges: self.limit_ranges.clone(),
             quotas: accounts.map(|account| account.share(self.most_pods, pod, traits, charge)).collect(),
             nodes,

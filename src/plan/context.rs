@@ -15,7 +15,7 @@ use crate::base::reason::Note;
 use crate::base::resources::Resources;
 use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
-use crate::model::pod_resources::PodResources;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::settings::Settings;
 use crate::sizing::{Constraints, Sized, SizingInput, size};
 
@@ -33,6 +33,8 @@ pub struct Context<'a> {
     pub least_envelope: Resources,
     /// When the present release replaced another.
     pub released_at: Option<Time>,
+    /// When an HPA last got other bounds or another target.
+    pub hpa_changed_at: Option<Time>,
     pub pods: WorkloadPods<'a>,
     /// The resizable pods that podfit understands, oldest first.
     pub managed_pods: Vec<ManagedPod<'a>>,
@@ -85,6 +87,7 @@ impl<'a> Context<'a> {
             constraints: WorkloadConstraints::of(workload),
             least_envelope: state.least_envelope(),
             released_at: state.released_at(),
+            hpa_changed_at: state.hpas.iter().filter_map(|hpa| hpa.changed_at).max(),
             pods,
             managed_pods,
             unreadable_pods,
@@ -115,7 +118,24 @@ impl<'a> Context<'a> {
         self.workload.completed(&self.sizes.declared)
     }
 
-    /// The same, or for an injected container the newest pod that has it.
+    /// Whether new pods are Guaranteed, so that each request stays equal to its limit.
+    pub fn keeps_guaranteed(&self) -> bool {
+        self.template.qos() == Qos::Guaranteed && !self.settings().relaxes(&self.declared_template())
+    }
+
+    /// The declared template, with what is injected into its pods.
+    pub fn declared_whole_pod(&self) -> PodResources {
+        let mut pod = self.declared_template();
+        if let Some(newest) = self.managed_pods.last() {
+            let injected =
+                newest.declared.long_running().filter(|container| self.template.container(&container.name).is_none());
+            pod.containers.extend(injected.cloned());
+            pod.envelope = pod.envelope.or(newest.declared.envelope);
+        }
+        pod
+    }
+
+    /// The declared template, or for an injected container the newest pod that has it.
     pub fn declared_pod_with(&self, container: &str) -> Option<PodResources> {
         if self.template.container(container).is_some() {
             return Some(self.declared_template());

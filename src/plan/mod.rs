@@ -46,6 +46,7 @@ pub mod target;
 // Decisions outside a reconcile.
 pub mod admission;
 pub mod policy_status;
+mod replicas;
 pub mod rescue;
 pub mod restore;
 

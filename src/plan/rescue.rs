@@ -193,6 +193,8 @@ fn size_for_limit(
         least_limit: Some(base.memory_within(container, limit)),
         copies_pods: false,
         limit_needs_evidence: false,
+        fits_hpa: false,
+        limit_percent: 0,
         // Under Proportional the limit may be far below the declared one, and must not jump back to it.
         raise_only: context.settings().rules(container, Memory).limits != LimitMode::Proportional,
     };

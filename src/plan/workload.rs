@@ -270,6 +270,13 @@ impl<'a> Workload<'a> {
         self.targeted_by(&self.namespace_state.hpas, |hpa| &hpa.target)
     }
 
+    /// Whether an HPA scales it on utilization, or has lately.
+    pub fn is_scaled_on_utilization(&self) -> bool {
+        self.hpas().any(|hpa| !hpa.utilization.is_empty())
+            || self.scaled_objects().any(|object| !object.utilization.is_empty())
+            || self.stored().ok().flatten().is_some_and(|status| !status.hpas.is_empty())
+    }
+
     pub fn scaled_objects(&self) -> impl Iterator<Item = &'a ScaledObject> {
         self.targeted_by(&self.namespace_state.scaled_objects, |object| &object.target)
     }

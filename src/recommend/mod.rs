@@ -5,6 +5,8 @@
 mod coverage;
 mod cpu;
 pub mod decision;
+pub mod hpa;
+pub mod hpa_replay;
 mod level;
 mod memory;
 pub mod replay;
@@ -15,6 +17,7 @@ mod steps;
 mod stored;
 #[cfg(test)]
 mod tests;
+pub mod total_demand;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +32,7 @@ use memory::MemoryModel;
 use sampled_pods::SampledPods;
 use starts::{RunSamples, Starts};
 use steps::{Cause, Steps};
+use total_demand::TotalDemand;
 
 pub use coverage::Coverage;
 pub use sampled_pods::LONGEST_SILENCE;
@@ -62,6 +66,8 @@ pub struct LearnedUsage {
     /// The memory that a pod holds beyond that of its running containers, if the source has a pod's own total.
     shared: Option<Box<MemoryModel>>,
     pub pods: SampledPods,
+    /// Kept only for a workload that an HPA scales.
+    pub total_demand: Option<Box<TotalDemand>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -250,6 +256,10 @@ impl LearnedUsage {
         if days(&self.shared) <= days(&other.shared) {
             self.shared = other.shared;
         }
+        let observed = |demand: &Option<Box<TotalDemand>>| demand.as_ref().map(|demand| demand.coverage.observed());
+        if observed(&self.total_demand) <= observed(&other.total_demand) {
+            self.total_demand = other.total_demand;
+        }
         self.pods.merge(other.pods);
         self.is_backfilled |= other.is_backfilled;
     }
@@ -260,6 +270,7 @@ impl LearnedUsage {
 
     /// Forgets every container of which anything was learned before `time`.
     pub fn forget_before(&mut self, time: Time) {
+        self.total_demand.take_if(|demand| demand.coverage.oldest().is_some_and(|oldest| oldest < time));
         let is_older =
             |model: &ContainerModel| model.coverage.iter().filter_map(Coverage::oldest).any(|oldest| oldest < time);
         if self.containers.values().any(is_older) {

@@ -21,6 +21,8 @@ pub struct Score {
     pub resizes_per_day: Option<f64>,
     /// In cores and bytes.
     pub mean_request: PerResource<Option<f64>>,
+    /// Only under an HPA.
+    pub mean_replicas: Option<f64>,
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
@@ -59,6 +61,7 @@ impl Score {
             memory_overrun_days: percent_true(overruns.into_values()),
             resizes_per_day: if has_sizes { days_of(rows).map(|days| resizes / days) } else { None },
             mean_request,
+            mean_replicas: None,
         }
     }
 }

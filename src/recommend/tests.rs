@@ -249,6 +249,7 @@ fn a_score_counts_only_what_follows_the_warm_up() {
     let rows = rows.map(|(half_days, cores, bytes)| row(half_days * DAY / 2, cores, bytes));
     let sizes = ["1", "1", "1", "2", "2"].map(|cpu| Amounts { cpu: Some(quantity(cpu)), memory: Some(quantity("2")) });
     let expected = Score {
+        mean_replicas: None,
         slack: PerResource { cpu: Some(50.0), memory: Some(25.0) },
         cpu_short: Some(25.0),
         memory_overrun_days: Some(50.0),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::hpa::{self, HpaTarget};
 use super::next_steps::next_steps;
 use super::status::Standing;
 use crate::api::condition::ConditionType;
@@ -23,7 +24,7 @@ use crate::model::workload_size::Unreadable;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
 use crate::plan::gates::Gates;
-use crate::plan::hold::Hold;
+use crate::plan::hold::{Hold, is_fitted};
 use crate::plan::observed::WorkloadState;
 use crate::plan::state::group::GroupState;
 use crate::plan::state::resource::ResourceState;
@@ -96,17 +97,6 @@ pub struct Group {
     pub pods: usize,
 }
 
-/// The target that would make an HPA scale as it does now, without tying down the request.
-#[derive(Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HpaTarget {
-    pub name: String,
-    pub resource: Resource,
-    pub container: Option<String>,
-    pub average_utilization: u32,
-    pub average_value: Quantity,
-}
-
 /// `observed` has the workload's learned usage.
 pub fn explain(workload: &Workload<'_>, observed: &WorkloadState, now: Time) -> Result<Explanation, Unreadable> {
     let stored = workload.stored().map_err(Clone::clone)?;
@@ -125,7 +115,7 @@ pub fn explain(workload: &Workload<'_>, observed: &WorkloadState, now: Time) -> 
         constraints: trimmed.map(|trimmed| Note::split(&trimmed.detail)).unwrap_or_default(),
         next: next_steps(&context, &state.group, blocked_by.as_ref()),
         blocked_by,
-        hpa_targets: hpa_targets(&context),
+        hpa_targets: hpa::targets(&context),
         settings: origins(&workload.settings, &workload.policies),
         usage_source: stored.and_then(|status| status.usage_source.clone()),
     })
@@ -229,6 +219,7 @@ fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &
         _ => return None,
     };
     match hold {
+        Some(Hold::Hpa(_)) if is_fitted(context.workload, container, resource) => {}
         Some(Hold::Hpa(_)) => return Some("an HPA scales on it, so it stays".into()),
         Some(Hold::Environment) => return Some("the program reads it as it starts, so it stays".into()),
         _ => {}
@@ -242,29 +233,12 @@ fn remark(context: &Context<'_>, state: &ResourceState, container: &str, path: &
     Some(if rules.change == Direction::Up && goal < in_force {
         "a policy lets it only rise".into()
     } else if !is_trusted {
-        recommended.held_by.unwrap_or(recommended.origin).detail
+        recommended
+            .held_by
+            .filter(|_| recommended.origin.reason.is_usable_source())
+            .unwrap_or(recommended.origin)
+            .detail
     } else {
         "the difference is too small to be worth a resize".into()
     })
-}
-
-fn hpa_targets(context: &Context<'_>) -> Vec<HpaTarget> {
-    let pod = context.managed_pods.last().map_or(&context.template, |newest| newest.resources);
-    let metrics = context.workload.hpas().flat_map(|hpa| hpa.utilization.iter().map(move |metric| (hpa, metric)));
-    let targets = metrics.filter_map(|(hpa, metric)| {
-        let resource = metric.resource;
-        let of_containers = || pod.long_running().map(|container| container.resources.requests[resource]).sum();
-        let request = match &metric.container {
-            Some(name) => pod.container(name)?.resources.requests[resource],
-            None => pod.envelope.and_then(|envelope| envelope.requests[resource]).or_else(of_containers),
-        };
-        Some(HpaTarget {
-            name: hpa.name.clone(),
-            resource,
-            container: metric.container.clone(),
-            average_utilization: metric.percent,
-            average_value: request?.scale_up(metric.percent.into(), 100).round_up(resource.unit()),
-        })
-    });
-    targets.collect()
 }

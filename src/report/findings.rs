@@ -4,6 +4,7 @@
 
 use serde::Serialize;
 
+use super::hpa::HigherTarget;
 use super::inputs::{Inputs, Source, WorkloadUsage};
 use super::prices::Prices;
 use super::workload::NamedWorkload;
@@ -30,12 +31,23 @@ pub struct Item {
     /// What would come on top if the history were long enough, and looked as it does so far.
     pub provisional_monthly_change: Option<f64>,
     pub held_by: Vec<Note>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub higher_target: Option<PricedTarget>,
     pub containers: Vec<Container>,
     /// The cores and bytes that all its pods request on average.
     #[serde(skip)]
     pub declared_requests: PerResource<f64>,
     #[serde(skip)]
     pub target_requests: PerResource<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PricedTarget {
+    #[serde(flatten)]
+    pub target: HigherTarget,
+    /// On top of the workload's own, and in no total.
+    pub monthly_change: f64,
 }
 
 #[derive(Serialize)]
@@ -116,6 +128,10 @@ impl Item {
             declared_requests: units(&today.declared, mean_pods.unwrap_or(0.0)),
             target_requests: units(&today.sized, mean_pods.unwrap_or(0.0)),
             held_by,
+            higher_target: today.higher_target.clone().map(|target| PricedTarget {
+                monthly_change: -cents(inputs.prices.monthly(units(&today.sized, target.fewer_replicas))),
+                target,
+            }),
             containers,
         })
     }

@@ -10,6 +10,7 @@ pub mod csv;
 pub mod explain;
 pub mod export;
 mod findings;
+pub mod hpa;
 pub mod html;
 pub mod inputs;
 pub mod job_runs;

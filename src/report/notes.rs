@@ -1,17 +1,37 @@
 //! The notes under a report. They say where the usage came from, and what the figures leave out.
 
 use super::findings::Item;
+use super::hpa::HigherTarget;
 use super::inputs::{Inputs, Source};
 use super::text::count;
+use super::words::dollars;
 use crate::base::reason::Reason;
 
 pub fn notes(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
-    let mut notes = on_sources(inputs, items);
+    let mut notes = on_higher_targets(items);
+    notes.extend(on_sources(inputs, items));
     notes.extend(on_gaps(inputs, items));
     notes.push(format!(
         "Prices are ${} a core and ${} a GiB for a month. Freed requests save money once nodes are removed.",
         inputs.prices.core_month, inputs.prices.gib_month
     ));
+    notes
+}
+
+fn on_higher_targets(items: &[Item]) -> Vec<String> {
+    const MOST_SHOWN: usize = 5;
+    let mut all: Vec<_> =
+        items.iter().filter_map(|item| Some((&item.workload, item.higher_target.as_ref()?))).collect();
+    all.sort_by(|a, b| a.1.monthly_change.total_cmp(&b.1.monthly_change));
+    let mut notes = Vec::new();
+    for (workload, priced) in all.iter().take(MOST_SHOWN) {
+        let HigherTarget { from_percent, to_percent, edit, .. } = &priced.target;
+        let saving = dollars(priced.monthly_change);
+        notes.push(format!("An HPA target of {to_percent}% instead of {from_percent}% would save up to {saving} a month on {workload}: {edit}"));
+    }
+    if all.len() > MOST_SHOWN {
+        notes.push(format!("-o json has the same for {} more.", all.len() - MOST_SHOWN));
+    }
     notes
 }
 

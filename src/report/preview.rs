@@ -2,7 +2,8 @@
 //!
 //! It runs the planner's own steps, starting from what the user declared.
 
-use crate::api::policy::{Direction, Mode, Profile, ResourceTuning};
+use super::hpa::{self, HigherTarget};
+use crate::api::policy::{Direction, LimitMode, Mode, Profile, ResourceTuning};
 use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
@@ -51,6 +52,9 @@ pub struct Preview {
     /// The pods that it wants. For a batch workload, in one run.
     pub pods: u32,
     pub is_batch: bool,
+    pub higher_target: Option<HigherTarget>,
+    /// The containers whose CPU limit a policy asks to have removed.
+    pub without_cpu_limit: Vec<String>,
 }
 
 pub fn is_near(request: Option<Quantity>, recommended: Quantity) -> bool {
@@ -81,7 +85,8 @@ pub fn preview(
     let gates = Gates::of(&workload, state.suspension(), now);
     let unreadable = workload.stored().err().map(Unreadable::note);
     let (mut targets, findings) = steady_targets(&context, &gates, &mut state.group, was_adaptive);
-    if !gates.sizes_new_pods || unreadable.is_some() {
+    let sizes_new_pods = gates.sizes_new_pods && unreadable.is_none();
+    if !sizes_new_pods {
         targets = Targets::default();
     }
     keep_persisted(&context, &mut targets);
@@ -94,7 +99,10 @@ pub fn preview(
     }
     held_by.extend(unreadable);
     let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone() };
-    if !targets.is_empty() {
+    let has_limit_removed = |name: &&str| workload.settings.rules(name, Resource::Cpu).limits == LimitMode::Remove;
+    let without_cpu_limit: Vec<String> =
+        context.sized_containers().into_iter().filter(has_limit_removed).map(String::from).collect();
+    if !targets.is_empty() || (sizes_new_pods && !without_cpu_limit.is_empty()) {
         match template::sized(&context, &context.template, &targets) {
             Ok(sized) => new = sized,
             Err(cause) => held_by.push(cause),
@@ -134,6 +142,8 @@ pub fn preview(
         killed,
         pods: workload.replicas().unwrap_or(context.pods.active().count().try_into().unwrap_or(u32::MAX)),
         is_batch: workload.is_batch(),
+        higher_target: hpa::higher_target(&context),
+        without_cpu_limit,
         declared,
         sized,
         declared_template,

@@ -35,13 +35,13 @@ Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct t
         }
         Reason::ScaledToZero => "podfit goes on once the workload has pods again",
         Reason::OutsideWindow => "podfit goes on by itself when the window opens",
-        Reason::QosWouldChange => {
-            "A running pod cannot change its QoS class. A Guaranteed one shrinks once you set limits: Proportional in a \
-             policy, and a BestEffort one gets requests when it is replaced"
-        }
-        Reason::RestartRequired => "New pods get the size. For the running ones, set disruption: Restart in a policy",
+        Reason::QosWouldChange if context.keeps_guaranteed() => match context.declared_template().with_whole_cores() {
+Some(_) => "Nothing, until you set limits: Proportional for that resource in a policy",
+None => "Nothing, until you set qos: Relax in a policy. New pods then get the size",
+},
+Reason::RestartRequired => "New pods get the size. For the running ones, set disruption: Restart in a policy",
         Reason::DoNotDisrupt => "New pods get the size. For the running ones, replace them, or remove their annotation",
-        Reason::ResizeUnsupported
+        Reason::QosWouldChange | Reason::ResizeUnsupported
         | Reason::EnvelopeNotResizable
         | Reason::SidecarNotResizable
         | Reason::MemoryLimitNotResizable

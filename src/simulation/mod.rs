@@ -23,6 +23,7 @@ mod objects;
 mod podfit;
 mod referee;
 mod scenario;
+pub mod seeds;
 mod sizes;
 mod upgrade;
 mod user;
@@ -30,8 +31,6 @@ mod world;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use parking_lot::Mutex;
 
 use cluster::{Cluster, SharedCluster};
 use coverage::Coverage;
@@ -58,25 +57,10 @@ fn awkward_programs_and_rival_controllers_come_to_no_harm() {
 }
 
 fn run_histories(kind: Kind) {
-    let seeds = chosen_seeds();
-    let shows_writes = seeds.end - seeds.start == 1;
-    let (remaining, failed, coverage) = (Mutex::new(seeds.clone()), Mutex::new(Vec::new()), Coverage::default());
-    let next_seed = || remaining.lock().next();
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while let Some(seed) = next_seed() {
-                    if !run_history(kind, seed, &coverage, shows_writes) {
-                        failed.lock().push(seed);
-                    }
-                }
-            });
-        }
-    });
+    let seeds = seeds::chosen(DEFAULT_SEEDS);
+    let (shows_writes, coverage) = (seeds.end - seeds.start == 1, Coverage::default());
+    seeds::run_all(seeds.clone(), |seed| run_history(kind, seed, &coverage, shows_writes));
     coverage.print();
-    let mut failed = failed.into_inner();
-    failed.sort_unstable();
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     let missing = coverage.missing(kind, &seeds);
     assert!(missing.is_empty(), "no history reached these: {missing:#?}");
 }
@@ -115,12 +99,6 @@ fn histories_that_found_faults_keep_every_promise() {
     for (seed, story) in seeds {
         assert!(run_history(Kind::Eventful, seed, &Coverage::default(), false), "{story}");
     }
-}
-
-fn chosen_seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("PODFIT_SIMULATION") else { return DEFAULT_SEEDS };
-    let seeds = text.split_once("..").and_then(|(first, last)| Some(first.parse().ok()?..last.parse().ok()?));
-    seeds.filter(|seeds| !seeds.is_empty()).expect("PODFIT_SIMULATION must be a range, such as 0..1000 or 42..43")
 }
 
 /// Returns whether every promise was kept.

@@ -65,6 +65,7 @@ fn check_qos(input: &SizingInput<'_>, candidate: &PodResources) -> Result<(), No
     match (input.pod.qos(), candidate.qos()) {
         (before, after) if before == after => Ok(()),
         (Qos::BestEffort, Qos::Burstable) if input.constraints.live.is_none() => Ok(()),
+        (Qos::Guaranteed, Qos::Burstable) if !input.stays_guaranteed() => Ok(()),
         (Qos::BestEffort, _) => {
             Err(Reason::QosWouldChange.because("a running BestEffort pod cannot gain requests; new pods are sized"))
         }

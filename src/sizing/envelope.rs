@@ -6,7 +6,7 @@ use super::{SizingInput, runtime};
 use crate::api::policy::{EnvelopeMode, LimitMode};
 use crate::base::quantity::Quantity;
 use crate::base::resources::{Resource, Side};
-use crate::model::pod_resources::{PodResources, Qos};
+use crate::model::pod_resources::PodResources;
 
 /// The envelope's rules for one resource. `None` when there is no envelope, or it cannot change.
 pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<LimitRule<'a>> {
@@ -20,7 +20,8 @@ pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<Lim
         declared: input.declared.envelope.unwrap_or(current).request_limit(resource),
         current: current.request_limit(resource),
         rules: input.settings.envelope_rules(resource),
-        is_guaranteed: input.pod.qos() == Qos::Guaranteed,
+        is_guaranteed: input.stays_guaranteed(),
+        limit_percent: 0,
         unit: resource.unit(),
         outer_ceiling: None,
         max_ratio: None,
@@ -28,10 +29,14 @@ pub fn limit_rule<'a>(input: &SizingInput<'_>, resource: Resource) -> Option<Lim
     };
     // A container with no limit of its own sees the envelope's.
     let mut unlimited = input.pod.long_running().filter(|container| container.resources.limits[resource].is_none());
-    if unlimited.any(|container| runtime::follows_limit(input, container, resource)) {
-        if rule.rules.limits == LimitMode::Proportional {
-            rule.rules.limits = LimitMode::RaiseOnly;
-        }
+    let is_followed = unlimited.any(|container| runtime::follows_limit(input, container, resource));
+    let is_under_hpa = input.targets.iter().any(|(_, of, target)| of == resource && target.fits_hpa);
+    if rule.rules.limits == LimitMode::Proportional
+        && (is_followed || is_under_hpa || input.settings.relaxes(input.declared))
+    {
+        rule.rules.limits = LimitMode::RaiseOnly;
+    }
+    if is_followed {
         rule.is_limit_one_way = input.constraints.may_have_started() && rule.current.limit > rule.declared.limit;
     }
     if resource == Resource::Memory && lacks_evidence(input) {

@@ -16,6 +16,8 @@ pub struct LimitRule<'a> {
     pub declared: RequestLimit,
     pub current: RequestLimit,
     pub rules: Rules,
+    /// The ratio that a proportional limit has, or zero for the declared one.
+    pub limit_percent: u32,
     /// The request must stay equal to the limit.
     pub is_guaranteed: bool,
     /// Values are multiples of this.
@@ -36,7 +38,11 @@ impl LimitRule<'_> {
     fn mode(&self) -> LimitMode {
         match self.rules.limits {
             _ if self.base() == Some(Quantity::ZERO) => LimitMode::Keep,
-            LimitMode::Proportional if self.declared.request_or_zero() == Quantity::ZERO => LimitMode::RaiseOnly,
+            LimitMode::Proportional if self.declared.request_or_zero() == Quantity::ZERO && self.limit_percent == 0 => {
+                LimitMode::RaiseOnly
+            }
+            // This one could not be removed.
+            LimitMode::Remove => LimitMode::RaiseOnly,
             mode => mode,
         }
     }
@@ -107,7 +113,7 @@ impl LimitRule<'_> {
         let floor = match self.mode() {
             LimitMode::Keep => current,
             _ if self.is_limit_one_way => current,
-            LimitMode::RaiseOnly => base.min(ceiling),
+            LimitMode::RaiseOnly | LimitMode::Remove => base.min(ceiling),
             LimitMode::Proportional => Quantity::ZERO,
         };
         // A ceiling stops a raise. It never forces a limit below what is known to be needed.
@@ -145,7 +151,11 @@ impl LimitRule<'_> {
     }
 
     fn in_proportion(&self, request: Quantity, base: Quantity) -> Quantity {
-        let limit = self.up(request.scale_up(base.millis(), self.declared.request_or_zero().millis()));
+        let limit = self.up(match self.limit_percent {
+            _ if self.is_guaranteed => request,
+            0 => request.scale_up(base.millis(), self.declared.request_or_zero().millis()),
+            percent => request.scale_up(percent.into(), 100),
+        });
         // Where the declared ratio is the most that a LimitRange allows, rounding up would break it.
         let fits = |limit| {
             self.max_ratio
@@ -162,9 +172,8 @@ impl LimitRule<'_> {
                 format!("{subject} {resource} stays at {floor}: Kubernetes 1.33 cannot lower a running pod's limit");
             return Reason::MemoryLimitNotResizable.because(detail);
         }
-        Reason::QosWouldChange.because(format!(
-            "{subject} {resource} stays at {floor}, because a Guaranteed pod shrinks only with {resource}.limits: Proportional"
-        ))
+        // The search adds the cause, which depends on the whole pod.
+        Reason::QosWouldChange.because(format!("{subject} {resource} stays at {floor}"))
     }
 
     /// The limit one step above `pair`'s, if the policy allows it. That keeps a Burstable pod from becoming Guaranteed.

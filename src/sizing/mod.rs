@@ -6,6 +6,7 @@
 //! without cancelling it, the result always passes the checks, and sizing the result again changes nothing.
 
 mod check;
+mod cpu_limits;
 mod envelope;
 mod limit;
 mod runtime;
@@ -13,13 +14,16 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use smol_str::SmolStr;
+
+use crate::api::policy::QosMode;
 use crate::api::size::Targets;
-use crate::base::reason::Note;
-use crate::base::resources::{PerResource, Resources};
+use crate::base::reason::{Note, Reason};
+use crate::base::resources::{PerResource, Resource, Resources};
 use crate::model::features::Features;
 use crate::model::limit_range::LimitRange;
 use crate::model::node::Room;
-use crate::model::pod_resources::PodResources;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::settings::Settings;
 
 pub use check::{check_limit_ranges, check_validity};
@@ -33,6 +37,33 @@ pub struct SizingInput<'a> {
     pub constraints: &'a Constraints<'a>,
 }
 
+impl SizingInput<'_> {
+    /// Whether each request has to stay equal to its limit.
+    fn stays_guaranteed(&self) -> bool {
+        self.pod.qos() == Qos::Guaranteed && (self.constraints.live.is_some() || !self.settings.relaxes(self.declared))
+    }
+
+    /// Names the one setting that would let a Guaranteed pod shrink, among those that are safe for it. `may_lower_limit`
+    /// says whether its limit could fall.
+    fn why_guaranteed_stays(&self, what: &str, resource: Resource, may_lower_limit: bool) -> Note {
+        match self.declared.with_whole_cores() {
+            None if self.settings.qos == QosMode::Relax => Reason::QosWouldChange.because(format!(
+                "{what}, because a running pod cannot leave the Guaranteed class; new pods are sized"
+            )),
+            None => {
+                Reason::QosWouldChange.because(format!("{what}, because the pod is Guaranteed; qos: Relax frees it"))
+            }
+            Some(_) if may_lower_limit => Reason::QosWouldChange.because(format!(
+                "{what}, because a Guaranteed pod with whole cores shrinks only with {resource}.limits: Proportional"
+            )),
+            Some(pinned) => Reason::WholeCores.because(format!(
+                "{what}, because {} has whole cores, which may be pinned, so the pod stays Guaranteed",
+                pinned.name
+            )),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Constraints<'a> {
     pub features: Features,
@@ -43,6 +74,8 @@ pub struct Constraints<'a> {
     pub nodes: NodeBound,
     /// What a person has raised the envelope to.
     pub least_envelope: Resources,
+    /// The injected containers that no policy names.
+    pub left_alone: Vec<SmolStr>,
 }
 
 impl Constraints<'_> {
@@ -100,5 +133,9 @@ pub struct Sized {
 }
 
 pub fn size(input: &SizingInput<'_>) -> Sized {
-    search::run(input)
+    let mut notes = Vec::new();
+    match cpu_limits::remove(input, &mut notes) {
+        Some(unlimited) => search::run(&SizingInput { pod: &unlimited, ..*input }, notes),
+        None => search::run(input, notes),
+    }
 }

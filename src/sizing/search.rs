@@ -30,8 +30,7 @@ struct Axis<'a> {
     envelope: Option<LimitRule<'a>>,
 }
 
-pub fn run(input: &SizingInput<'_>) -> Sized {
-    let mut notes = Vec::new();
+pub fn run(input: &SizingInput<'_>, mut notes: Vec<Note>) -> Sized {
     let axes = Resource::ALL.map(|resource| Axis::new(input, resource, &mut notes));
     let mut resources = starting_point(input, &axes);
     let mut obstacles = Vec::new();
@@ -95,6 +94,7 @@ impl<'a> Axis<'a> {
                 continue;
             }
             let mut rule = container_rule(input, container, resource, envelope.as_ref());
+            rule.limit_percent = target.limit_percent;
             if target.raise_only && rule.rules.limits == LimitMode::Proportional {
                 rule.rules.limits = LimitMode::RaiseOnly;
             }
@@ -105,11 +105,16 @@ impl<'a> Axis<'a> {
                 rule.rise_only_to(target.least_limit);
             }
             let (mut ideal, mut shortfall) = rule.pair_for(target.request, target.least_limit);
-            // The usual note for a Guaranteed pod advises Proportional, which would change nothing here.
-            let is_kept_either_way = for_runtime >= rule.declared.limit
-                && shortfall.as_ref().is_some_and(|note| note.reason == Reason::QosWouldChange);
-            if for_runtime.is_some() && (ideal.limit > limit_without_runtime || is_kept_either_way) {
+            let stays_for_its_class = shortfall.as_ref().is_some_and(|note| note.reason == Reason::QosWouldChange);
+            let is_kept_by_runtime = for_runtime.is_some() && for_runtime >= rule.declared.limit;
+            let has_whole_cores = input.declared.with_whole_cores().is_some();
+            if for_runtime.is_some()
+                && (ideal.limit > limit_without_runtime
+                    || (stays_for_its_class && is_kept_by_runtime && has_whole_cores))
+            {
                 shortfall = Some(runtime::note(input, container, resource));
+            } else if stays_for_its_class && let Some(note) = &mut shortfall {
+                *note = input.why_guaranteed_stays(&note.detail, resource, !target.fits_hpa);
             }
             notes.extend(shortfall);
             if let Some(why) = fixed_limits {
@@ -284,7 +289,7 @@ fn container_rule<'a>(
         .container(&container.name)
         .map_or(current, |declared| declared.resources.request_limit(resource));
     let has_envelope = input.pod.envelope.is_some_and(|envelope| envelope != Resources::default());
-    let is_guaranteed = !has_envelope && input.pod.qos() == Qos::Guaranteed;
+    let is_guaranteed = !has_envelope && input.stays_guaranteed();
     // The kubelet may have pinned whole cores to such a container.
     let has_whole_cores =
         is_guaranteed && resource == Resource::Cpu && declared.request_or_zero().is_multiple_of(Quantity::ONE);
@@ -317,6 +322,7 @@ fn container_rule<'a>(
         declared,
         current,
         rules: input.settings.rules(&container.name, resource),
+        limit_percent: 0,
         is_guaranteed,
         unit: if has_whole_cores && !copies_pods { Quantity::ONE } else { resource.unit() },
         // Among equal ceilings, the order of their notes decides which one is reported.

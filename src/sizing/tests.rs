@@ -86,6 +86,7 @@ impl Case {
                 .collect(),
             nodes: self.nodes.clone(),
             least_envelope: Resources::default(),
+            left_alone: Vec::new(),
         };
         let policy = policy("p", &self.spec);
         let settings = Settings::merge(Mode::Auto, &[&policy]);

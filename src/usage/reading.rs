@@ -1,5 +1,6 @@
 //! What the controller is told about usage. These types are the same whichever source measured it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -11,7 +12,9 @@ use crate::base::schedule::Time;
 use crate::index::Name;
 use crate::model::cluster_state::WorkloadKey;
 use crate::model::meta::Uid;
+use crate::model::pod_status::START_UP;
 use crate::plan::observed::GuardrailReading;
+use crate::recommend::total_demand::PodDemand;
 use crate::recommend::{LearnedUsage, Observation, demand};
 
 #[derive(Debug)]
@@ -94,6 +97,28 @@ impl Point {
         if let Some(bytes) = self.shared {
             learned.observe_shared(self.at, bytes);
         }
+    }
+}
+
+/// Learns from a workload's points, which are in order of time.
+pub fn teach_all(points: &[Point], learned: &mut LearnedUsage) {
+    points.iter().for_each(|point| point.teach(learned));
+
+    // A pod that ends within a step shows its whole rate in that step, beside the pod that took over its work. Only the
+    // next step tells, so the last is left out.
+    let steps: Vec<&[Point]> = points.chunk_by(|one, next| one.at == next.at).collect();
+    for pair in steps.windows(2) {
+        let (step, next) = (pair[0], pair[1]);
+        let staying: HashSet<&str> = next.iter().map(|point| &*point.pod).collect();
+        let pods = step.iter().filter_map(|point| {
+            Some(PodDemand {
+                container: &point.container,
+                cores: point.observation(Resource::Cpu)?.usage,
+                is_starting: point.started.is_some_and(|started| point.at - started <= START_UP),
+                is_leaving: !staying.contains(&*point.pod),
+            })
+        });
+        learned.total_demand.get_or_insert_default().observe(step[0].at, &pods.collect::<Vec<_>>());
     }
 }
 

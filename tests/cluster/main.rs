@@ -8,6 +8,7 @@ mod cli;
 mod differential;
 mod envelopes;
 mod gates;
+mod hpa;
 mod install;
 mod ipv6;
 mod kubelet_settings;

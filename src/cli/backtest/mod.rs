@@ -14,8 +14,11 @@ use anyhow::{Context, bail};
 use jiff::tz::TimeZone;
 
 use crate::api::policy::{Mode, Profile};
+use crate::base::quantity::Quantity;
 use crate::base::schedule::Span;
 use crate::model::settings::Settings;
+use crate::recommend::hpa::Scaling;
+use crate::recommend::hpa_replay::Autoscaled;
 use crate::usage::prometheus::{Connection, Prometheus};
 use trace::Trace;
 
@@ -27,6 +30,12 @@ pub struct Options {
     /// steady or adaptive
     #[arg(long, default_value = "steady", value_parser = profile)]
     profile: Profile,
+    /// Replay under an HPA with these replica bounds and this target for CPU utilization, such as 2:10:70
+    #[arg(long, value_name = "MIN:MAX:PERCENT", value_parser = scaling, conflicts_with = "profile")]
+    hpa: Option<Scaling>,
+    /// The CPU request that the HPA was tuned for [default: none, so the request keeps the HPA parked]
+    #[arg(long, value_name = "QUANTITY", requires = "hpa", value_parser = declared_cpu)]
+    declared_cpu: Option<Quantity>,
     /// Also write the requests in force at each row to this file
     #[arg(long, value_name = "OUT.csv")]
     sizes: Option<PathBuf>,
@@ -59,6 +68,21 @@ fn profile(text: &str) -> Result<Profile, &'static str> {
     }
 }
 
+fn scaling(text: &str) -> Result<Scaling, &'static str> {
+    let numbers: Result<Vec<u32>, _> = text.trim_end_matches('%').split(':').map(str::parse).collect();
+    let Ok(&[min_replicas, max_replicas, percent]) = numbers.as_deref() else {
+        return Err("write three whole numbers, such as 2:10:70");
+    };
+    if max_replicas < min_replicas.max(1) || percent == 0 {
+        return Err("MAX must be at least MIN and 1, and PERCENT above 0");
+    }
+    Ok(Scaling { min_replicas: min_replicas.max(1), max_replicas, percent })
+}
+
+fn declared_cpu(text: &str) -> Result<Quantity, &'static str> {
+    text.parse().ok().filter(|cpu| *cpu > Quantity::ZERO).ok_or("it must be an amount of CPU above 0, such as 500m")
+}
+
 /// Returns what to print.
 pub fn run(options: &Options) -> anyhow::Result<String> {
     let trace = read_trace(options)?;
@@ -66,7 +90,8 @@ pub fn run(options: &Options) -> anyhow::Result<String> {
     settings.profile = options.profile;
     settings.min_history = options.min_history.unwrap_or(settings.min_history);
 
-    let replays = trace.replay(&settings);
+    let hpa = options.hpa.map(|scaling| Autoscaled { scaling, declared_cpu: options.declared_cpu });
+    let replays = trace.replay(&settings, hpa);
     if let Some(out) = &options.sizes {
         output::write_sizes(out, trace.sizes(&replays)).with_context(|| format!("cannot write {}", out.display()))?;
     }
@@ -78,7 +103,7 @@ pub fn run(options: &Options) -> anyhow::Result<String> {
 pub fn fuzz_csv(bytes: &[u8]) -> bool {
     let Ok(trace) = input::parse(&mut std::io::Cursor::new(bytes), Some(&TimeZone::UTC)) else { return false };
     let settings = Settings::merge(Mode::Auto, &[]);
-    let replays = trace.replay(&settings);
+    let replays = trace.replay(&settings, None);
     assert_eq!(trace.sizes(&replays).count(), trace.rows().count());
     !output::table(&replays, settings.min_history).is_empty()
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::base::resources::Amounts;
 use crate::base::schedule::Time;
 use crate::model::settings::Settings;
+use crate::recommend::hpa_replay::{Autoscaled, HpaReplay};
 use crate::recommend::replay::{Row, replay};
 use crate::recommend::score::Score;
 
@@ -55,21 +56,24 @@ impl Trace {
     }
 
     /// In order of name.
-    pub fn replay(&self, settings: &Settings<'_>) -> Vec<Replayed<'_>> {
+    pub fn replay(&self, settings: &Settings<'_>, hpa: Option<Autoscaled>) -> Vec<Replayed<'_>> {
         let mut all = Vec::new();
         for (workload, position) in &self.positions {
             let mut rows = Cow::Borrowed(&self.workloads[*position][..]);
             if !rows.is_sorted_by_key(|row| row.at) {
                 rows.to_mut().sort_by_key(|row| row.at);
             }
-            let sizes = replay(&rows, settings);
-            let mut changes = Vec::<(Time, Amounts)>::new();
-            for (row, size) in rows.iter().zip(&sizes) {
-                if changes.last().is_none_or(|(_, last)| last != size) {
-                    changes.push((row.at, *size));
+            let (score, changes) = match hpa {
+                Some(hpa) => {
+                    let replayed = HpaReplay::of(&rows, settings, hpa);
+                    (replayed.score(settings.min_history), changes(replayed.sizes()))
                 }
-            }
-            all.push(Replayed { workload, score: Score::of(&rows, &sizes, settings.min_history), changes });
+                None => {
+                    let sizes = replay(&rows, settings);
+                    (Score::of(&rows, &sizes, settings.min_history), changes(rows.iter().map(|row| row.at).zip(sizes)))
+                }
+            };
+            all.push(Replayed { workload, score, changes });
         }
         all
     }
@@ -87,4 +91,14 @@ impl Trace {
             Some((*workload, at, in_force.1))
         })
     }
+}
+
+fn changes(sizes: impl Iterator<Item = (Time, Amounts)>) -> Vec<(Time, Amounts)> {
+    let mut changes = Vec::<(Time, Amounts)>::new();
+    for (at, size) in sizes {
+        if changes.last().is_none_or(|(_, last)| *last != size) {
+            changes.push((at, size));
+        }
+    }
+    changes
 }

@@ -12,6 +12,7 @@ use crate::cli::usage::UsageByWorkload;
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Uid};
 use crate::model::watched_kind::WatchedKind;
+use crate::recommend::total_demand::PodDemand;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage, Observation};
 use crate::report::inputs::Source;
 
@@ -29,8 +30,8 @@ struct Example {
     /// Cores and MiB, at the busiest time of the day.
     peak: [f64; 2],
     history: Span,
-    /// The CPU utilization at which an HPA keeps it.
-    hpa_percent: Option<u32>,
+    /// The bounds of an HPA that keeps its CPU utilization at 70%.
+    hpa_bounds: Option<[u32; 2]>,
 }
 
 /// It asks for several times what it uses. Each of the others differs from it to show one more thing.
@@ -42,10 +43,10 @@ const OVERSIZED: Example = Example {
     limits: [None, Some("4Gi")],
     peak: [0.45, 1100.0],
     history: LONGEST_HISTORY,
-    hpa_percent: None,
+    hpa_bounds: None,
 };
 
-const EXAMPLES: [Example; 6] = [
+const EXAMPLES: [Example; 7] = [
     OVERSIZED,
     Example { name: "search", replicas: 6, requests: ["1", "3Gi"], peak: [0.3, 1900.0], ..OVERSIZED },
     // It needs more than it asks for.
@@ -55,7 +56,16 @@ const EXAMPLES: [Example; 6] = [
         replicas: 8,
         requests: ["1", "2Gi"],
         peak: [0.65, 600.0],
-        hpa_percent: Some(70),
+        hpa_bounds: Some([3, 20]),
+        ..OVERSIZED
+    },
+    // Its HPA never leaves its minimum.
+    Example {
+        name: "payments",
+        replicas: 4,
+        requests: ["1", "1Gi"],
+        peak: [0.15, 400.0],
+        hpa_bounds: Some([4, 20]),
         ..OVERSIZED
     },
     // A Guaranteed pod keeps its size by default.
@@ -63,7 +73,8 @@ const EXAMPLES: [Example; 6] = [
         kind: BuiltIn::StatefulSet,
         name: "orders-db",
         replicas: 3,
-        limits: [Some("2"), Some("4Gi")],
+        requests: ["1500m", "4Gi"],
+        limits: [Some("1500m"), Some("4Gi")],
         ..OVERSIZED
     },
     Example {
@@ -82,8 +93,8 @@ pub fn generate(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Ve
     snapshot.apply(&WatchedKind::Namespaces, &json!({"metadata": {"name": NAMESPACE}}));
     for example in &EXAMPLES {
         snapshot.apply(&WatchedKind::Controllers(example.kind), &example.workload());
-        if let Some(percent) = example.hpa_percent {
-            snapshot.apply(&WatchedKind::Hpas, &example.hpa(percent));
+        if let Some(bounds) = example.hpa_bounds {
+            snapshot.apply(&WatchedKind::Hpas, &example.hpa(bounds));
         }
     }
     let workloads = scope.select(&snapshot)?;
@@ -107,11 +118,12 @@ impl Example {
         json!({"metadata": self.metadata(), "spec": {"replicas": self.replicas, "template": template}})
     }
 
-    fn hpa(&self, percent: u32) -> Value {
+    fn hpa(&self, [least, most]: [u32; 2]) -> Value {
         let (api_version, kind, _) = self.kind.names();
         let target = json!({"apiVersion": api_version, "kind": kind, "name": self.name});
-        let metric = json!({"resource": {"name": "cpu", "target": {"averageUtilization": percent}}});
-        json!({"metadata": self.metadata(), "spec": {"scaleTargetRef": target, "metrics": [metric]}})
+        let metric = json!({"resource": {"name": "cpu", "target": {"averageUtilization": 70}}});
+        let spec = json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most, "metrics": [metric]});
+        json!({"metadata": self.metadata(), "spec": spec})
     }
 
     /// A daily wave with a ripple on it. It is counted back from `now`, so the report is the same at any hour.
@@ -126,6 +138,8 @@ impl Example {
             for (resource, usage) in Resource::ALL.into_iter().zip(amounts) {
                 learned.observe("app", Observation { resource, at: now - age, usage, started: None });
             }
+            let pod = PodDemand { container: "app", cores: amounts[0], is_starting: false, is_leaving: false };
+            learned.total_demand.get_or_insert_default().observe(now - age, &vec![pod; self.replicas as usize]);
         }
         learned
     }

@@ -14,6 +14,7 @@ use crate::base::schedule::Time;
 use crate::model::limit_range::with_default_requests;
 use crate::model::pod_status::Phase;
 use crate::model::policy::Policy;
+use crate::model::settings::Settings;
 use crate::plan::context::Context;
 use crate::plan::declared::{Baseline, DeclaredSizes};
 use crate::plan::effects::Effects;
@@ -56,6 +57,10 @@ pub struct EnvelopeValues {
 }
 
 impl AdmissionInputs {
+    pub fn sizes_container(&self, name: &str, settings: &Settings<'_>) -> bool {
+        self.containers.get(name).is_some() || settings.named_containers().any(|named| named == name)
+    }
+
     /// An error is why the workload's pods are left as they are.
     pub fn of(workload: &Workload<'_>, now: Time) -> Result<Self, Reason> {
         let stored = workload.stored().map_err(|_| Reason::RecordUnreadable)?;

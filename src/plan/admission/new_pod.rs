@@ -98,9 +98,7 @@ pub(super) fn size_pod(
 
     let mut annotation = None;
     if sized != *submitted || earlier.is_some() {
-        let is_sized = |name: &str| {
-            inputs.containers.get(name).is_some() || settings.named_containers().any(|named| named == name)
-        };
+        let is_sized = |name: &str| inputs.sizes_container(name, &settings);
         let size = annotated_size(&declared, is_sized);
         let mut persisted = (declared != *submitted).then(|| annotated_size(&submitted, is_sized));
         persisted.take_if(|persisted| *persisted == size);
@@ -184,7 +182,10 @@ impl Sizer<'_> {
 
     fn size(&self, pod: &PodResources, nodes: NodeBound) -> Attempt {
         let Self { declared, targets, settings, arrival, .. } = *self;
-        let constraints = self.constraints.on(pod, &arrival.pod.traits, Charge::Arriving, nodes, self.least_envelope);
+        let mut constraints =
+            self.constraints.on(pod, &arrival.pod.traits, Charge::Arriving, nodes, self.least_envelope);
+        let names = pod.containers.iter().map(|container| &container.name);
+        constraints.left_alone = names.filter(|name| !self.inputs.sizes_container(name, settings)).cloned().collect();
         let input = SizingInput { pod, declared, targets, settings, constraints: &constraints };
         let Sized { resources, notes } = size(&input);
         let is_trimmed =

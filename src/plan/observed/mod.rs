@@ -3,6 +3,7 @@
 //! Only the learned usage and the ledger are saved. Losing the rest costs a repeated dry run or a restarted timer.
 
 pub mod checkpoint;
+mod latest_cpu;
 pub mod ledger;
 mod recently_sized;
 pub mod refusals;
@@ -27,6 +28,7 @@ use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
 use crate::recommend::{LearnedUsage, Observation, demand};
 use checkpoint::CheckpointState;
+use latest_cpu::LatestCpu;
 use ledger::LedgerState;
 use recently_sized::RecentlySized;
 use refusals::Refusals;
@@ -54,6 +56,8 @@ pub struct WorkloadState {
     /// The workload is scaled to zero, so what its last pod uses says nothing about its needs.
     is_idle: bool,
     last_samples: HashMap<Uid, ByName<PerResource<Time>>>,
+    /// Only under an HPA.
+    latest_cpu: Option<Box<LatestCpu>>,
     /// By pod and container. Only for those that have shown any, which most never do.
     pub signals: HashMap<Uid, ByName<Signals>>,
     /// A sample has been above its request, or heavily throttled, since this was last cleared.
@@ -115,6 +119,11 @@ impl WorkloadState {
         }
         self.refusals.expire_if_changed(&workload.namespace_state.limit_ranges);
         self.is_idle = workload.is_scaled_to_zero();
+        if workload.is_scaled_on_utilization() {
+            self.latest_cpu.get_or_insert_default();
+        } else {
+            (self.latest_cpu, self.learned.total_demand) = (None, None);
+        }
         if workload.has_too_many_containers() {
             self.learned.retain(|_| false);
         }
@@ -127,7 +136,13 @@ impl WorkloadState {
         self.last_samples.retain(|uid, _| active.contains(uid));
         self.signals.retain(|uid, _| active.contains(uid));
         self.refusals.retain(|uid| active.contains(uid));
-        self.learned.retain(|name| workload.sizes_container(name));
+        self.latest_cpu.iter_mut().for_each(|latest| latest.retain(|uid| active.contains(uid)));
+        // An HPA also counts the containers that podfit does not size.
+        let is_counted = |name: &str| {
+            let has_it = |pod: &Pod| pod.status.container(name).is_some();
+            self.latest_cpu.is_some() && WorkloadPods::of(workload).active().any(has_it)
+        };
+        self.learned.retain(|name| workload.sizes_container(name) || is_counted(name));
     }
 
     /// A guardrail's value, or why it cannot be read, if it has been read since `time`.
@@ -168,6 +183,9 @@ impl WorkloadState {
                 needed = demand(usage, share);
             } else if size.limit.is_some_and(|limit| used >= limit.scale_up(NEAR_LIMIT_PERCENT, 100)) {
                 needed = demand(usage, HEAVY_THROTTLING);
+            }
+            if let Some(latest) = self.latest_cpu.as_mut().filter(|_| !self.is_idle) {
+                latest.observe(pod, container, at, needed, &mut self.learned);
             }
         }
         // A sample can arrive late, and be from before a restart.

@@ -2,7 +2,7 @@
 
 use crate::api::size::{PodSize, Targets};
 use crate::base::reason::{Note, Reason};
-use crate::base::resources::{KEYS, Resource};
+use crate::base::resources::{KEYS, Resource, Side};
 use crate::model::pod_resources::PodResources;
 use crate::patch::describe;
 use crate::plan::constraints::Charge;
@@ -64,7 +64,10 @@ pub fn sized(context: &Context<'_>, start: &PodResources, targets: &Targets) -> 
     };
     let declared = context.baseline.declared_pod(&pod, None);
     let nodes = context.constraints.largest_nodes(&template.placement.ignoring_passing_taints());
-    let constraints = context.constraints.on(&pod, &template.traits, Charge::Template, nodes, context.least_envelope);
+    let mut constraints =
+        context.constraints.on(&pod, &template.traits, Charge::Template, nodes, context.least_envelope);
+    let names = pod.containers.iter().map(|container| &container.name);
+    constraints.left_alone = names.filter(|name| !context.workload.sizes_container(name)).cloned().collect();
     let input = SizingInput {
         pod: &pod,
         declared: &declared,
@@ -101,7 +104,9 @@ fn values_that_give(context: &Context<'_>, template: &PodResources, wanted: &Pod
         for ((container, completed), declared) in containers {
             let Some(wanted) = wanted.container(&container.name) else { continue };
             for key in KEYS.into_iter().filter(|key| completed.resources[*key] != wanted.resources[*key]) {
-                container.resources[key] = wanted.resources[key].or(declared.resources[key]);
+                let may_be_removed = key == (Resource::Cpu, Side::Limit);
+                container.resources[key] =
+                    wanted.resources[key].or(declared.resources[key].filter(|_| !may_be_removed));
             }
         }
         if let (Some(envelope), Some(completed), Some(wanted)) =

@@ -35,6 +35,8 @@ pub struct PodPlan<'a> {
     pub pending: Option<Note>,
     /// No attempt to cancel a resize, or to write annotations alone, has been refused lately.
     pub may_tidy: bool,
+    /// It is Guaranteed, and its replacement would not be.
+    awaits_relaxing: bool,
     /// When the first thing that limits its resizes ends.
     pub retry_at: Option<Time>,
 }
@@ -62,6 +64,7 @@ impl<'a> PodPlans<'a> {
                 blocked_by: blocked_by(context, pod, resources),
                 pending: pod.unfinished_resize(),
                 may_tidy: refusals.no_tidying_until <= context.now,
+                awaits_relaxing: resources.qos() == Qos::Guaranteed && context.settings().relaxes(&managed.declared),
                 retry_at: limits_end_at.filter(|end| *end > context.now).min(),
             }
         });
@@ -110,7 +113,7 @@ impl PodPlan<'_> {
             return self.blocked_by.as_ref();
         }
         self.at_target.notes.iter().find(|note| match note.reason {
-            Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort,
+            Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort || self.awaits_relaxing,
             Reason::LimitCap
             | Reason::MaxLimit
             | Reason::LimitRange

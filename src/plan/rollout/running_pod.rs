@@ -10,7 +10,7 @@ use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{KEYS, PerResource, Resource};
 use crate::model::node::Room;
-use crate::model::pod_resources::PodResources;
+use crate::model::pod_resources::{PodResources, Qos};
 use crate::plan::cluster_limits::ClusterLimits;
 use crate::plan::constraints::Charge;
 use crate::plan::context::{Context, ManagedPod};
@@ -186,16 +186,16 @@ impl<'a> RunningPodSizer<'a> {
         let present = resources.container(name)?.resources.request_limit(resource);
         let state = self.group.get(name, resource);
         if target.copies_pods {
-            let limit = limit_despite_hold(state.floors(), resources)?;
+            let limit = limit_despite_hold(state.floors(), resources.qos() == Qos::Guaranteed)?;
             let least_limit = present.limit.max(Some(limit));
             return Some(ResourceTarget { least_limit, ..ResourceTarget::at(present.request?) });
         }
 
         let mut target = *target;
-        // Under an HPA a request moves only for a revert that this pod needs, or for the end of a boost.
+        // Under an HPA, a request that is not fitted to it moves only for a revert that this pod needs, or for the end of a boost.
         let is_held = matches!(Hold::on(self.context.workload, name, resource), Some(Hold::Hpa(_)));
         let needs_revert = state.revert_for(present, self.pod.was_sized(), now).is_some();
-        if is_held && !needs_revert && pod.active_boost().is_none() {
+        if is_held && !target.fits_hpa && !needs_revert && pod.active_boost().is_none() {
             target.request = present.request?;
         }
         if resource == Resource::Memory

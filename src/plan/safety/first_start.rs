@@ -62,7 +62,7 @@ pub fn revert_failure(context: &Context<'_>, group: &mut GroupState, failure: &F
     for (name, resource) in &failure.blamed {
         known_good.put(name, *resource, last_known_good(context, group.get(name, *resource), name, *resource));
     }
-    revert(context, group, &failure.cause, Scope::FailedStart { known_good: &known_good }, effects);
+    revert(context, group, &failure.cause, Scope::BackTo { known_good: &known_good }, effects);
 }
 
 /// Ends the watch on each size at which a container of the present release has started and stayed Ready.

@@ -18,6 +18,7 @@ pub mod memory_growth;
 pub mod oom;
 mod regression;
 mod revert;
+mod scale_out;
 mod unschedulable;
 
 use super::actions::Watch;
@@ -29,6 +30,7 @@ use revert::{Scope, revert};
 
 /// Returns what must be measured for the decreases that are still on watch.
 pub fn respond(context: &Context<'_>, state: &mut SizingState, effects: &mut Effects) -> Watch {
+    scale_out::answer(context, state, effects);
     let group = &mut state.group;
     let failed_start = first_start::find_failure(context, group, effects);
     if let Some((cause, scope)) = regression::find(context, group, effects) {

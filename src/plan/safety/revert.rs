@@ -7,7 +7,7 @@ use crate::base::resources::Resource;
 use crate::base::schedule::Span;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
-use crate::plan::hold::Hold;
+use crate::plan::hold::{Hold, is_fitted};
 use crate::plan::state::group::GroupState;
 use crate::plan::state::resource::{ResourceState, Revert};
 
@@ -22,8 +22,8 @@ pub enum Scope<'a> {
     Decreases { blamed: Option<Resource> },
     /// The increases of the blamed resource.
     Increases { blamed: Option<Resource> },
-    /// Decreases at which a container could not start, each of which goes back to the size given here.
-    FailedStart { known_good: &'a Targets },
+    /// Decreases of any age, each of which goes back to the size given here.
+    BackTo { known_good: &'a Targets },
     /// Those on trial that an HPA or a policy has since taken out of podfit's hands.
     HeldTrials,
     /// The API server has refused a new pod.
@@ -53,14 +53,14 @@ pub fn revert(
         let Some(earlier) = scope.earlier_target(context, name, resource, state) else { continue };
         let how = Revert {
             cause,
-            backoff: if matches!(scope, Scope::Decreases { .. } | Scope::FailedStart { .. }) {
+            backoff: if matches!(scope, Scope::Decreases { .. } | Scope::BackTo { .. }) {
                 AFTER_HARM
             } else {
                 AFTER_REFUSAL
             },
             sets_floor: match scope {
                 Scope::Decreases { blamed } => is_blamed(blamed, resource),
-                Scope::FailedStart { .. } => true,
+                Scope::BackTo { .. } => true,
                 _ => false,
             },
             is_limit_refused: matches!(scope, Scope::Refused { is_limit_refused: true, .. }),
@@ -106,9 +106,12 @@ impl Scope<'_> {
                 Some(from.map(|from| before_request_fell(context, name, resource, state, from)))
             }
             Self::Increases { blamed } => latest_move_if(&|is_decrease| !is_decrease && is_blamed(blamed, resource)),
-            Self::FailedStart { known_good } => known_good.get(name, resource).copied().map(Some),
+            Self::BackTo { known_good } => known_good.get(name, resource).copied().map(Some),
             Self::HeldTrials => {
-                latest_move_if(&|_| state.is_on_trial() && Hold::on(context.workload, name, resource).is_some())
+                let is_for_hpa = state.target()?.fits_hpa && is_fitted(context.workload, name, resource);
+                latest_move_if(&|_| {
+                    state.is_on_trial() && !is_for_hpa && Hold::on(context.workload, name, resource).is_some()
+                })
             }
             Self::Refused { moves: RefusedMoves::Recent, .. } => {
                 latest_move_if(&|is_decrease| is_decrease || state.floors().after_shortage().is_none())

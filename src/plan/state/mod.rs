@@ -37,7 +37,7 @@ pub struct SizingState {
     pub conflict: Option<Conflict>,
     pub persist: PersistState,
     release: Option<Release>,
-    hpas: Vec<RememberedHpa>,
+    pub hpas: Vec<RememberedHpa>,
     reset_at: Option<Time>,
 }
 

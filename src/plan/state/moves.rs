@@ -37,13 +37,19 @@ pub fn is_decrease(from: Option<ResourceTarget>, to: &ResourceTarget) -> bool {
     if to.request != from.request {
         return to.request < from.request;
     }
-    to.least_limit < from.least_limit || (from.raise_only && !to.raise_only)
+    to.least_limit < from.least_limit || frees_limit(&from, to)
+}
+
+/// Whether the limit comes to follow the request, or to follow it by another ratio, which may be a lower one.
+pub fn frees_limit(from: &ResourceTarget, to: &ResourceTarget) -> bool {
+    let is_known_higher = from.limit_percent != 0 && to.limit_percent > from.limit_percent;
+    !to.raise_only && (from.raise_only || (from.limit_percent != to.limit_percent && !is_known_higher))
 }
 
 /// Whether a container with these values has been taken at least part of the way down from `from` to `to`.
 pub fn has_less_than(container: RequestLimit, from: &ResourceTarget, to: &ResourceTarget) -> bool {
     let has_lower_request = container.request < Some(from.request);
     let has_lower_limit = container.limit.is_some() && container.limit < from.least_limit;
-    let limit_now_follows_request = from.raise_only && !to.raise_only && container.request == Some(to.request);
+    let limit_now_follows_request = frees_limit(from, to) && container.request == Some(to.request);
     has_lower_request || has_lower_limit || limit_now_follows_request
 }

@@ -11,7 +11,7 @@
 //! ```
 
 use super::floors::{Floor, Floors};
-use super::moves::{LatestMove, is_decrease};
+use super::moves::{LatestMove, frees_limit, is_decrease};
 use crate::api::size::ResourceTarget;
 use crate::api::workload_size::{Backoff, Move, MoveState, Range, RevertBackoff, Status};
 use crate::base::quantity::Quantity;
@@ -403,8 +403,7 @@ impl ResourceState {
 }
 
 fn differs_for_pods(from: &ResourceTarget, to: &ResourceTarget) -> bool {
-    let frees_limit = from.raise_only && !to.raise_only;
     // A copy of the running pods names their limit, which a target that asks for none leaves as it is.
     let leaves_limit = from.least_limit == to.least_limit || (from.copies_pods && to.least_limit.is_none());
-    from.request != to.request || frees_limit || !leaves_limit
+    from.request != to.request || frees_limit(from, to) || !leaves_limit
 }

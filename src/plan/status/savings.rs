@@ -3,9 +3,11 @@
 use crate::api::ledger::Net;
 use crate::api::policy::Mode;
 use crate::base::resources::Resource;
+use crate::model::autoscaler::Hpa;
 use crate::model::node::Room;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::observed::ledger::LedgerState;
+use crate::plan::replicas;
 
 /// Brings the ledger up to now. Each change to a pod brings a reconcile, so the last rate has held since the last one.
 pub fn count(context: &Context<'_>, ledger: &mut LedgerState) {
@@ -17,7 +19,17 @@ pub fn count(context: &Context<'_>, ledger: &mut LedgerState) {
 
 /// What the workload's pods free at present, net of increases.
 pub fn freed(context: &Context<'_>) -> Net {
-    net_saving(context.managed_pods.iter().filter_map(requests_before_and_after))
+    let pods = context.managed_pods.iter().filter_map(requests_before_and_after);
+    net_saving(pods.chain(context.workload.hpas().next().and_then(|hpa| change_of_replicas(context, hpa))))
+}
+
+/// A pod that an HPA has added because of a lower request saves nothing, and costs all that it requests.
+fn change_of_replicas(context: &Context<'_>, hpa: &Hpa) -> Option<(Room, Room)> {
+    let with_node = context.managed_pods.iter().filter(|managed| managed.pod.node.is_some()).count();
+    let (replicas, without_podfit) = (context.workload.replicas()?, replicas::at_declared_requests(context, hpa));
+    let declared = context.managed_pods.last().filter(|_| replicas != without_podfit)?.declared.requests();
+    let added = i64::from(replicas).min(with_node as i64) - i64::from(without_podfit);
+    Some((Room::default(), Room::from_fn(|resource| declared[resource].times(added))))
 }
 
 /// The sum of before less after, in millicores and Mi, rounded towards the smaller saving.

@@ -8,9 +8,18 @@ use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 use crate::plan::state::floors::LIMIT_OVER_PEAK_PERCENT;
 
+const LIMIT_OVER_AVERAGE_VALUE_PERCENT: i64 = 125;
+
 /// `may_fall` says whether usage is known well enough to lower anything.
 pub fn for_request(current: &ContainerResource<'_>, request: Quantity, may_fall: bool) -> Option<Quantity> {
-    let floor = current.state.floors().limit();
+    let mut floor = current.state.floors().limit().max(for_average_value(current));
+    if current.fitted_from.is_some() && current.resource == Resource::Memory {
+        // A Guaranteed pod's request would rise with its limit.
+        if current.context.keeps_guaranteed() {
+            return None;
+        }
+        floor = floor.max(current.state.target().and_then(|target| target.least_limit));
+    }
     let still_in_use = raised_limit_in_use(current, may_fall);
     let (mut in_proportion, mut needed) = (request, floor.max(still_in_use));
     if current.rules.limits == LimitMode::Proportional {
@@ -18,7 +27,10 @@ pub fn for_request(current: &ContainerResource<'_>, request: Quantity, may_fall:
         let declared = context.sizes.declared.containers.get(current.name).copied().unwrap_or_default();
         let declared_limit = declared.limits[resource].or(current.template.limit);
         if let (Some(limit), Some(base)) = (declared_limit, declared.requests[resource].or(current.template.request)) {
-            in_proportion = request.scale_up(limit.millis(), base.millis());
+            in_proportion = match current.rules.limit_percent() {
+                percent if percent > 0 && !context.keeps_guaranteed() => request.scale_up(percent.into(), 100),
+                _ => request.scale_up(limit.millis(), base.millis()),
+            };
         }
         let ceiling = declared_limit.or(context.template.envelope.and_then(|envelope| envelope.limits[resource]));
         if let (Some(peak), Some(ceiling)) = (limit_for_peak(current), ceiling)
@@ -44,6 +56,21 @@ pub fn for_request(current: &ContainerResource<'_>, request: Quantity, may_fall:
     let is_near = effective(needed).distance(effective(present)) <= effective(present).scale_down(1, 10);
     let was_restored = current.state.is_reverted() && needed < present;
     if is_near || was_restored { present } else { needed }
+}
+
+/// A limit below an HPA's `averageValue` would keep usage from ever reaching it. This only keeps a limit from falling.
+pub fn for_average_value(current: &ContainerResource<'_>) -> Option<Quantity> {
+    let ContainerResource { context, name, resource, .. } = *current;
+    if current.rules.limits != LimitMode::Proportional {
+        return None;
+    }
+    let targets = context.workload.hpas().flat_map(|hpa| &hpa.average_values);
+    let own = targets
+        .filter(|target| target.resource == resource && target.container.as_deref().is_none_or(|only| only == name));
+    let needed = own.map(|target| target.amount).max()?.scale_up(LIMIT_OVER_AVERAGE_VALUE_PERCENT, 100);
+    let pod = context.declared_pod_with(name)?;
+    let declared = pod.container(name)?.resources.limits[resource].or_else(|| pod.envelope?.limits[resource])?;
+    Some(needed.round_up(resource.unit()).min(declared))
 }
 
 /// For memory a quarter above the recent peak, and for CPU what a start takes.

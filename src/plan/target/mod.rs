@@ -4,6 +4,7 @@
 mod event;
 mod findings;
 mod hpa;
+pub mod hpa_fit;
 mod least_limit;
 mod next;
 pub mod recommendation;

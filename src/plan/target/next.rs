@@ -1,6 +1,6 @@
 //! The next target of one resource of one container. The first of these that applies decides:
 //!
-//! 1. A policy or an HPA holds the request, or the program reads it.
+//! 1. A policy or an HPA holds the request, or the program reads it. One that is fitted to its HPA still follows 3 and 4.
 //! 2. A lack of memory has left a floor above what is in force, so the target rises at once, with no canary.
 //! 3. The recommendation is far enough from what is in force, so the target moves towards it.
 //! 4. The target stays, or rises to a new floor.
@@ -16,7 +16,6 @@ use crate::api::workload_size::{MoveState, RevertBackoff};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
 use crate::base::schedule::Time;
-use crate::model::pod_resources::Qos;
 use crate::plan::gates::Allow;
 use crate::plan::hold::{Hold, limit_despite_hold};
 use crate::plan::state::floors::Floor;
@@ -44,9 +43,11 @@ pub fn choose(
     findings: &mut TargetFindings,
 ) -> NextTarget {
     match Hold::on(current.context.workload, current.name, current.resource) {
+        Some(Hold::Hpa(_)) if current.fitted_from.is_some() => return fitted(current, recommended, allow, findings),
         Some(Hold::Hpa(holder)) => {
-            if recommended.is_some() {
-                findings.trims.push(hpa::note(holder, current));
+            if let Some(recommended) = recommended {
+                let why = recommended.held_by.clone().filter(|why| why.reason == Reason::HPAHold);
+                findings.trims.push(why.unwrap_or_else(|| hpa::note(holder, current)));
             }
             return NextTarget::on_trial(hpa::held_target(current));
         }
@@ -94,10 +95,37 @@ pub fn choose(
     next
 }
 
+fn fitted(
+    current: &ContainerResource<'_>,
+    recommended: Option<&SourceRecommendation>,
+    allow: Allow,
+    findings: &mut TargetFindings,
+) -> NextTarget {
+    findings.trims.extend(recommended.and_then(|recommended| recommended.held_by.clone()));
+    let held = hpa::held_target(current);
+    if current.state.is_reverted() {
+        return NextTarget::on_trial(held);
+    }
+    let towards_recommendation = match recommended {
+        Some(recommended) if allow == Allow::Everything => step_towards(current, recommended, findings),
+        _ => None,
+    };
+    let staying = held.filter(|target| target.fits_hpa).map(|target| target.request);
+    let Some(mut next) = first_allowed(current, recommended, [towards_recommendation, staying], findings) else {
+        return NextTarget::on_trial(held);
+    };
+    // The HPA may be about to wake, and the declared request needs no proof.
+    let request = next.target.map(|target| target.request);
+    if (current.request_in_force()..=current.fitted_from).contains(&request) {
+        next.begins_as = if is_short_of_memory(current) { MoveState::Urgent } else { MoveState::Watched };
+    }
+    next
+}
+
 /// The declared request, for pods that podfit has given another, and the limit that a lack of memory calls for.
 fn as_declared(current: &ContainerResource<'_>, allow: Allow) -> NextTarget {
     let (context, state) = (current.context, current.state);
-    let least_limit = limit_despite_hold(state.floors(), &context.template);
+    let least_limit = limit_despite_hold(state.floors(), context.keeps_guaranteed());
     let is_urgent = least_limit > state.target().and_then(|target| target.least_limit).max(current.template.limit);
     if state.is_reverted() || (allow < Allow::Everything && !is_urgent) {
         return NextTarget::on_trial(state.target());
@@ -224,19 +252,33 @@ fn above_floors(
     findings: &mut TargetFindings,
 ) -> ResourceTarget {
     let (name, resource, floors) = (current.name, current.resource, current.state.floors());
-    let request = floors.lift(asked);
+    let mut request = floors.lift(asked);
+    if let Some(declared) = current.fitted_from {
+        // Above the declared request, a floor would take replicas away.
+        request = request.min(asked.max(declared));
+    }
     // In a Guaranteed pod, a floor under the limit is one under the request too.
-    let is_guaranteed = current.context.template.qos() == Qos::Guaranteed;
+    let is_guaranteed = current.context.keeps_guaranteed();
     let least = |floor: &Floor| if is_guaranteed { floor.request.max(floor.limit) } else { floor.request };
     let highest = floors.iter().filter_map(least).max().unwrap_or_default();
     if highest > asked
+        && (request == highest || current.fitted_from.is_none())
         && let Some(floor) = floors.iter().filter(|floor| least(floor) == Some(highest)).max_by_key(|floor| floor.until)
     {
         let detail = format!("{name} {resource} stays at {highest} or more until {}", floor.until);
         findings.trims.push(floor.cause.because(detail));
     }
     let least_limit = least_limit::for_request(current, request, may_fall);
+    let is_for_hpa = least_limit.is_some() && least_limit == least_limit::for_average_value(current);
     if is_guaranteed
+        && is_for_hpa
+        && let Some(limit) = least_limit.filter(|limit| *limit > request.max(highest))
+    {
+        let detail = format!(
+            "{name} {resource} stays at {limit}, so that it can pass its HPA's averageValue; a lower one frees more"
+        );
+        findings.trims.push(Reason::HPAHold.because(detail));
+    } else if is_guaranteed
         && current.memory_limit_follows_request()
         && let Some(limit) = least_limit.filter(|limit| *limit > request.max(highest))
     {
@@ -249,6 +291,8 @@ fn above_floors(
         copies_pods: false,
         raise_only: current.rules.limits != LimitMode::Proportional,
         limit_needs_evidence: current.limit_needs_evidence(),
+        fits_hpa: current.fitted_from.is_some(),
+        limit_percent: current.rules.limit_percent(),
     }
 }
 
@@ -268,7 +312,11 @@ fn step_towards(
     if Some(asked) < current.request_in_force() {
         findings.trims.extend(recommended.held_by.clone());
     }
-    let cooldown_ends = current.change.map(|change| change.started_at + context.settings().cooldown);
+    // A person who edits an HPA expects the request to follow.
+    let change = current
+        .change
+        .filter(|change| current.fitted_from.is_none() || Some(change.started_at) >= context.hpa_changed_at);
+    let cooldown_ends = change.map(|change| change.started_at + context.settings().cooldown);
     let cooling_until = cooldown_ends.filter(|ends| context.now < *ends);
     match decide(recommended, &rules, resource, current.request_in_force(), cooling_until) {
         Decision::Stay => None,

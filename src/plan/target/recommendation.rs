@@ -1,7 +1,8 @@
 //! What the source recommends, and how far that can be trusted. The source is a policy's fixed requests, a VPA's
 //! target, or measured usage.
 
-use crate::api::policy::{Direction, Profile};
+use super::hpa_fit;
+use crate::api::policy::{Direction, LimitMode, Profile};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -10,6 +11,7 @@ use crate::base::schedule::{Span, Time};
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::pod_resources::Role;
 use crate::plan::context::Context;
+use crate::plan::hold::is_fitted;
 use crate::plan::state::resource::ResourceState;
 use crate::recommend::decision::SourceRecommendation;
 use crate::recommend::{Coverage, Estimate, LONGEST_SILENCE, LearnedUsage, MemoryRole};
@@ -37,6 +39,10 @@ pub fn recommend(
         Ok(request.map(|request| SourceRecommendation { is_exact: true, ..given(request, "the policy fixes", origin) }))
     } else if let Some(vpa) = source.and_then(|source| source.vpa.as_ref()) {
         from_vpa(context, state, &vpa.name, container, resource)
+    } else if is_fitted(context.workload, container, resource) {
+        let (usual, in_force) =
+            (measured(context, state, container, resource)?, state.target().map(|target| target.request));
+        Ok(Some(hpa_fit::recommend(context, container, resource, in_force, usual)))
     } else {
         measured(context, state, container, resource).map(Some)
     }
@@ -137,8 +143,13 @@ fn measured(
 
 fn estimate(context: &Context<'_>, state: &ResourceState, container: &str, resource: Resource) -> Option<Estimate> {
     let (learned, settings) = (&context.observed.learned, context.settings());
-    let tuning = settings.rules(container, resource).tuning;
+    let mut tuning = settings.rules(container, resource).tuning;
     if resource == Resource::Cpu {
+        // A percentile would leave it throttled for the rest of the time.
+        if is_cpu_limit_its_request(context, container) {
+            tuning.percentile.get_or_insert(100.0);
+            return learned.estimate(container, resource, Profile::Steady, &tuning, context.now);
+        }
         return learned.estimate(container, resource, settings.profile, &tuning, context.now);
     }
     let declared =
@@ -149,6 +160,20 @@ fn estimate(context: &Context<'_>, state: &ResourceState, container: &str, resou
         cache_ceiling: declared.max(state.target().map(|target| target.request)).unwrap_or_default(),
     };
     learned.estimate_memory(container, settings.profile, &tuning, role)
+}
+
+fn is_cpu_limit_its_request(context: &Context<'_>, name: &str) -> bool {
+    let rules = context.settings().rules(name, Resource::Cpu);
+    if rules.limits != LimitMode::Proportional {
+        return false;
+    }
+    let Some(pod) = context.declared_pod_with(name) else { return false };
+    let cpu = pod.container(name).map(|container| container.resources.request_limit(Resource::Cpu)).unwrap_or_default();
+    match rules.limit_percent() {
+        _ if cpu.limit.is_none() => false,
+        0 => cpu.request == cpu.limit && !context.settings().relaxes(&pod),
+        percent => percent == 100 || (cpu.request == cpu.limit && context.settings().keeps_guaranteed(&pod)),
+    }
 }
 
 /// The first container whose memory podfit may change answers for what the pod holds outside its containers.

@@ -1,7 +1,7 @@
 //! Where one resource of one container stands: in the template, in the running pods and in podfit's state.
 
 use super::running::commonest;
-use crate::api::policy::LimitMode;
+use crate::api::policy::{LimitMode, QosMode};
 use crate::api::size::ResourceTarget;
 use crate::api::workload_size::Change;
 use crate::base::quantity::Quantity;
@@ -9,6 +9,7 @@ use crate::base::resources::{RequestLimit, Resource};
 use crate::model::pod_resources::PodResources;
 use crate::model::settings::Rules;
 use crate::plan::context::Context;
+use crate::plan::hold::is_fitted;
 use crate::plan::state::group::GroupState;
 use crate::plan::state::resource::ResourceState;
 
@@ -18,6 +19,8 @@ pub struct ContainerResource<'a> {
     pub resource: Resource,
     pub rules: Rules,
     pub template: RequestLimit,
+    /// The declared request, if the request is fitted to an HPA.
+    pub fitted_from: Option<Quantity>,
     /// What most running pods have, if any can be trusted to show it.
     pub running: Option<RequestLimit>,
     pub state: &'a ResourceState,
@@ -34,11 +37,26 @@ impl<'a> ContainerResource<'a> {
         resource: Resource,
     ) -> Self {
         let in_template = context.template.container(name).map(|container| container.resources).unwrap_or_default();
+        let mut rules = context.settings().rules(name, resource);
+        let declared = || context.declared_pod_with(name)?.container(name)?.resources.requests[resource];
+        let fitted_from = is_fitted(context.workload, name, resource).then(declared).flatten();
+        if let Some(declared) = fitted_from {
+            // A bound must not move the request away from the one that the HPA was tuned for.
+            (rules.min, rules.max) = (rules.min.min(declared), rules.max.max(declared));
+        }
+        let keeps_limits = fitted_from.is_some()
+            || (rules.tuning.limit_ratio.is_none()
+                && context.settings().qos == QosMode::Relax
+                && context.settings().relaxes(&context.declared_template()));
+        if keeps_limits && rules.limits == LimitMode::Proportional {
+            rules.limits = LimitMode::RaiseOnly;
+        }
         Self {
             context,
             name,
             resource,
-            rules: context.settings().rules(name, resource),
+            rules,
+            fitted_from,
             template: in_template.request_limit(resource),
             running: commonest(running, name, resource),
             state: group.get(name, resource),

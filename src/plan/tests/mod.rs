@@ -1,11 +1,15 @@
 //! The planner on a fake clock: stories about one workload.
 
+mod autoscaler;
 mod checkpoints;
 mod cluster;
 mod driver;
 mod envelopes;
+mod estate;
 mod fleet;
 mod gaps;
+mod hpa_histories;
+mod hpas;
 mod learning;
 mod neighbours;
 mod nodes;
@@ -14,6 +18,7 @@ mod pacing;
 mod persisting;
 mod previews;
 mod programs;
+mod qos;
 mod rescues;
 mod reverts;
 mod savings;

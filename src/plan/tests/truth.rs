@@ -71,6 +71,7 @@ fn a_blocker_that_never_clears_comes_with_what_to_do() {
     let restarts = json!({"resizePolicy": [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]});
     for (pod, advice) in [
         (spec_with("app 2/2 1Gi/1Gi", json!({})), "set limits: Proportional"),
+        (spec_with("app 1500m/1500m 1Gi/1Gi", json!({})), "set qos: Relax"),
         (spec_with("app 2 1Gi", restarts), "set disruption: Restart"),
         (spec_with("app 2 1Gi; pod 3", json!({})), "replace them, or set disruption: Evict"),
     ] {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::resources::Resources;
 use crate::model::cluster_state::ClusterState;
 use crate::model::meta::BuiltIn;
-use crate::model::pod_resources::PodResources;
+
 use crate::patch::template::object_at;
 use crate::report::preview::Preview;
 use crate::report::workload::NamedWorkload;
@@ -28,7 +28,7 @@ pub fn obstacle(cluster: &ClusterState, workload: &NamedWorkload) -> Option<&'st
 pub fn component(sizes: &[(&NamedWorkload, Preview)], names_namespaces: bool) -> anyhow::Result<String> {
     let mut patches = Vec::new();
     for (NamedWorkload { id, key, .. }, preview) in sizes {
-        let (Some(kind), Some(spec)) = (id.built_in(), pod_spec(&preview.sized_template)) else { continue };
+        let (Some(kind), Some(spec)) = (id.built_in(), pod_spec(preview)) else { continue };
         let mut patch = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
         kind.template_pointer().split('/').skip(1).fold(&mut patch, object_at)["spec"] = spec;
         // A target's name is a regular expression.
@@ -44,7 +44,16 @@ pub fn component(sizes: &[(&NamedWorkload, Preview)], names_namespaces: bool) ->
 
 /// Every container is named, in order: kustomize moves those that a patch names to the front, and a sidecar that
 /// overtook an init container would start too soon. `None` if there is no size to write.
-fn pod_spec(template: &PodResources) -> Option<Value> {
+fn pod_spec(preview: &Preview) -> Option<Value> {
+    let template = &preview.sized_template;
+    // A patch keeps what it does not name, so a limit has to be removed by every export.
+    let values = |resources: Resources, removes_cpu_limit: bool| {
+        let mut values = json!(resources);
+        if removes_cpu_limit && resources.limits.cpu.is_none() {
+            values["limits"]["cpu"] = Value::Null;
+        }
+        values
+    };
     let is_set = |resources: &Resources| *resources != Resources::default();
     let mut spec = json!({});
     for list in ["initContainers", "containers"] {
@@ -52,7 +61,8 @@ fn pod_spec(template: &PodResources) -> Option<Value> {
             let is_sized =
                 is_set(&container.resources) && template.long_running().any(|sized| sized.name == container.name);
             if is_sized {
-                json!({"name": container.name, "resources": container.resources})
+                let removes_cpu_limit = preview.without_cpu_limit.iter().any(|name| *name == container.name);
+                json!({"name": container.name, "resources": values(container.resources, removes_cpu_limit)})
             } else {
                 json!({"name": container.name})
             }
@@ -63,7 +73,7 @@ fn pod_spec(template: &PodResources) -> Option<Value> {
         }
     }
     if let Some(envelope) = template.envelope.filter(is_set) {
-        spec["resources"] = json!(envelope);
+        spec["resources"] = values(envelope, !preview.without_cpu_limit.is_empty());
     }
     (spec != json!({})).then_some(spec)
 }

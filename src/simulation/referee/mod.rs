@@ -131,9 +131,9 @@ impl Referee {
             && status["setbacks"]["app"][resource.name()]["reason"] != "TrialCancelled"
     }
 
-    /// The workload's HPA, and the resource on whose utilization it scales.
+    /// The workload's HPA, and the resource whose request it holds. A measured request is fitted to it instead.
     fn hpa(&self, workload: &str) -> Option<(&Object, Resource)> {
-        let hpa = self.objects.get(HPAS, workload)?;
+        let hpa = self.objects.get(HPAS, workload).filter(|_| !self.policy(workload)["source"].is_null())?;
         Some((hpa, Resource::named(text(&hpa["spec"]["metrics"][0]["resource"]["name"]))?))
     }
 }

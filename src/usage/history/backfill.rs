@@ -13,11 +13,13 @@ use super::reader::HISTORY_STEP;
 use super::{Error, Follower};
 use crate::base::schedule::{Span, Time};
 use crate::clock;
-use crate::model::cluster_state::WorkloadKey;
+use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::controller::Controller;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::namespace_state::NamespaceState;
+use crate::plan::workload::with_workload;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
+use crate::usage::reading::teach_all;
 use crate::usage::{Reading, ticker};
 
 const PARALLEL_NAMESPACES: usize = 4;
@@ -46,9 +48,11 @@ impl NewWorkload {
         Self { key, id: controller.id.clone(), learned: LearnedUsage::default(), since }
     }
 
-    /// Usage that came from a live source alone is no place to resume from, since the history may reach further back.
-    fn resume_from(&mut self, stored: LearnedUsage, oldest: Time) {
-        if stored.is_backfilled {
+    /// Usage that came from a live source alone is no place to resume from, since the history may reach further back. Nor
+    /// is usage from before an HPA, which lacks the total demand.
+    fn resume_from(&mut self, stored: LearnedUsage, is_under_hpa: bool, oldest: Time) {
+        let has_demand = stored.total_demand.as_ref().is_some_and(|demand| demand.coverage.observed() >= SHORT_GAP);
+        if stored.is_backfilled && (has_demand || !is_under_hpa) {
             self.since = stored.newest().map_or(self.since, |newest| newest.max(oldest));
             self.learned = stored;
         }
@@ -70,6 +74,11 @@ fn managed_workloads<'a>(
         let key = WorkloadKey { namespace: namespace.into(), uid: workload_size.workload.uid.clone() };
         Some((key, namespace_state.controller(&workload_size.workload.uid)?))
     })
+}
+
+fn is_under_hpa(cluster: &ClusterState, key: &WorkloadKey) -> bool {
+    let has_hpas = cluster.namespaces.get(&key.namespace).is_some_and(|namespace| namespace.hpas.len() > 0);
+    has_hpas && with_workload(cluster, key, |workload| workload.is_scaled_on_utilization()) == Some(true)
 }
 
 impl Follower {
@@ -107,13 +116,16 @@ impl Follower {
         }
     }
 
-    /// Also forgets the workloads that are gone.
+    /// Also forgets the workloads that are gone, and those that have just got an HPA.
     fn namespaces_with_new_workloads(&self) -> HashSet<String> {
         let cluster = self.index.cluster();
         let workloads = cluster.opted_in().flat_map(|(name, namespace_state)| managed_workloads(name, namespace_state));
         let keys: HashSet<WorkloadKey> = workloads.map(|(key, _)| key).collect();
         let mut positions = self.positions.lock();
-        positions.retain(|key, _| keys.contains(key));
+        let under_hpa: HashSet<WorkloadKey> = keys.iter().filter(|key| is_under_hpa(&cluster, key)).cloned().collect();
+        let mut known = self.under_hpa.lock();
+        positions.retain(|key, _| keys.contains(key) && (known.contains(key) || !under_hpa.contains(key)));
+        *known = under_hpa;
         keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
     }
 
@@ -140,7 +152,8 @@ impl Follower {
         let mut workloads = self.new_workloads_in(namespace, oldest);
         let keys: Vec<WorkloadKey> = workloads.iter().map(|workload| workload.key.clone()).collect();
         for (workload, stored) in workloads.iter_mut().zip(self.learned_usage(keys).await) {
-            workload.resume_from(stored, oldest);
+            let is_under_hpa = self.under_hpa.lock().contains(&workload.key);
+            workload.resume_from(stored, is_under_hpa, oldest);
         }
         let (short, long) = workloads.into_iter().partition(|workload| self.horizon() - workload.since < SHORT_GAP);
         let short_outcome = self.backfill_together(namespace, short).await;
@@ -172,9 +185,8 @@ impl Follower {
         while let Some(mut piece) = reader.next_piece().await? {
             tokio::task::block_in_place(|| {
                 for NewWorkload { id, learned, since, .. } in &mut *workloads {
-                    for point in piece.remove(&id.uid).iter().flatten().filter(|point| point.at > *since) {
-                        point.teach(learned);
-                    }
+                    let points = piece.remove(&id.uid).unwrap_or_default();
+                    teach_all(&points[points.partition_point(|point| point.at <= *since)..], learned);
                 }
             });
         }

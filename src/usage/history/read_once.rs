@@ -10,6 +10,7 @@ use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{BuiltIn, ObjectId, Uid};
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
 use crate::usage::Point;
+use crate::usage::reading::teach_all;
 
 /// Someone is waiting, and a few workloads make small replies, so they are read in long pieces.
 const PIECE_FOR_FEW: Span = Span::hours(84);
@@ -30,8 +31,7 @@ pub async fn learn(
     let mut all = HashMap::<Uid, LearnedUsage>::new();
     while let Some(piece) = reader.next_piece().await? {
         for (workload, points) in piece {
-            let learned = all.entry(workload).or_default();
-            points.iter().for_each(|point| point.teach(learned));
+            teach_all(&points, all.entry(workload).or_default());
         }
     }
     Ok(all)

@@ -3,7 +3,7 @@
 use crate::support::prelude::*;
 
 #[test]
-fn it_names_each_policy_each_constraint_and_the_target_that_would_free_an_hpa() {
+fn it_names_each_policy_each_constraint_and_where_an_hpa_wakes() {
     let ns = Namespace::auto();
     let spec = with(pending("200m/1 64Mi/128Mi"), json!({"initContainers": [sidecar("proxy", "100m 32Mi")]}));
     let web = ns.start(deployment("web", 2, spec));

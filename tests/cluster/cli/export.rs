@@ -65,3 +65,23 @@ fn the_patches_apply_to_every_kind_and_a_second_export_keeps_them() {
     assert_eq!(ns.run("export --no-prometheus -o kustomize").ok(), exported.stdout);
     assert_eq!(ns.run("export --no-prometheus deployments").ok(), "");
 }
+
+#[test]
+fn every_export_removes_a_cpu_limit_that_a_policy_has_asked_to_go() {
+    let ns = Podfit::shared().namespace(None);
+    let manifest = with(deployment("web", 0, pending("500m/500m 64Mi/64Mi")), json!({"apiVersion": "apps/v1"}));
+    let web = ns.add(manifest.clone());
+    web.policy(with(fixed("200m 32Mi"), json!({"qos": "Relax", "cpu": {"limits": "Remove"}})));
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
+    fs::create_dir(folder.path().join("sizes")).unwrap();
+    write("web.yaml", manifest.to_string());
+    write("kustomization.yaml", json!({"resources": ["web.yaml"], "components": ["sizes"]}).to_string());
+    for _ in 0..2 {
+        write("sizes/kustomization.yaml", ns.run("export --no-prometheus -o kustomize").ok());
+        let built: Value =
+            serde_saphyr::from_str(&lab::kubectl(&["kustomize", folder.path().to_str().unwrap()])).unwrap();
+        assert_eq!(size(&built["spec"]["template"], "app"), "200m 32Mi/64Mi");
+        ns.apply(built);
+    }
+}

@@ -17,7 +17,7 @@ fn shop(ns: &Namespace) -> History {
     ns.add(deployment("unseen", 1, pending("2 2Gi")));
     ns.add(deployment("young", 1, pending("2 2Gi"))).policy(json!({"minHistory": "30d"}));
     let scaled = ns.add(deployment("scaled", 2, pending("2 2Gi")));
-    let hpa = json!({"scaleTargetRef": scaled.reference(), "minReplicas": 2, "maxReplicas": 2});
+    let hpa = json!({"scaleTargetRef": scaled.reference(), "minReplicas": 2, "maxReplicas": 8});
     ns.apply(object("HorizontalPodAutoscaler", "scaled", hpa));
     add_nightly_job(ns);
 
@@ -197,4 +197,29 @@ fn each_mistake_is_one_line() {
     lines.push(ns.run("export --no-prometheus").error());
     lines.push(ns.run(&format!("report --prometheus-url http://{}", unused_address())).error());
     ns.assert_snapshot("report-mistakes", &lines.concat());
+}
+
+#[test]
+fn an_hpa_in_range_gets_a_price_for_a_higher_target_and_an_edit_that_works() {
+    let ns = Podfit::shared().namespace(None);
+    let web = ns.add(deployment("web", 6, pending("1 -")));
+    let on = |resource: &str| {
+        let target = json!({"type": "Utilization", "averageUtilization": 50});
+        json!({"type": "Resource", "resource": {"name": resource, "target": target}})
+    };
+    let spec = json!({"scaleTargetRef": web.reference(), "maxReplicas": 10, "metrics": [on("memory"), on("cpu")]});
+    let hpa = ns.apply(object("HorizontalPodAutoscaler", "web", spec));
+    let mut history = History::new(&ns.name);
+    (0..2).for_each(|number| history.steady(&replica("web", number), WEEK, 1.4, 200.0));
+    let prometheus = Prometheus::start(&history, json!({}), &[]);
+
+    let report = ns.run(&format!("report --prometheus-url {} --cpu-price 10 -o json", prometheus.url())).json();
+    let higher = &report["items"][0]["higherTarget"];
+    // 2.8 cores take six replicas at 50%, and four at 80%.
+    assert_eq!([&report["summary"]["monthlyChange"], &higher["monthlyChange"]], [0.0, -20.0], "{report}");
+    let edit = text(&higher["edit"]);
+    assert!(text(&report["notes"][0]).ends_with(edit));
+    lab::kubectl(&edit.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect::<Vec<_>>());
+    let percent = |metric: &Value| metric["resource"]["target"]["averageUtilization"].clone();
+    assert_eq!(items(&hpa.read()["spec"]["metrics"]).iter().map(percent).collect::<Vec<_>>(), [50, 80]);
 }

@@ -151,7 +151,14 @@ impl Generator {
                     spec[resource][bound] = plain(resource, self.0.random_range(amounts)).into();
                 }
             }
+            if spec[resource]["limits"] == "Proportional" && self.chance(50) {
+                spec[resource]["limitRatio"] = self.pick(&[1.0, 1.5, 3.33, 12.0]).into();
+            }
         }
+        if self.chance(25) {
+            spec["cpu"]["limits"] = "Remove".into();
+        }
+        spec["qos"] = self.pick(&["Keep", "Relax"]).into();
         spec
     }
 

@@ -30,12 +30,14 @@ fn sizes(pod: &Value) -> Value {
 }
 
 /// The spec, with the amounts of CPU and memory taken out.
-fn all_but_sizes(pod: &Value) -> Value {
+fn all_but_sizes(pod: &Value, policy: &Value) -> Value {
+    let keeps_cpu_limits = policy["cpu"]["limits"] != "Remove";
     let strip = |part: &mut Value| {
         let resources = part["resources"].take();
         let other = |side: &str| resources[side]["ephemeral-storage"].clone();
         let has_limit = |resource: &str| !resources["limits"][resource].is_null();
-        part["resources"] = json!([other("requests"), other("limits"), has_limit("cpu"), has_limit("memory")]);
+        part["resources"] =
+            json!([other("requests"), other("limits"), has_limit("cpu") && keeps_cpu_limits, has_limit("memory")]);
     };
     let mut spec = pod["spec"].clone();
     for list in ["containers", "initContainers"] {
@@ -47,14 +49,15 @@ fn all_but_sizes(pod: &Value) -> Value {
 }
 
 /// Whether podfit changed a pod that is admitted as `baseline` without it, or what it did wrong.
-fn judge(ns: &Namespace, owned: &Value, baseline: &Value) -> Result<bool, String> {
+fn judge(ns: &Namespace, owned: &Value, baseline: &Value, policy: &Value) -> Result<bool, String> {
     let sized = ns.dry_run(owned).map_err(|refusal| format!("rejected: {}", refusal.body))?;
     let fault = |what: &str| Err(format!("{what}: {}", sizes(&sized)));
     let class = &baseline["status"]["qosClass"];
-    if class != "BestEffort" && *class != sized["status"]["qosClass"] {
+    let may_be_burstable = class == "BestEffort" || policy["qos"] == "Relax";
+    if *class != sized["status"]["qosClass"] && !(may_be_burstable && sized["status"]["qosClass"] == "Burstable") {
         return fault("the QoS class changed");
     }
-    if all_but_sizes(&sized) != all_but_sizes(baseline) {
+    if all_but_sizes(&sized, policy) != all_but_sizes(baseline, policy) {
         return fault("a limit or an envelope came or went, or another field changed");
     }
     if sizes(&sized) == sizes(baseline) {
@@ -100,7 +103,7 @@ fn try_namespace(podfit: &Podfit, seed: u64, tally: &mut Tally) {
                 continue;
             };
             tally.admitted += 1;
-            match judge(&ns, &owner.owning(bare), &baseline) {
+            match judge(&ns, &owner.owning(bare), &baseline, &policy) {
                 Ok(changed) => tally.changed += usize::from(changed),
                 Err(fault) => tally.faults.push(format!(
                     "{fault}\n  pod {}\n  policy {policy}\n  limit range {}\n  quota {}",
