@@ -58,16 +58,23 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                          maximum: 1000.0
+                          minimum: 1.0
+                          type: number
                         limits:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
                             both directions. No limit is ever invented, and measured memory raises one only on
-                            evidence of need.
+                            evidence of need. Remove, for cpu only, gives new pods no limit where the
+                            namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -116,16 +123,23 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                          maximum: 1000.0
+                          minimum: 1.0
+                          type: number
                         limits:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
                             both directions. No limit is ever invented, and measured memory raises one only on
-                            evidence of need.
+                            evidence of need. Remove, for cpu only, gives new pods no limit where the
+                            namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -188,6 +202,9 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: "limits: Remove is only for cpu"
+                    rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -284,16 +301,23 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
                   limits:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
                       both directions. No limit is ever invented, and measured memory raises one only on
-                      evidence of need.
+                      evidence of need. Remove, for cpu only, gives new pods no limit where the
+                      namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -359,6 +383,23 @@ spec:
                 - RaiseOnly
                 - Fit
                 type: string
+              hpa:
+                description: How a request is sized that a HorizontalPodAutoscaler scales on.
+                properties:
+                  mode:
+                    description: >-
+                      Fit (the default) sizes the request from the demand of all pods together. Hold
+                      leaves it as the pods have it.
+                    enum:
+                    - Fit
+                    - Hold
+                    type: string
+                  surge:
+                    description: "How many times its peak demand the workload can still serve at maxReplicas and its target. Default: 3."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -369,16 +410,23 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
                   limits:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
                       both directions. No limit is ever invented, and measured memory raises one only on
-                      evidence of need.
+                      evidence of need. Remove, for cpu only, gives new pods no limit where the
+                      namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -551,6 +599,15 @@ spec:
                 - Steady
                 - Adaptive
                 type: string
+              qos:
+                description: >-
+                  Keep (the default) never changes the QoS class of a pod that has requests. With
+                  Relax, new pods of a Guaranteed workload keep their limits and get lower
+                  requests, unless a container has whole cores, which may be pinned.
+                enum:
+                - Keep
+                - Relax
+                type: string
               rescue:
                 description: >-
                   Whether a memory limit is raised just before the container would be OOM-killed.
@@ -713,6 +770,8 @@ spec:
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.persist) || !has(self.persist.when) || self.persist.when == 'Never'"
             - message: "profile: Adaptive changes the size through the day, so it cannot wait for promote: Manual"
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.pacing) || !has(self.pacing.promote) || self.pacing.promote != 'Manual'"
+            - message: "limits: Remove is only for cpu"
+              rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -809,7 +868,7 @@ spec:
           spec:
             description: >-
               Tunes how podfit sizes workloads across namespaces. A SizingPolicy overrides it
-              field by field, but cannot loosen its mode or paused.
+              field by field, but cannot loosen its mode, paused, disruption, max or maxLimit.
             properties:
               containers:
                 description: >-
@@ -827,16 +886,23 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                          maximum: 1000.0
+                          minimum: 1.0
+                          type: number
                         limits:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
                             both directions. No limit is ever invented, and measured memory raises one only on
-                            evidence of need.
+                            evidence of need. Remove, for cpu only, gives new pods no limit where the
+                            namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -885,16 +951,23 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                          maximum: 1000.0
+                          minimum: 1.0
+                          type: number
                         limits:
                           description: >-
                             Keep never touches a limit. RaiseOnly (the default) raises it when the request
                             needs the room. Proportional keeps the declared ratio of limit to request, in
                             both directions. No limit is ever invented, and measured memory raises one only on
-                            evidence of need.
+                            evidence of need. Remove, for cpu only, gives new pods no limit where the
+                            namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -957,6 +1030,9 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: "limits: Remove is only for cpu"
+                    rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1053,16 +1129,23 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
                   limits:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
                       both directions. No limit is ever invented, and measured memory raises one only on
-                      evidence of need.
+                      evidence of need. Remove, for cpu only, gives new pods no limit where the
+                      namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -1161,6 +1244,23 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              hpa:
+                description: How a request is sized that a HorizontalPodAutoscaler scales on.
+                properties:
+                  mode:
+                    description: >-
+                      Fit (the default) sizes the request from the demand of all pods together. Hold
+                      leaves it as the pods have it.
+                    enum:
+                    - Fit
+                    - Hold
+                    type: string
+                  surge:
+                    description: "How many times its peak demand the workload can still serve at maxReplicas and its target. Default: 3."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -1171,16 +1271,23 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: "With limits: Proportional, the ratio of limit to request. Default: the declared ratio."
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: number
                   limits:
                     description: >-
                       Keep never touches a limit. RaiseOnly (the default) raises it when the request
                       needs the room. Proportional keeps the declared ratio of limit to request, in
                       both directions. No limit is ever invented, and measured memory raises one only on
-                      evidence of need.
+                      evidence of need. Remove, for cpu only, gives new pods no limit where the
+                      namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
@@ -1393,6 +1500,15 @@ spec:
                 - Steady
                 - Adaptive
                 type: string
+              qos:
+                description: >-
+                  Keep (the default) never changes the QoS class of a pod that has requests. With
+                  Relax, new pods of a Guaranteed workload keep their limits and get lower
+                  requests, unless a container has whole cores, which may be pinned.
+                enum:
+                - Keep
+                - Relax
+                type: string
               rescue:
                 description: >-
                   Whether a memory limit is raised just before the container would be OOM-killed.
@@ -1555,6 +1671,8 @@ spec:
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.persist) || !has(self.persist.when) || self.persist.when == 'Never'"
             - message: "profile: Adaptive changes the size through the day, so it cannot wait for promote: Manual"
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.pacing) || !has(self.pacing.promote) || self.pacing.promote != 'Manual'"
+            - message: "limits: Remove is only for cpu"
+              rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -2000,12 +2118,28 @@ spec:
                 description: The HorizontalPodAutoscalers that scale on utilization, or did so lately.
                 items:
                   properties:
+                    changedAt:
+                      description: When those or a target last changed.
+                      format: date-time
+                      type: string
                     goneAt:
                       description: When it disappeared.
                       format: date-time
                       type: string
+                    maxReplicas:
+                      description: Its maxReplicas.
+                      minimum: 0.0
+                      type: integer
+                    minReplicas:
+                      description: Its minReplicas.
+                      minimum: 0.0
+                      type: integer
                     name:
                       description: Its name.
+                      type: string
+                    scaledOutAt:
+                      description: Since when it has had more replicas than the declared request would have given.
+                      format: date-time
                       type: string
                     utilization:
                       description: What it scales on.
@@ -2067,6 +2201,11 @@ spec:
                         from:
                           description: What was in force before. Absent if the container had no request.
                           properties:
+                            fitsHpa:
+                              description: >-
+                                Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                pods get it too.
+                              type: boolean
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
                               type: boolean
@@ -2080,6 +2219,10 @@ spec:
                                 The request comes from measured memory, which may be page cache, so only
                                 leastLimit raises the limit.
                               type: boolean
+                            limitPercent:
+                              description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                              minimum: 0.0
+                              type: integer
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2121,6 +2264,11 @@ spec:
                         from:
                           description: What was in force before. Absent if the container had no request.
                           properties:
+                            fitsHpa:
+                              description: >-
+                                Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                pods get it too.
+                              type: boolean
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
                               type: boolean
@@ -2134,6 +2282,10 @@ spec:
                                 The request comes from measured memory, which may be page cache, so only
                                 leastLimit raises the limit.
                               type: boolean
+                            limitPercent:
+                              description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                              minimum: 0.0
+                              type: integer
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2646,6 +2798,11 @@ spec:
                         cpu:
                           description: The target for one resource of one container.
                           properties:
+                            fitsHpa:
+                              description: >-
+                                Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                pods get it too.
+                              type: boolean
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
                               type: boolean
@@ -2659,6 +2816,10 @@ spec:
                                 The request comes from measured memory, which may be page cache, so only
                                 leastLimit raises the limit.
                               type: boolean
+                            limitPercent:
+                              description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                              minimum: 0.0
+                              type: integer
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2675,6 +2836,11 @@ spec:
                         memory:
                           description: The target for one resource of one container.
                           properties:
+                            fitsHpa:
+                              description: >-
+                                Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                pods get it too.
+                              type: boolean
                             held:
                               description: "Copied from the running pods: new pods get it, and running ones are left alone."
                               type: boolean
@@ -2688,6 +2854,10 @@ spec:
                                 The request comes from measured memory, which may be page cache, so only
                                 leastLimit raises the limit.
                               type: boolean
+                            limitPercent:
+                              description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                              minimum: 0.0
+                              type: integer
                             raiseOnly:
                               description: >-
                                 Chosen while limits could not fall. They still do not, so a switch to
@@ -2711,6 +2881,11 @@ spec:
                     cpu:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: >-
+                            Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                            pods get it too.
+                          type: boolean
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
                           type: boolean
@@ -2724,6 +2899,10 @@ spec:
                             The request comes from measured memory, which may be page cache, so only
                             leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                          minimum: 0.0
+                          type: integer
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to
@@ -2740,6 +2919,11 @@ spec:
                     memory:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: >-
+                            Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                            pods get it too.
+                          type: boolean
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
                           type: boolean
@@ -2753,6 +2937,10 @@ spec:
                             The request comes from measured memory, which may be page cache, so only
                             leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                          minimum: 0.0
+                          type: integer
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to
@@ -2793,6 +2981,11 @@ spec:
                     cpu:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: >-
+                            Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                            pods get it too.
+                          type: boolean
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
                           type: boolean
@@ -2806,6 +2999,10 @@ spec:
                             The request comes from measured memory, which may be page cache, so only
                             leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                          minimum: 0.0
+                          type: integer
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to
@@ -2822,6 +3019,11 @@ spec:
                     memory:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: >-
+                            Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                            pods get it too.
+                          type: boolean
                         held:
                           description: "Copied from the running pods: new pods get it, and running ones are left alone."
                           type: boolean
@@ -2835,6 +3037,10 @@ spec:
                             The request comes from measured memory, which may be page cache, so only
                             leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                          minimum: 0.0
+                          type: integer
                         raiseOnly:
                           description: >-
                             Chosen while limits could not fall. They still do not, so a switch to

@@ -112,16 +112,24 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: 'With limits: Proportional, the ratio of limit
+                            to request. Default: the declared ratio.'
+                          maximum: 1000
+                          minimum: 1
+                          type: number
                         limits:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
                             directions. No limit is ever invented, and measured memory
-                            raises one only on evidence of need.
+                            raises one only on evidence of need. Remove, for cpu only,
+                            gives new pods no limit where the namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
@@ -178,16 +186,24 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: 'With limits: Proportional, the ratio of limit
+                            to request. Default: the declared ratio.'
+                          maximum: 1000
+                          minimum: 1
+                          type: number
                         limits:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
                             directions. No limit is ever invented, and measured memory
-                            raises one only on evidence of need.
+                            raises one only on evidence of need. Remove, for cpu only,
+                            gives new pods no limit where the namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
@@ -257,6 +273,10 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'limits: Remove is only for cpu'
+                    rule: '!has(self.memory) || !has(self.memory.limits) || self.memory.limits
+                      != ''Remove'''
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -322,16 +342,24 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: 'With limits: Proportional, the ratio of limit to
+                      request. Default: the declared ratio.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
                   limits:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
                       No limit is ever invented, and measured memory raises one only
-                      on evidence of need.
+                      on evidence of need. Remove, for cpu only, gives new pods no
+                      limit where the namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
@@ -404,6 +432,24 @@ spec:
                 - RaiseOnly
                 - Fit
                 type: string
+              hpa:
+                description: How a request is sized that a HorizontalPodAutoscaler
+                  scales on.
+                properties:
+                  mode:
+                    description: Fit (the default) sizes the request from the demand
+                      of all pods together. Hold leaves it as the pods have it.
+                    enum:
+                    - Fit
+                    - Hold
+                    type: string
+                  surge:
+                    description: 'How many times its peak demand the workload can
+                      still serve at maxReplicas and its target. Default: 3.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -415,16 +461,24 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: 'With limits: Proportional, the ratio of limit to
+                      request. Default: the declared ratio.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
                   limits:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
                       No limit is ever invented, and measured memory raises one only
-                      on evidence of need.
+                      on evidence of need. Remove, for cpu only, gives new pods no
+                      limit where the namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
@@ -619,6 +673,15 @@ spec:
                 - Steady
                 - Adaptive
                 type: string
+              qos:
+                description: Keep (the default) never changes the QoS class of a pod
+                  that has requests. With Relax, new pods of a Guaranteed workload
+                  keep their limits and get lower requests, unless a container has
+                  whole cores, which may be pinned.
+                enum:
+                - Keep
+                - Relax
+                type: string
               rescue:
                 description: Whether a memory limit is raised just before the container
                   would be OOM-killed. It needs the node agent.
@@ -787,6 +850,9 @@ spec:
                 cannot wait for promote: Manual'
               rule: '!has(self.profile) || self.profile != ''Adaptive'' || !has(self.pacing)
                 || !has(self.pacing.promote) || self.pacing.promote != ''Manual'''
+            - message: 'limits: Remove is only for cpu'
+              rule: '!has(self.memory) || !has(self.memory.limits) || self.memory.limits
+                != ''Remove'''
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -889,7 +955,8 @@ spec:
         properties:
           spec:
             description: Tunes how podfit sizes workloads across namespaces. A SizingPolicy
-              overrides it field by field, but cannot loosen its mode or paused.
+              overrides it field by field, but cannot loosen its mode, paused, disruption,
+              max or maxLimit.
             properties:
               containers:
                 description: Settings for single containers. Naming an injected container
@@ -907,16 +974,24 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: 'With limits: Proportional, the ratio of limit
+                            to request. Default: the declared ratio.'
+                          maximum: 1000
+                          minimum: 1
+                          type: number
                         limits:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
                             directions. No limit is ever invented, and measured memory
-                            raises one only on evidence of need.
+                            raises one only on evidence of need. Remove, for cpu only,
+                            gives new pods no limit where the namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
@@ -973,16 +1048,24 @@ spec:
                           - Up
                           - Never
                           type: string
+                        limitRatio:
+                          description: 'With limits: Proportional, the ratio of limit
+                            to request. Default: the declared ratio.'
+                          maximum: 1000
+                          minimum: 1
+                          type: number
                         limits:
                           description: Keep never touches a limit. RaiseOnly (the
                             default) raises it when the request needs the room. Proportional
                             keeps the declared ratio of limit to request, in both
                             directions. No limit is ever invented, and measured memory
-                            raises one only on evidence of need.
+                            raises one only on evidence of need. Remove, for cpu only,
+                            gives new pods no limit where the namespace allows that.
                           enum:
                           - Keep
                           - RaiseOnly
                           - Proportional
+                          - Remove
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
@@ -1052,6 +1135,10 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'limits: Remove is only for cpu'
+                    rule: '!has(self.memory) || !has(self.memory.limits) || self.memory.limits
+                      != ''Remove'''
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1117,16 +1204,24 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: 'With limits: Proportional, the ratio of limit to
+                      request. Default: the declared ratio.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
                   limits:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
                       No limit is ever invented, and measured memory raises one only
-                      on evidence of need.
+                      on evidence of need. Remove, for cpu only, gives new pods no
+                      limit where the namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
@@ -1231,6 +1326,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              hpa:
+                description: How a request is sized that a HorizontalPodAutoscaler
+                  scales on.
+                properties:
+                  mode:
+                    description: Fit (the default) sizes the request from the demand
+                      of all pods together. Hold leaves it as the pods have it.
+                    enum:
+                    - Fit
+                    - Hold
+                    type: string
+                  surge:
+                    description: 'How many times its peak demand the workload can
+                      still serve at maxReplicas and its target. Default: 3.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -1242,16 +1355,24 @@ spec:
                     - Up
                     - Never
                     type: string
+                  limitRatio:
+                    description: 'With limits: Proportional, the ratio of limit to
+                      request. Default: the declared ratio.'
+                    maximum: 1000
+                    minimum: 1
+                    type: number
                   limits:
                     description: Keep never touches a limit. RaiseOnly (the default)
                       raises it when the request needs the room. Proportional keeps
                       the declared ratio of limit to request, in both directions.
                       No limit is ever invented, and measured memory raises one only
-                      on evidence of need.
+                      on evidence of need. Remove, for cpu only, gives new pods no
+                      limit where the namespace allows that.
                     enum:
                     - Keep
                     - RaiseOnly
                     - Proportional
+                    - Remove
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
@@ -1487,6 +1608,15 @@ spec:
                 - Steady
                 - Adaptive
                 type: string
+              qos:
+                description: Keep (the default) never changes the QoS class of a pod
+                  that has requests. With Relax, new pods of a Guaranteed workload
+                  keep their limits and get lower requests, unless a container has
+                  whole cores, which may be pinned.
+                enum:
+                - Keep
+                - Relax
+                type: string
               rescue:
                 description: Whether a memory limit is raised just before the container
                   would be OOM-killed. It needs the node agent.
@@ -1655,6 +1785,9 @@ spec:
                 cannot wait for promote: Manual'
               rule: '!has(self.profile) || self.profile != ''Adaptive'' || !has(self.pacing)
                 || !has(self.pacing.promote) || self.pacing.promote != ''Manual'''
+            - message: 'limits: Remove is only for cpu'
+              rule: '!has(self.memory) || !has(self.memory.limits) || self.memory.limits
+                != ''Remove'''
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -2111,12 +2244,29 @@ spec:
                   or did so lately.
                 items:
                   properties:
+                    changedAt:
+                      description: When those or a target last changed.
+                      format: date-time
+                      type: string
                     goneAt:
                       description: When it disappeared.
                       format: date-time
                       type: string
+                    maxReplicas:
+                      description: Its maxReplicas.
+                      minimum: 0
+                      type: integer
+                    minReplicas:
+                      description: Its minReplicas.
+                      minimum: 0
+                      type: integer
                     name:
                       description: Its name.
+                      type: string
+                    scaledOutAt:
+                      description: Since when it has had more replicas than the declared
+                        request would have given.
+                      format: date-time
                       type: string
                     utilization:
                       description: What it scales on.
@@ -2181,6 +2331,11 @@ spec:
                           description: What was in force before. Absent if the container
                             had no request.
                           properties:
+                            fitsHpa:
+                              description: Chosen with the HorizontalPodAutoscaler
+                                that scales on it in mind, so running pods get it
+                                too.
+                              type: boolean
                             held:
                               description: 'Copied from the running pods: new pods
                                 get it, and running ones are left alone.'
@@ -2196,6 +2351,12 @@ spec:
                                 which may be page cache, so only leastLimit raises
                                 the limit.
                               type: boolean
+                            limitPercent:
+                              description: 'The policy''s limitRatio when it was chosen,
+                                so that another gets a canary of its own. Absent:
+                                the declared ratio.'
+                              minimum: 0
+                              type: integer
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2239,6 +2400,11 @@ spec:
                           description: What was in force before. Absent if the container
                             had no request.
                           properties:
+                            fitsHpa:
+                              description: Chosen with the HorizontalPodAutoscaler
+                                that scales on it in mind, so running pods get it
+                                too.
+                              type: boolean
                             held:
                               description: 'Copied from the running pods: new pods
                                 get it, and running ones are left alone.'
@@ -2254,6 +2420,12 @@ spec:
                                 which may be page cache, so only leastLimit raises
                                 the limit.
                               type: boolean
+                            limitPercent:
+                              description: 'The policy''s limitRatio when it was chosen,
+                                so that another gets a canary of its own. Absent:
+                                the declared ratio.'
+                              minimum: 0
+                              type: integer
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2780,6 +2952,11 @@ spec:
                         cpu:
                           description: The target for one resource of one container.
                           properties:
+                            fitsHpa:
+                              description: Chosen with the HorizontalPodAutoscaler
+                                that scales on it in mind, so running pods get it
+                                too.
+                              type: boolean
                             held:
                               description: 'Copied from the running pods: new pods
                                 get it, and running ones are left alone.'
@@ -2795,6 +2972,12 @@ spec:
                                 which may be page cache, so only leastLimit raises
                                 the limit.
                               type: boolean
+                            limitPercent:
+                              description: 'The policy''s limitRatio when it was chosen,
+                                so that another gets a canary of its own. Absent:
+                                the declared ratio.'
+                              minimum: 0
+                              type: integer
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2811,6 +2994,11 @@ spec:
                         memory:
                           description: The target for one resource of one container.
                           properties:
+                            fitsHpa:
+                              description: Chosen with the HorizontalPodAutoscaler
+                                that scales on it in mind, so running pods get it
+                                too.
+                              type: boolean
                             held:
                               description: 'Copied from the running pods: new pods
                                 get it, and running ones are left alone.'
@@ -2826,6 +3014,12 @@ spec:
                                 which may be page cache, so only leastLimit raises
                                 the limit.
                               type: boolean
+                            limitPercent:
+                              description: 'The policy''s limitRatio when it was chosen,
+                                so that another gets a canary of its own. Absent:
+                                the declared ratio.'
+                              minimum: 0
+                              type: integer
                             raiseOnly:
                               description: Chosen while limits could not fall. They
                                 still do not, so a switch to Proportional gets a canary
@@ -2849,6 +3043,10 @@ spec:
                     cpu:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: Chosen with the HorizontalPodAutoscaler that
+                            scales on it in mind, so running pods get it too.
+                          type: boolean
                         held:
                           description: 'Copied from the running pods: new pods get
                             it, and running ones are left alone.'
@@ -2863,6 +3061,12 @@ spec:
                           description: The request comes from measured memory, which
                             may be page cache, so only leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: 'The policy''s limitRatio when it was chosen,
+                            so that another gets a canary of its own. Absent: the
+                            declared ratio.'
+                          minimum: 0
+                          type: integer
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its
@@ -2879,6 +3083,10 @@ spec:
                     memory:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: Chosen with the HorizontalPodAutoscaler that
+                            scales on it in mind, so running pods get it too.
+                          type: boolean
                         held:
                           description: 'Copied from the running pods: new pods get
                             it, and running ones are left alone.'
@@ -2893,6 +3101,12 @@ spec:
                           description: The request comes from measured memory, which
                             may be page cache, so only leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: 'The policy''s limitRatio when it was chosen,
+                            so that another gets a canary of its own. Absent: the
+                            declared ratio.'
+                          minimum: 0
+                          type: integer
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its
@@ -2933,6 +3147,10 @@ spec:
                     cpu:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: Chosen with the HorizontalPodAutoscaler that
+                            scales on it in mind, so running pods get it too.
+                          type: boolean
                         held:
                           description: 'Copied from the running pods: new pods get
                             it, and running ones are left alone.'
@@ -2947,6 +3165,12 @@ spec:
                           description: The request comes from measured memory, which
                             may be page cache, so only leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: 'The policy''s limitRatio when it was chosen,
+                            so that another gets a canary of its own. Absent: the
+                            declared ratio.'
+                          minimum: 0
+                          type: integer
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its
@@ -2963,6 +3187,10 @@ spec:
                     memory:
                       description: The target for one resource of one container.
                       properties:
+                        fitsHpa:
+                          description: Chosen with the HorizontalPodAutoscaler that
+                            scales on it in mind, so running pods get it too.
+                          type: boolean
                         held:
                           description: 'Copied from the running pods: new pods get
                             it, and running ones are left alone.'
@@ -2977,6 +3205,12 @@ spec:
                           description: The request comes from measured memory, which
                             may be page cache, so only leastLimit raises the limit.
                           type: boolean
+                        limitPercent:
+                          description: 'The policy''s limitRatio when it was chosen,
+                            so that another gets a canary of its own. Absent: the
+                            declared ratio.'
+                          minimum: 0
+                          type: integer
                         raiseOnly:
                           description: Chosen while limits could not fall. They still
                             do not, so a switch to Proportional gets a canary of its

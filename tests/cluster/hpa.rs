@@ -71,6 +71,8 @@ fn each_regime_gets_its_request_and_a_surge_brings_the_declared_one_back() {
         assert_eq!(workload.read()["metadata"]["generation"], 1, "the HPA has scaled {}", workload.name);
     }
 
+    // podfit could otherwise measure the surge first, and raise the request before the HPA has woken.
+    metrics.answer_only_hpas();
     set_demand(SURGE);
     until_eq(|| replicas(&parked), 8);
     let at_maximum = Instant::now();

@@ -23,6 +23,7 @@ struct State {
     usage: Option<Usage>,
     /// By the label `app`. Only an HPA asks with a selector.
     looks: HashMap<String, usize>,
+    answers_only_hpas: bool,
 }
 
 pub struct MetricsApi {
@@ -83,6 +84,11 @@ impl MetricsApi {
         }));
     }
 
+    /// From now on podfit learns nothing from it, as if its own source lagged.
+    pub fn answer_only_hpas(&self) {
+        self.state.lock().answers_only_hpas = true;
+    }
+
     /// Waits until the HPA of this workload has read its usage once more.
     pub fn await_look(&self, app: &str) {
         let looks = || self.state.lock().looks.get(app).copied();
@@ -112,6 +118,8 @@ fn samples(namespace: &str, app: Option<&str>, state: &Mutex<State>) -> Vec<Valu
     if let Some(app) = app {
         *state.looks.entry(app.into()).or_default() += 1;
         pods.retain(|pod| app_of(pod) == app);
+    } else if state.answers_only_hpas {
+        return Vec::new();
     }
     let Some(usage) = &state.usage else { return Vec::new() };
     let now = format!("{:.0}", jiff::Timestamp::now());

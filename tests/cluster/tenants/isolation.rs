@@ -160,7 +160,10 @@ fn a_cluster_policys_bounds_are_ceilings() {
         let line = explained.lines().find(|line| line.trim_start().starts_with(field)).expect(&explained);
         assert!(line.split_whitespace().last() == Some(value) && line.contains("ClusterSizingPolicy"), "{line}");
     }
-    web.policy(with(fixed("32 8Gi"), json!({"cpu": {"min": "1", "max": "1500m"}})));
+    web.policy(with(
+        fixed("32 8Gi"),
+        json!({"cpu": {"min": "1"}, "containers": [{"name": "app", "cpu": {"max": "1500m"}}]}),
+    ));
     web.await_next_pod("1500m/2 1Gi");
 }
 
