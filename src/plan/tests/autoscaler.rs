@@ -1,5 +1,5 @@
-//! The cluster in memory with an HPA controller, which follows the algorithm in the Kubernetes documentation. It has no
-//! stabilization window, since the stories take steps that are longer than that.
+//! The cluster in memory with an HPA controller, which follows the algorithm in the Kubernetes documentation. Its
+//! stabilization window lasts until the next step of a story.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::model::watched_kind::WatchedKind;
 
 pub const STEP: Span = Span::minutes(30);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spec {
     pub least: u32,
     pub most: u32,
@@ -34,11 +34,16 @@ pub struct Autoscaled {
     pub spec: Spec,
     /// What each container after the first uses in all pods together, as a share of what the first does.
     pub sidecar_share: f64,
+    published: Option<(u32, Option<u32>, Spec)>,
 }
 
 impl Autoscaled {
+    pub fn without_hpa(web: Cluster, spec: Spec) -> Self {
+        Self { web, spec, sidecar_share: 0.25, published: None }
+    }
+
     pub fn new(web: Cluster, spec: Spec) -> Self {
-        let mut autoscaled = Self { web, spec, sidecar_share: 0.25 };
+        let mut autoscaled = Self::without_hpa(web, spec);
         autoscaled.publish(spec.least, None);
         autoscaled.web.settle();
         autoscaled
@@ -79,10 +84,16 @@ impl Autoscaled {
     pub fn react(&mut self, cores: f64) {
         let sidecars = if self.spec.container.is_some() { 0 } else { self.web.pods[0].status.containers.len() - 1 };
         let used = cores * (1.0 + self.sidecar_share * sidecars as f64);
+        let mut has_scaled_up = false;
         for _ in 0..10 {
             let (replicas, requested) = (self.replicas(), self.requested());
-            let desired = self.spec.desired(replicas, used, requested);
-            self.publish(desired, Some((100.0 * used / requested) as u32));
+            let desired = self.spec.desired(replicas, used, requested).max(if has_scaled_up { replicas } else { 0 });
+            has_scaled_up |= desired > replicas;
+            let status = (desired, (desired > self.spec.least).then_some((100.0 * used / requested) as u32), self.spec);
+            if self.published.replace(status) == Some(status) {
+                return;
+            }
+            self.publish(desired, status.1);
             if desired != replicas {
                 self.web.scale(desired as usize);
             }
@@ -91,7 +102,11 @@ impl Autoscaled {
                 return;
             }
         }
-        panic!("podfit and the HPA keep answering each other");
+        panic!(
+            "podfit and the HPA keep answering each other, at {cores} cores, {:?}: {:#?}",
+            self.spec,
+            self.web.history()
+        );
     }
 
     pub fn sample(&mut self, cores: f64, mebibytes: f64) {
@@ -110,6 +125,7 @@ impl Autoscaled {
             self.react(cores);
             self.web.wait(STEP);
             self.sample(cores, 100.0);
+            self.web.settle();
         }
         self.react(cores);
     }

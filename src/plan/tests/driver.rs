@@ -74,8 +74,14 @@ impl Cluster {
     /// Lets time pass. podfit reconciles only when it has asked for a requeue.
     #[track_caller]
     pub fn wait(&mut self, span: Span) {
-        let end = self.now + span;
         self.settle();
+        self.idle(span);
+    }
+
+    /// The same, where nothing has happened since the last reconcile.
+    #[track_caller]
+    pub fn idle(&mut self, span: Span) {
+        let end = self.now + span;
         while let Some(requeue_at) = self.requeue_at.filter(|requeue_at| *requeue_at <= end) {
             assert!(requeue_at > self.now, "podfit asked to be woken in the past");
             self.now = requeue_at;

@@ -73,7 +73,7 @@ fn add_workload(number: u64, policy: &Value, money: &mut Money) {
     web.settle();
     let spec = Spec { least: replicas, most: replicas * rng.random_range(3..=5), ..Spec::USUAL };
     let has_hpa = number % 10 < 3;
-    let mut app = if has_hpa { Autoscaled::new(web, spec) } else { Autoscaled { web, spec, sidecar_share: 0.0 } };
+    let mut app = if has_hpa { Autoscaled::new(web, spec) } else { Autoscaled::without_hpa(web, spec) };
 
     let mut peak = PerResource::<f64>::default();
     for step in 0..HISTORY.0 / STEP.0 {

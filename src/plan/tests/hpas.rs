@@ -78,9 +78,11 @@ fn the_declared_request_returns_at_once_at_the_maximum_even_behind_a_gate() {
         let mut hpa = parked();
         hpa.web.set_policy(policy(more));
         hpa.react(3.5);
+        assert_eq!(hpa.replicas(), 10);
         hpa.web.assert_pods("app 1");
         hpa.web.assert_next_pod("app 1");
         assert!(hpa.web.has_event(Reason::HPAScaledOut));
+        hpa.react(3.5);
         assert_eq!(hpa.replicas(), 5);
     }
 }
