@@ -54,7 +54,7 @@ test: prerequisites test-unit
 
 # An emulated node takes both cores of a small machine, so the suites that have one run alone.
 test-all: test installables
-	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-hpa test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
+	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-hpa test-groups test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
 		test-kubelet-settings test-monitoring test-programs
 	$(MAKE) test-nodes
 	$(MAKE) test-lab
@@ -112,7 +112,7 @@ test-pressure:
 	cargo test --locked --test cluster --no-run
 	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
 
-.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants test-hpa bench-tenants
+.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants test-hpa test-groups bench-tenants
 
 test-tenants:
 	cargo test --locked --test cluster --no-run
@@ -121,6 +121,11 @@ test-tenants:
 test-hpa:
 	cargo test --locked --test cluster --no-run
 	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture hpa::
+
+test-groups:
+	tests/lab/prometheus
+	cargo test --locked --test cluster --no-run
+	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture groups::$(T)
 
 bench-tenants:
 	cargo test --locked --test cluster --no-run

@@ -383,6 +383,32 @@ spec:
                 - RaiseOnly
                 - Fit
                 type: string
+              groups:
+                description: "Sizes the pods of one workload apart. Absent: they all have one size, which covers the busiest."
+                properties:
+                  by:
+                    description: >-
+                      Ordinal is for a StatefulSet. NodeSize, which is allocatable CPU rounded to a
+                      power of two, and NodeLabel are for a DaemonSet. PodLabel is for roles such as
+                      leader and follower, and splits only CPU.
+                    enum:
+                    - Ordinal
+                    - NodeSize
+                    - NodeLabel
+                    - PodLabel
+                    type: string
+                  label:
+                    description: The key of the label.
+                    maxLength: 317
+                    minLength: 1
+                    pattern: ^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$
+                    type: string
+                required:
+                - by
+                type: object
+                x-kubernetes-validations:
+                - message: "give a label with by: NodeLabel or by: PodLabel, and only with those"
+                  rule: has(self.label) == (self.by in ['NodeLabel', 'PodLabel'])
               hpa:
                 description: How a request is sized that a HorizontalPodAutoscaler scales on.
                 properties:
@@ -772,6 +798,12 @@ spec:
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.pacing) || !has(self.pacing.promote) || self.pacing.promote != 'Manual'"
             - message: "limits: Remove is only for cpu"
               rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
+            - message: groups are sized from measured usage, so they cannot have a source
+              rule: "!has(self.groups) || !has(self.source) || !(has(self.source.fixed) || has(self.source.vpa))"
+            - message: groups by Ordinal are only for a StatefulSet
+              rule: "!has(self.groups) || self.groups.by != 'Ordinal' || !has(self.target) || !has(self.target.kind) || self.target.kind == 'StatefulSet'"
+            - message: groups by NodeSize or NodeLabel are only for a DaemonSet
+              rule: "!has(self.groups) || !(self.groups.by in ['NodeSize', 'NodeLabel']) || !has(self.target) || !has(self.target.kind) || self.target.kind == 'DaemonSet'"
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -1211,6 +1243,32 @@ spec:
                 - RaiseOnly
                 - Fit
                 type: string
+              groups:
+                description: "Sizes the pods of one workload apart. Absent: they all have one size, which covers the busiest."
+                properties:
+                  by:
+                    description: >-
+                      Ordinal is for a StatefulSet. NodeSize, which is allocatable CPU rounded to a
+                      power of two, and NodeLabel are for a DaemonSet. PodLabel is for roles such as
+                      leader and follower, and splits only CPU.
+                    enum:
+                    - Ordinal
+                    - NodeSize
+                    - NodeLabel
+                    - PodLabel
+                    type: string
+                  label:
+                    description: The key of the label.
+                    maxLength: 317
+                    minLength: 1
+                    pattern: ^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$
+                    type: string
+                required:
+                - by
+                type: object
+                x-kubernetes-validations:
+                - message: "give a label with by: NodeLabel or by: PodLabel, and only with those"
+                  rule: has(self.label) == (self.by in ['NodeLabel', 'PodLabel'])
               guardrails:
                 description: >-
                   PromQL checks that revert a decrease. They run with podfit's own Prometheus
@@ -1673,6 +1731,12 @@ spec:
               rule: "!has(self.profile) || self.profile != 'Adaptive' || !has(self.pacing) || !has(self.pacing.promote) || self.pacing.promote != 'Manual'"
             - message: "limits: Remove is only for cpu"
               rule: "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'"
+            - message: groups are sized from measured usage, so they cannot have a source
+              rule: "!has(self.groups) || !has(self.source) || !(has(self.source.fixed) || has(self.source.vpa))"
+            - message: groups by Ordinal are only for a StatefulSet
+              rule: "!has(self.groups) || self.groups.by != 'Ordinal' || !has(self.target) || !has(self.target.kind) || self.target.kind == 'StatefulSet'"
+            - message: groups by NodeSize or NodeLabel are only for a DaemonSet
+              rule: "!has(self.groups) || !(self.groups.by in ['NodeSize', 'NodeLabel']) || !has(self.target) || !has(self.target.kind) || self.target.kind == 'DaemonSet'"
           status:
             description: What a policy matches, as podfit last saw it.
             properties:
@@ -2054,6 +2118,686 @@ spec:
                 description: When the workload was found to be gone. This object is deleted a day later.
                 format: date-time
                 type: string
+              groupedBy:
+                description: The policy's groups that are in force.
+                properties:
+                  by:
+                    description: >-
+                      Ordinal is for a StatefulSet. NodeSize, which is allocatable CPU rounded to a
+                      power of two, and NodeLabel are for a DaemonSet. PodLabel is for roles such as
+                      leader and follower, and splits only CPU.
+                    enum:
+                    - Ordinal
+                    - NodeSize
+                    - NodeLabel
+                    - PodLabel
+                    type: string
+                  label:
+                    description: The key of the label.
+                    maxLength: 317
+                    minLength: 1
+                    pattern: ^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$
+                    type: string
+                required:
+                - by
+                type: object
+                x-kubernetes-validations:
+                - message: "give a label with by: NodeLabel or by: PodLabel, and only with those"
+                  rule: has(self.label) == (self.by in ['NodeLabel', 'PodLabel'])
+              groups:
+                description: >-
+                  The groups of pods that have sizes of their own. The fields above then give the
+                  largest.
+                items:
+                  properties:
+                    change:
+                      description: As for the workload.
+                      properties:
+                        inPlace:
+                          description: Whether running pods are the canary. If not, new pods are.
+                          type: boolean
+                        observedSince:
+                          description: When the canary was confirmed to have the new size.
+                          format: date-time
+                          type: string
+                        passed:
+                          description: Whether the observation has passed.
+                          type: boolean
+                        promoteSeen:
+                          description: >-
+                            The value of podfit.dev/promote when the change began. Any other value promotes
+                            it.
+                          type: string
+                        settledAt:
+                          description: When the last pod that could be resized was confirmed.
+                          format: date-time
+                          type: string
+                        startedAt:
+                          description: When the target last moved.
+                          format: date-time
+                          type: string
+                      type: object
+                    emptySince:
+                      description: When its last pod went. The group is forgotten 14 days later.
+                      format: date-time
+                      type: string
+                    floors:
+                      description: As for the workload.
+                      items:
+                        properties:
+                          container:
+                            description: The container's name.
+                            type: string
+                          limit:
+                            description: The least limit.
+                            maxLength: 32
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          reason:
+                            description: What set the floor.
+                            type: string
+                          request:
+                            description: The least request.
+                            maxLength: 32
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          resource:
+                            description: cpu or memory.
+                            enum:
+                            - cpu
+                            - memory
+                            type: string
+                          until:
+                            description: When it ends.
+                            format: date-time
+                            type: string
+                        required:
+                        - container
+                        - reason
+                        - resource
+                        - until
+                        type: object
+                      type: array
+                    heldRange:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            properties:
+                              max:
+                                description: The largest.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              min:
+                                description: The smallest.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - max
+                            - min
+                            type: object
+                          memory:
+                            properties:
+                              max:
+                                description: The largest.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              min:
+                                description: The smallest.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - max
+                            - min
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    limitRaisedAt:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            format: date-time
+                            type: string
+                          memory:
+                            format: date-time
+                            type: string
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    moves:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            properties:
+                              at:
+                                description: When it moved.
+                                format: date-time
+                                type: string
+                              from:
+                                description: What was in force before. Absent if the container had no request.
+                                properties:
+                                  fitsHpa:
+                                    description: >-
+                                      Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                      pods get it too.
+                                    type: boolean
+                                  held:
+                                    description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                    type: boolean
+                                  leastLimit:
+                                    description: The limit does not go below this, where the policy lets podfit move it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                  limitNeedsEvidence:
+                                    description: >-
+                                      The request comes from measured memory, which may be page cache, so only
+                                      leastLimit raises the limit.
+                                    type: boolean
+                                  limitPercent:
+                                    description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                    minimum: 0.0
+                                    type: integer
+                                  raiseOnly:
+                                    description: >-
+                                      Chosen while limits could not fall. They still do not, so a switch to
+                                      Proportional gets a canary of its own.
+                                    type: boolean
+                                  request:
+                                    description: The request, before constraints trim it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - request
+                                type: object
+                              settledAt:
+                                description: When the last pod that could be resized had it.
+                                format: date-time
+                                type: string
+                              state:
+                                description: >-
+                                  Trial while the canary has it, then Promoted, or Untried until some pod has it.
+                                  Urgent after an OOM kill. Withdrawn while it is being reverted.
+                                enum:
+                                - Trial
+                                - Untried
+                                - Promoted
+                                - Urgent
+                                - Withdrawn
+                                type: string
+                            required:
+                            - at
+                            - state
+                            type: object
+                          memory:
+                            properties:
+                              at:
+                                description: When it moved.
+                                format: date-time
+                                type: string
+                              from:
+                                description: What was in force before. Absent if the container had no request.
+                                properties:
+                                  fitsHpa:
+                                    description: >-
+                                      Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                      pods get it too.
+                                    type: boolean
+                                  held:
+                                    description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                    type: boolean
+                                  leastLimit:
+                                    description: The limit does not go below this, where the policy lets podfit move it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                  limitNeedsEvidence:
+                                    description: >-
+                                      The request comes from measured memory, which may be page cache, so only
+                                      leastLimit raises the limit.
+                                    type: boolean
+                                  limitPercent:
+                                    description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                    minimum: 0.0
+                                    type: integer
+                                  raiseOnly:
+                                    description: >-
+                                      Chosen while limits could not fall. They still do not, so a switch to
+                                      Proportional gets a canary of its own.
+                                    type: boolean
+                                  request:
+                                    description: The request, before constraints trim it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - request
+                                type: object
+                              settledAt:
+                                description: When the last pod that could be resized had it.
+                                format: date-time
+                                type: string
+                              state:
+                                description: >-
+                                  Trial while the canary has it, then Promoted, or Untried until some pod has it.
+                                  Urgent after an OOM kill. Withdrawn while it is being reverted.
+                                enum:
+                                - Trial
+                                - Untried
+                                - Promoted
+                                - Urgent
+                                - Withdrawn
+                                type: string
+                            required:
+                            - at
+                            - state
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    name:
+                      description: >-
+                        An ordinal, a number of cores or a label's value. (other) has the pods that are
+                        in no other group. Under PodLabel, (all) has every pod, and sizes memory.
+                      type: string
+                    phase:
+                      description: Where the group is in the life of a change.
+                      enum:
+                      - Disabled
+                      - Learning
+                      - Recommended
+                      - Canary
+                      - Observing
+                      - Rolling
+                      - Settled
+                      - Persisting
+                      - Reverting
+                      type: string
+                    recommendation:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            properties:
+                              request:
+                                description: The recommended request.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              steps:
+                                description: How it was reached.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - request
+                            type: object
+                          memory:
+                            properties:
+                              request:
+                                description: The recommended request.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              steps:
+                                description: How it was reached.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - request
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    setbacks:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            properties:
+                              count:
+                                description: How often it has. Each time doubles the wait.
+                                minimum: 0.0
+                                type: integer
+                              decrease:
+                                description: Whether it had been a decrease.
+                                type: boolean
+                              limitRefused:
+                                description: After a refused pod, whether the refusal was of its memory limit.
+                                type: boolean
+                              message:
+                                description: The same, for people.
+                                type: string
+                              reason:
+                                description: What went wrong.
+                                type: string
+                              request:
+                                description: The request that was reverted.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              retryAt:
+                                description: When podfit may try again.
+                                format: date-time
+                                type: string
+                            required:
+                            - count
+                            - decrease
+                            - message
+                            - reason
+                            - request
+                            - retryAt
+                            type: object
+                          memory:
+                            properties:
+                              count:
+                                description: How often it has. Each time doubles the wait.
+                                minimum: 0.0
+                                type: integer
+                              decrease:
+                                description: Whether it had been a decrease.
+                                type: boolean
+                              limitRefused:
+                                description: After a refused pod, whether the refusal was of its memory limit.
+                                type: boolean
+                              message:
+                                description: The same, for people.
+                                type: string
+                              reason:
+                                description: What went wrong.
+                                type: string
+                              request:
+                                description: The request that was reverted.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              retryAt:
+                                description: When podfit may try again.
+                                format: date-time
+                                type: string
+                            required:
+                            - count
+                            - decrease
+                            - message
+                            - reason
+                            - request
+                            - retryAt
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    size:
+                      description: As for the workload.
+                      properties:
+                        containers:
+                          additionalProperties:
+                            properties:
+                              cpu:
+                                description: The target for one resource of one container.
+                                properties:
+                                  fitsHpa:
+                                    description: >-
+                                      Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                      pods get it too.
+                                    type: boolean
+                                  held:
+                                    description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                    type: boolean
+                                  leastLimit:
+                                    description: The limit does not go below this, where the policy lets podfit move it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                  limitNeedsEvidence:
+                                    description: >-
+                                      The request comes from measured memory, which may be page cache, so only
+                                      leastLimit raises the limit.
+                                    type: boolean
+                                  limitPercent:
+                                    description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                    minimum: 0.0
+                                    type: integer
+                                  raiseOnly:
+                                    description: >-
+                                      Chosen while limits could not fall. They still do not, so a switch to
+                                      Proportional gets a canary of its own.
+                                    type: boolean
+                                  request:
+                                    description: The request, before constraints trim it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - request
+                                type: object
+                              memory:
+                                description: The target for one resource of one container.
+                                properties:
+                                  fitsHpa:
+                                    description: >-
+                                      Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                      pods get it too.
+                                    type: boolean
+                                  held:
+                                    description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                    type: boolean
+                                  leastLimit:
+                                    description: The limit does not go below this, where the policy lets podfit move it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                  limitNeedsEvidence:
+                                    description: >-
+                                      The request comes from measured memory, which may be page cache, so only
+                                      leastLimit raises the limit.
+                                    type: boolean
+                                  limitPercent:
+                                    description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                    minimum: 0.0
+                                    type: integer
+                                  raiseOnly:
+                                    description: >-
+                                      Chosen while limits could not fall. They still do not, so a switch to
+                                      Proportional gets a canary of its own.
+                                    type: boolean
+                                  request:
+                                    description: The request, before constraints trim it.
+                                    maxLength: 32
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - request
+                                type: object
+                            type: object
+                          description: By container name.
+                          type: object
+                      type: object
+                    startedWith:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            description: The target for one resource of one container.
+                            properties:
+                              fitsHpa:
+                                description: >-
+                                  Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                  pods get it too.
+                                type: boolean
+                              held:
+                                description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                type: boolean
+                              leastLimit:
+                                description: The limit does not go below this, where the policy lets podfit move it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              limitNeedsEvidence:
+                                description: >-
+                                  The request comes from measured memory, which may be page cache, so only
+                                  leastLimit raises the limit.
+                                type: boolean
+                              limitPercent:
+                                description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                minimum: 0.0
+                                type: integer
+                              raiseOnly:
+                                description: >-
+                                  Chosen while limits could not fall. They still do not, so a switch to
+                                  Proportional gets a canary of its own.
+                                type: boolean
+                              request:
+                                description: The request, before constraints trim it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - request
+                            type: object
+                          memory:
+                            description: The target for one resource of one container.
+                            properties:
+                              fitsHpa:
+                                description: >-
+                                  Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                  pods get it too.
+                                type: boolean
+                              held:
+                                description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                type: boolean
+                              leastLimit:
+                                description: The limit does not go below this, where the policy lets podfit move it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              limitNeedsEvidence:
+                                description: >-
+                                  The request comes from measured memory, which may be page cache, so only
+                                  leastLimit raises the limit.
+                                type: boolean
+                              limitPercent:
+                                description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                minimum: 0.0
+                                type: integer
+                              raiseOnly:
+                                description: >-
+                                  Chosen while limits could not fall. They still do not, so a switch to
+                                  Proportional gets a canary of its own.
+                                type: boolean
+                              request:
+                                description: The request, before constraints trim it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - request
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                    summary:
+                      description: The columns of podfit status.
+                      properties:
+                        cpu:
+                          description: "One pod's CPU requests: declared, then the target or the recommendation."
+                          type: string
+                        memory:
+                          description: The same for memory.
+                          type: string
+                        pods:
+                          description: The pods that have the target size, out of all.
+                          type: string
+                        reason:
+                          description: What most needs attention.
+                          type: string
+                      type: object
+                    target:
+                      additionalProperties:
+                        properties:
+                          cpu:
+                            description: The target for one resource of one container.
+                            properties:
+                              fitsHpa:
+                                description: >-
+                                  Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                  pods get it too.
+                                type: boolean
+                              held:
+                                description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                type: boolean
+                              leastLimit:
+                                description: The limit does not go below this, where the policy lets podfit move it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              limitNeedsEvidence:
+                                description: >-
+                                  The request comes from measured memory, which may be page cache, so only
+                                  leastLimit raises the limit.
+                                type: boolean
+                              limitPercent:
+                                description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                minimum: 0.0
+                                type: integer
+                              raiseOnly:
+                                description: >-
+                                  Chosen while limits could not fall. They still do not, so a switch to
+                                  Proportional gets a canary of its own.
+                                type: boolean
+                              request:
+                                description: The request, before constraints trim it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - request
+                            type: object
+                          memory:
+                            description: The target for one resource of one container.
+                            properties:
+                              fitsHpa:
+                                description: >-
+                                  Chosen with the HorizontalPodAutoscaler that scales on it in mind, so running
+                                  pods get it too.
+                                type: boolean
+                              held:
+                                description: "Copied from the running pods: new pods get it, and running ones are left alone."
+                                type: boolean
+                              leastLimit:
+                                description: The limit does not go below this, where the policy lets podfit move it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                              limitNeedsEvidence:
+                                description: >-
+                                  The request comes from measured memory, which may be page cache, so only
+                                  leastLimit raises the limit.
+                                type: boolean
+                              limitPercent:
+                                description: "The policy's limitRatio when it was chosen, so that another gets a canary of its own. Absent: the declared ratio."
+                                minimum: 0.0
+                                type: integer
+                              raiseOnly:
+                                description: >-
+                                  Chosen while limits could not fall. They still do not, so a switch to
+                                  Proportional gets a canary of its own.
+                                type: boolean
+                              request:
+                                description: The request, before constraints trim it.
+                                maxLength: 32
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - request
+                            type: object
+                        type: object
+                      description: As for the workload.
+                      type: object
+                  type: object
+                type: array
               heldRange:
                 additionalProperties:
                   properties:

@@ -21,7 +21,7 @@ pub fn kubeconfig() -> Result<String> {
 /// A kind's API version and plural.
 pub fn names(kind: &str) -> (&'static str, String) {
     let api_version = match kind {
-        "Deployment" | "ReplicaSet" => "apps/v1",
+        "Deployment" | "ReplicaSet" | "DaemonSet" => "apps/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         "WorkloadSize" | "UsageCheckpoint" | "SizingPolicy" | "ClusterSizingPolicy" => "podfit.dev/v1alpha1",
         "Lease" => "coordination.k8s.io/v1",

@@ -5,6 +5,7 @@ mod api;
 mod etcd;
 mod fixed;
 mod fleet;
+mod group_rows;
 mod load;
 mod metrics_server;
 mod process;
@@ -33,7 +34,8 @@ use table::Table;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const ROWS: [&str; 9] = ["reviews", "flood", "create", "busy", "crowded", "memory", "outsiders", "idle", "calls"];
+const ROWS: [&str; 10] =
+    ["reviews", "flood", "create", "busy", "crowded", "memory", "outsiders", "idle", "calls", "groups"];
 
 fn main() -> Result<ExitCode> {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
@@ -58,6 +60,9 @@ async fn run(most: usize, wants: &dyn Fn(&str) -> bool, table: &mut Table) -> Re
     let rig = &mut Rig::set_up().await?;
     if wants("calls") {
         scale_rows::calls(rig, table).await?;
+    }
+    if wants("groups") {
+        group_rows::daemon_set(rig, table, most).await?;
     }
     rig.make_moulds().await?;
 

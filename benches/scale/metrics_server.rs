@@ -33,6 +33,8 @@ pub enum Answer {
 pub struct State {
     pub answer: Answer,
     pub workloads: usize,
+    /// A DaemonSet's pods, which are named like the first replica of each workload.
+    pub daemons: usize,
     pub reader: Option<Watched>,
     /// When each round began, and the reader's CPU seconds until then.
     pub rounds: Vec<(Instant, f64)>,
@@ -70,15 +72,17 @@ pub async fn install(api: &Api) -> Result<Arc<Mutex<State>>> {
 }
 
 fn begin_round(state: &Mutex<State>) -> String {
-    let (answer, workloads) = {
+    let (answer, workloads, daemons) = {
         let mut state = state.lock();
         let cpu = state.reader.and_then(|reader| reader.cpu_seconds().ok()).unwrap_or(f64::NAN);
         state.rounds.push((Instant::now(), cpu));
-        (state.answer, state.workloads)
+        (state.answer, state.workloads, state.daemons)
     };
     let everyone = |at: String| {
         let pods = (0..workloads).flat_map(|workload| (0..REPLICAS).map(move |replica| (workload, replica)));
-        pods.map(|(workload, replica)| item(workload, replica, &at, 1.0)).collect()
+        pods.chain((0..daemons).map(|number| (number, 0)))
+            .map(|(workload, replica)| item(workload, replica, &at, 1.0))
+            .collect()
     };
     let items: Vec<String> = match answer {
         Answer::Nothing => Vec::new(),

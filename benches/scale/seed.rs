@@ -1,6 +1,9 @@
 //! The objects of one workload as it is before podfit has seen it. The API server completes each once, with its
 //! defaults and managed fields, and all others are copies.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -92,6 +95,27 @@ impl Seed {
             api.erase(kind, NAMESPACE).await?;
         }
         Ok(seed)
+    }
+
+    /// Stores one DaemonSet's pods, each on the node of its own number.
+    pub async fn plant_daemons(&self, api: &Api, namespace: &str, numbers: Range<usize>) -> Result<()> {
+        if numbers.start == 0 {
+            let spec = json!({"selector": self.deployment["spec"]["selector"], "template": self.deployment["spec"]["template"]});
+            api.create("DaemonSet", namespace, "daemon", json!({"spec": spec})).await?;
+        }
+        let counts = ["desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled"]
+            .map(|field| (field, numbers.end));
+        let mut status = json!(HashMap::from(counts));
+        status["observedGeneration"] = 1.into();
+        let owner = api.merge(&(path("DaemonSet", namespace, "daemon") + "/status"), json!({"status": status})).await?;
+        let owners = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "daemon", "uid": owner["metadata"]["uid"], "controller": true}]);
+        let pods = numbers.map(|number| {
+            let metadata = json!({"namespace": namespace, "name": pod_name(number, 0), "uid": uid(number, 2, 0), "ownerReferences": owners, "creationTimestamp": ago(9 * 86_400)});
+            let mut pod = self.pod.clone();
+            json_patch::merge(&mut pod, &json!({"metadata": metadata, "spec": {"nodeName": format!("edge-{number}")}}));
+            stored_form(pod)
+        });
+        api.store("Pod", namespace, pods.collect::<Result<Vec<_>>>()?.into_iter()).await
     }
 
     /// Stores one workload, nine days old, with all that it owns.

@@ -5,6 +5,7 @@ pub mod annotation;
 pub mod checkpoint;
 pub mod condition;
 pub mod crds;
+pub mod group;
 pub mod ledger;
 pub mod lines;
 pub mod policy;

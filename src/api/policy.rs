@@ -62,6 +62,12 @@ pub struct Guardrail {
      "message": "profile: Adaptive changes the size through the day, so it cannot wait for promote: Manual"},
     {"rule": "!has(self.memory) || !has(self.memory.limits) || self.memory.limits != 'Remove'",
      "message": "limits: Remove is only for cpu"},
+    {"rule": "!has(self.groups) || !has(self.source) || !(has(self.source.fixed) || has(self.source.vpa))",
+     "message": "groups are sized from measured usage, so they cannot have a source"},
+    {"rule": "!has(self.groups) || self.groups.by != 'Ordinal' || !has(self.target) || !has(self.target.kind) || self.target.kind == 'StatefulSet'",
+     "message": "groups by Ordinal are only for a StatefulSet"},
+    {"rule": "!has(self.groups) || !(self.groups.by in ['NodeSize', 'NodeLabel']) || !has(self.target) || !has(self.target.kind) || self.target.kind == 'DaemonSet'",
+     "message": "groups by NodeSize or NodeLabel are only for a DaemonSet"},
 ]))]
 pub struct Tuning {
     /// The workloads that this policy applies to. Absent: every workload.
@@ -90,6 +96,8 @@ pub struct Tuning {
     /// What happens to pod-level requests. RaiseOnly (the default) never takes them below what was declared; Fit
     /// also lowers them by what the containers gave up.
     pub envelope: Option<EnvelopeMode>,
+    /// Sizes the pods of one workload apart. Absent: they all have one size, which covers the busiest.
+    pub groups: Option<Groups>,
     /// How a request is sized that a HorizontalPodAutoscaler scales on.
     pub hpa: Option<HpaTuning>,
     /// Keep (the default) never changes the QoS class of a pod that has requests. With Relax, new pods of a Guaranteed
@@ -234,6 +242,35 @@ pub enum LimitMode {
     RaiseOnly,
     Proportional,
     Remove,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.label) == (self.by in ['NodeLabel', 'PodLabel'])",
+     "message": "give a label with by: NodeLabel or by: PodLabel, and only with those"},
+]))]
+pub struct Groups {
+    /// Ordinal is for a StatefulSet. NodeSize, which is allocatable CPU rounded to a power of two, and NodeLabel are for a
+    /// DaemonSet. PodLabel is for roles such as leader and follower, and splits only CPU.
+    pub by: GroupBy,
+    /// The key of the label.
+    #[schemars(length(min = 1, max = 317), pattern("^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$"))]
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum GroupBy {
+    Ordinal,
+    NodeSize,
+    NodeLabel,
+    PodLabel,
+}
+
+impl std::fmt::Display for Groups {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.by)?;
+        self.label.iter().try_for_each(|label| write!(f, " {label}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::condition::{Condition, ConditionType};
+use super::group::GroupStatus;
 use super::ledger::Ledger;
 use super::lines::Lines;
-use super::policy::Mode;
+use super::policy::{Groups, Mode};
 use super::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -89,6 +90,12 @@ pub struct Status {
     /// When a lack of memory last raised a limit, by container.
     #[serde(skip_serializing_if = "is_default")]
     pub limit_raised_at: ByContainer<Time>,
+    /// The policy's groups that are in force.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grouped_by: Option<Box<Groups>>,
+    /// The groups of pods that have sizes of their own. The fields above then give the largest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub groups: Vec<GroupStatus>,
     /// The program that the template runs.
     #[serde(skip_serializing_if = "is_default")]
     pub release: Option<Release>,
@@ -142,6 +149,10 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn group(&self, name: &str) -> Option<&GroupStatus> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.is_about(kind))
     }

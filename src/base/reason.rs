@@ -51,6 +51,8 @@ pub enum Reason {
     HPAParked,
     HPAInRange,
     HPAPinned,
+    GroupsUnusable,
+    UnevenPods,
     FeedsEnvironment,
     HeapFollowsLimit,
     RuntimeMinimum,
@@ -149,11 +151,12 @@ pub enum Reason {
 }
 
 /// The reasons for which part of a change is made, from what a person chose to what the cluster imposes.
-const TRIMS: [Reason; 24] = [
+const TRIMS: [Reason; 25] = [
     Reason::PolicyBound,
     Reason::HPAHold,
     Reason::HPAInRange,
     Reason::HPAPinned,
+    Reason::GroupsUnusable,
     Reason::FeedsEnvironment,
     Reason::HeapFollowsLimit,
     Reason::RuntimeMinimum,

@@ -79,7 +79,8 @@ impl Document<'_> {
         };
         for path in sizes {
             let holder = path.container.as_ref().map_or("Pod-level".into(), |name| format!("Container {name},"));
-            section(&format!("{holder} {}", path.resource), steps(path).to_string());
+            let group = path.group.as_ref().map(|name| format!(", in group {name}")).unwrap_or_default();
+            section(&format!("{holder} {}{group}", path.resource), steps(path).to_string());
         }
         section("Runtime", lines(runtimes.iter().filter(|program| program.is_noteworthy).map(runtime)));
         for target in hpa_targets {

@@ -73,6 +73,9 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             "found no usage in Prometheus or in podfit's checkpoints; pass --prometheus-url, or install podfit and opt in"
         );
     }
+    for (workload, _) in sizes.iter().filter(|(_, preview)| !preview.groups.is_empty()) {
+        notice(format!("A template holds one size, so {workload} gets that of its largest group."));
+    }
     let held = sizes.iter().filter(|(_, preview)| !preview.held_by.is_empty()).count();
     match options.output {
         Format::Diff => {

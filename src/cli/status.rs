@@ -16,7 +16,7 @@ use crate::clock;
 use crate::k8s::describe;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::workload::with_workload;
-use crate::report::status::Standing;
+use crate::report::status::{GroupStanding, Standing};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -80,7 +80,7 @@ fn table(options: &Options, items: &[Item]) -> Table {
     let always = ["WORKLOAD", "MODE", "PHASE", "CPU", "MEMORY", "PODS", "REASON"].map(|heading| (heading, true));
     let columns = [("NAMESPACE", options.scope.spans_namespaces())].into_iter().chain(always);
     let mut table = Table::new(columns.chain([("CHANGED", is_wide), ("MESSAGE", is_wide)]));
-    for Item { workload, standing: Standing { mode, phase, summary, message, changed_at, .. } } in items {
+    for Item { workload, standing: Standing { mode, phase, summary, message, changed_at, groups, .. } } in items {
         let colour = match phase {
             Phase::Settled | Phase::Recommended => GOOD,
             Phase::Reverting => BAD,
@@ -98,6 +98,19 @@ fn table(options: &Options, items: &[Item]) -> Table {
             changed_at.map_or("never".into(), |at| age(clock::now() - at) + " ago").into(),
             message.as_str().into(),
         ]);
+        for GroupStanding { name, phase, summary } in groups {
+            let cells = [
+                "",
+                &format!("  group {name}"),
+                "",
+                &format!("{phase:?}"),
+                &summary.cpu,
+                &summary.memory,
+                &summary.pods,
+                &summary.reason,
+            ];
+            table.push(cells.map(Cell::from));
+        }
     }
     table
 }

@@ -93,7 +93,7 @@ impl Reconciler {
         let running = pod.filter(|pod| pod.is_active() && pod.created <= point.at);
         let state = &mut self.workloads.get_mut(key)?.state;
         let Some(pod) = running else {
-            state.learn(|learned| point.teach(learned));
+            state.learn(None, |learned| point.teach(learned));
             return Some(());
         };
         if point.throttled.is_some() {

@@ -18,6 +18,7 @@ pub mod origins;
 pub mod placement;
 pub mod pod;
 pub mod pod_edits;
+pub mod pod_labels;
 mod pod_resize;
 pub mod pod_resources;
 pub mod pod_status;

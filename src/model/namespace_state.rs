@@ -75,6 +75,9 @@ impl NamespaceState {
             if let Some(same) = kin.clone().find(|sibling| sibling.declared == pod.declared) {
                 pod.declared.clone_from(&same.declared);
             }
+            if let Some(same) = kin.clone().find(|sibling| sibling.labels == pod.labels) {
+                pod.labels.clone_from(&same.labels);
+            }
             if let Some(same) = kin.find(|sibling| sibling.resources == pod.resources) {
                 pod.resources.clone_from(&same.resources);
             }

@@ -195,6 +195,10 @@ impl Nodes {
         })
     }
 
+    pub fn label(&self, name: &str, key: &str) -> Option<&SmolStr> {
+        self.nodes.get(name)?.labels.get(key)
+    }
+
     pub fn allocatable(&self, name: &str) -> Option<Room> {
         Some(self.nodes.get(name)?.allocatable)
     }

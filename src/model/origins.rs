@@ -140,7 +140,7 @@ mod tests {
             "mode": "Initial", "paused": true, "source": {"vpa": {"name": "web"}}, "profile": "Steady",
             "minHistory": "1d", "cpu": resource, "memory": resource, "containers": [{"name": "app"}],
             "envelope": "Fit", "disruption": "Evict", "startupBoost": {"factor": 1.5}, "persist": {"when": "Never"},
-            "rescue": {"mode": "Disabled"}, "guardrails": [], "hpa": {"mode": "Hold", "surge": 1.5}, "qos": "Relax",
+            "rescue": {"mode": "Disabled"}, "guardrails": [], "groups": {"by": "Ordinal"}, "hpa": {"mode": "Hold", "surge": 1.5}, "qos": "Relax",
             "pacing": {
                 "observe": "1m", "canaryPercent": 2, "promote": "Manual", "cooldown": "3m", "maxParallel": 4,
                 "windows": [],

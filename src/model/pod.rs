@@ -10,6 +10,7 @@ use super::meta::{BuiltIn, Meta, ObjectId, Uid};
 use super::node::Room;
 use super::placement::Scheduling;
 use super::pod_edits::{edits_of, rescue_of};
+use super::pod_labels::PodLabels;
 use super::pod_resources::PodResources;
 use super::pod_status::{Phase, PodStatus};
 use super::quota::QuotaTraits;
@@ -33,6 +34,7 @@ pub struct Pod {
     /// Kept only until the pod has a node.
     pub scheduling: Option<Box<Scheduling>>,
     pub revision: Option<String>,
+    pub labels: PodLabels,
     pub is_terminating: bool,
     pub is_skipped: bool,
     /// Whether its spec says so. [`Nodes::runs_on_windows`](super::node::Nodes::runs_on_windows) also asks its node.
@@ -83,6 +85,7 @@ impl Pod {
             node,
             scheduling,
             revision: meta.labels.get(REVISION_LABEL).map(|hash| hash.to_string()),
+            labels: PodLabels::of(&meta.labels),
             is_terminating: meta.deletion_timestamp.is_some(),
             is_skipped: meta.is_skipped(),
             is_windows: spec.is_windows(),

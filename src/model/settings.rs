@@ -9,7 +9,7 @@ pub mod layers;
 use super::pod_resources::{PodResources, Qos};
 use super::policy::Policy;
 use crate::api::policy::{
-    ContainerTuning, Direction, Disruption, EnvelopeMode, Guardrail, HpaMode, LimitMode, Mode, Persist,
+    ContainerTuning, Direction, Disruption, EnvelopeMode, Groups, Guardrail, HpaMode, LimitMode, Mode, Persist,
     PersistStrategy, PersistWhen, Profile, Promote, QosMode, Rescue, RescueMode, ResourceTuning, Runtime, Source,
     StartupBoost, Tuning,
 };
@@ -20,7 +20,7 @@ use crate::base::schedule::{Span, Window};
 use layers::{Ceilings, Layers, Observer, Unobserved};
 
 const DEFAULT_SURGE: f64 = 3.0;
-const DEFAULT_MIN: PerResource<Quantity> =
+pub const DEFAULT_MIN: PerResource<Quantity> =
     PerResource { cpu: Quantity::from_millis(10), memory: Quantity::from_millis(32 * Quantity::MIB.millis()) };
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,7 @@ pub struct Settings<'a> {
     pub profile: Profile,
     pub min_history: Span,
     pub envelope: EnvelopeMode,
+    pub groups: Option<&'a Groups>,
     pub hpa_mode: HpaMode,
     pub hpa_surge: f64,
     pub qos: QosMode,
@@ -82,6 +83,7 @@ impl<'a> Settings<'a> {
             profile: layers.pick_or("profile", Profile::default(), |spec| spec.profile),
             min_history: layers.pick_or("minHistory", Span::days(7), |spec| spec.min_history),
             envelope: layers.pick_or("envelope", EnvelopeMode::default(), |spec| spec.envelope),
+            groups: layers.pick("groups", |spec| spec.groups.as_ref()),
             hpa_mode: layers.pick_or("hpa.mode", HpaMode::default(), |spec| spec.hpa?.mode),
             hpa_surge: layers.pick_or("hpa.surge", DEFAULT_SURGE, |spec| spec.hpa?.surge),
             qos: layers.pick_or("qos", QosMode::default(), |spec| spec.qos),

@@ -26,6 +26,13 @@ pub struct Watch {
     pub guardrails: Vec<Guardrail>,
 }
 
+impl Watch {
+    pub fn or(self, other: Self) -> Self {
+        let guardrails = if self.guardrails.is_empty() { other.guardrails } else { self.guardrails };
+        Self { throttling: self.throttling || other.throttling, guardrails }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Resize(Box<Resize>),

@@ -22,6 +22,7 @@ pub enum Charge<'a> {
     Template,
 }
 
+#[derive(Clone)]
 pub struct WorkloadConstraints<'a> {
     pub features: Features,
     pub limit_ranges: Vec<&'a LimitRange>,
@@ -29,9 +30,12 @@ pub struct WorkloadConstraints<'a> {
     pub nodes: &'a Nodes,
     /// The workload's replicas, and the extra pods that a rollout may add.
     pub most_pods: i64,
+    /// For a group of pods with a size of its own, how many of them are about to take of what a quota has free.
+    pub group_pods: Option<i64>,
 }
 
 /// What one quota leaves for this workload.
+#[derive(Clone)]
 pub struct QuotaAccount<'a> {
     quota: &'a Quota,
     /// The hard limit, less what other pods use and what other workloads need to reach their replica counts.
@@ -52,6 +56,7 @@ impl<'a> WorkloadConstraints<'a> {
             quotas: accounts.collect(),
             nodes: &workload.cluster.nodes,
             most_pods: workload.most_pods(),
+            group_pods: None,
         }
     }
 
@@ -70,7 +75,7 @@ impl<'a> WorkloadConstraints<'a> {
             live: None,
             left_alone: Vec::new(),
             limit_ranges: self.limit_ranges.clone(),
-            quotas: accounts.map(|account| account.share(self.most_pods, pod, traits, charge)).collect(),
+            quotas: accounts.map(|account| account.share(self, pod, traits, charge)).collect(),
             nodes,
             least_envelope: if pod.envelope.is_some() { least_envelope } else { Resources::default() },
         }
@@ -98,9 +103,15 @@ impl<'a> QuotaAccount<'a> {
     }
 
     /// A pod may take an equal share of the budget, but only what is free once its missing siblings are counted in.
-    fn share(&self, most_pods: i64, pod: &PodResources, traits: &QuotaTraits, charge: Charge<'_>) -> QuotaShare<'a> {
+    fn share(
+        &self,
+        workload: &WorkloadConstraints<'_>,
+        pod: &PodResources,
+        traits: &QuotaTraits,
+        charge: Charge<'_>,
+    ) -> QuotaShare<'a> {
         let arriving = i64::from(matches!(charge, Charge::Arriving));
-        let pods = most_pods.max(self.workload_pods + arriving).max(1);
+        let pods = workload.most_pods.max(self.workload_pods + arriving).max(1);
         let missing = pods - self.workload_pods;
         let sibling = if let Charge::Existing(Some(template)) = charge { template } else { pod };
         let mut ceiling = self.budget;
@@ -114,7 +125,12 @@ impl<'a> QuotaAccount<'a> {
                 Charge::Template => workload_usage.scale_down(1, self.workload_pods),
                 _ => Quantity::ZERO,
             };
-            ceiling[key] = Some(equal_share.min(present.max(reached) + free).max(present));
+            let most = match workload.group_pods {
+                // Pods that differ on purpose have no equal shares.
+                Some(growing) => present + free.scale_down(1, growing.max(1)),
+                None => equal_share.min(present.max(reached) + free),
+            };
+            ceiling[key] = Some(most.max(present));
         }
         let is_entering = pod.qos() == Qos::BestEffort && !self.quota.counts(traits, true);
         let has_room = self.quota.pods_left.is_none_or(|left| left >= missing.max(1));

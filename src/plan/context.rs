@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use smol_str::SmolStr;
+
 use super::constraints::{Charge, WorkloadConstraints};
 use super::declared::{self, Baseline, DeclaredSizes};
 use super::effects::Effects;
+use super::grouping::{ALL, Grouping};
 use super::observed::WorkloadState;
 use super::observed::signals::Signals;
 use super::pods::WorkloadPods;
@@ -12,18 +15,25 @@ use super::state::SizingState;
 use super::workload::Workload;
 use crate::api::size::Targets;
 use crate::base::reason::Note;
-use crate::base::resources::Resources;
+use crate::base::resources::{PerResource, Resource, Resources};
 use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::settings::Settings;
+use crate::recommend::LearnedUsage;
 use crate::sizing::{Constraints, Sized, SizingInput, size};
 
 pub struct Context<'a> {
     pub workload: &'a Workload<'a>,
     /// Usage and other measurements, which only the leader has.
     pub observed: &'a WorkloadState,
+    /// Of the pods below. A group with too little history has that of the whole workload.
+    pub learned: &'a LearnedUsage,
     pub now: Time,
+    /// An error says why a policy's groups are not used.
+    pub grouping: Result<Option<Grouping>, Note>,
+    /// Set in a context that [`Self::split`] has narrowed to one group of pods.
+    pub part: Option<Part<'a>>,
     /// The template as the API server would complete it.
     pub template: PodResources,
     pub sizes: DeclaredSizes,
@@ -42,6 +52,14 @@ pub struct Context<'a> {
     pub unreadable_pods: Vec<&'a Note>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub name: &'a SmolStr,
+    resources: PerResource<bool>,
+    whole: &'a Context<'a>,
+}
+
+#[derive(Clone)]
 pub struct ManagedPod<'a> {
     pub pod: &'a Pod,
     /// What its spec says now.
@@ -65,6 +83,8 @@ impl<'a> Context<'a> {
         state.follow_workload(workload, now, effects);
         state.follow_template(&changes, now, effects);
 
+        let grouping = Grouping::of(workload, now);
+        state.follow_grouping(grouping.as_ref().ok().and_then(Option::as_ref));
         let baseline = Baseline::new(workload, &sizes, state.persist.open());
         let pods = WorkloadPods::of(workload);
         let (mut managed_pods, mut unreadable_pods) = (Vec::new(), Vec::new());
@@ -80,6 +100,9 @@ impl<'a> Context<'a> {
         let context = Self {
             workload,
             observed,
+            learned: &observed.learned,
+            grouping,
+            part: None,
             now,
             template: workload.completed_template().unwrap_or_default(),
             sizes,
@@ -93,6 +116,62 @@ impl<'a> Context<'a> {
             unreadable_pods,
         };
         (context, state)
+    }
+
+    /// One context for each group, in the order of their states. None if the workload has no groups.
+    pub fn split(&self) -> Vec<Context<'_>> {
+        let Ok(Some(grouping)) = &self.grouping else { return Vec::new() };
+        let position_of = |pod: &Pod| grouping.position_of(pod, &self.workload.cluster.nodes);
+        let mut managed = vec![Vec::new(); grouping.names.len()];
+        for pod in &self.managed_pods {
+            position_of(pod.pod).into_iter().for_each(|position| managed[position].push(pod.clone()));
+        }
+        let members = self.pods.split(grouping.names.len(), position_of).into_iter().zip(managed);
+        let mut contexts = Vec::new();
+        for (name, (mut pods, mut managed_pods)) in grouping.names.iter().zip(members) {
+            let mut group_pods = Some(pods.active().count() as i64);
+            if name == ALL {
+                (pods, managed_pods, group_pods) = (self.pods.clone(), self.managed_pods.clone(), None);
+            }
+            contexts.push(Context {
+                learned: self.learned.of_group(name, self.settings().min_history),
+                grouping: Ok(None),
+                part: Some(Part { name, resources: grouping.resources_of(name), whole: self }),
+                template: self.template.clone(),
+                sizes: self.sizes.clone(),
+                baseline: self.baseline.clone(),
+                constraints: WorkloadConstraints { group_pods, ..self.constraints.clone() },
+                pods,
+                managed_pods,
+                unreadable_pods: Vec::new(),
+                ..*self
+            });
+        }
+        contexts
+    }
+
+    /// One context for each group that is sized: those of `split`, or else this one.
+    pub fn or_groups<'b>(&'b self, groups: &'b [Context<'b>]) -> Vec<&'b Context<'b>> {
+        if groups.is_empty() { vec![self] } else { groups.iter().collect() }
+    }
+
+    /// The context of all the workload's pods.
+    pub fn whole(&self) -> &Self {
+        self.part.map_or(self, |part| part.whole)
+    }
+
+    pub fn group_name(&self) -> Option<&'a SmolStr> {
+        self.part.map(|part| part.name)
+    }
+
+    /// Whether this resource is sized here, and not by another group that has the same pods.
+    pub fn sizes_resource(&self, resource: Resource) -> bool {
+        self.part.is_none_or(|part| part.resources[resource])
+    }
+
+    /// Whether these are the pods of one role, such as the followers, between which a pod can move.
+    pub fn is_role(&self) -> bool {
+        !self.sizes_resource(Resource::Memory)
     }
 
     pub fn settings(&self) -> &'a Settings<'a> {

@@ -26,7 +26,9 @@ pub mod context;
 pub mod declared;
 pub mod effects;
 pub mod gates;
+pub mod grouping;
 pub mod hold;
+pub mod largest;
 mod nudges;
 pub mod observed;
 pub mod pods;
@@ -35,6 +37,7 @@ pub mod state;
 pub mod workload;
 
 // The steps of a reconcile.
+mod advance;
 mod gone;
 pub mod persist;
 pub mod reconcile;

@@ -10,6 +10,7 @@ use crate::model::pod_status::Phase;
 /// How long a rescued container keeps all of its limit. After that it needs a floor to keep any.
 pub const RESCUE_LASTS: Span = Span::hours(1);
 
+#[derive(Clone)]
 pub struct WorkloadPods<'a> {
     /// Oldest first.
     existing: Vec<&'a Pod>,
@@ -20,6 +21,18 @@ impl<'a> WorkloadPods<'a> {
     pub fn of(workload: &Workload<'a>) -> Self {
         let (namespace, uid) = (workload.namespace_state, &workload.id.uid);
         Self { existing: namespace.pods_of(uid), deleted_after_oom: namespace.deleted_oom_pods_of(uid).collect() }
+    }
+
+    /// Sorts them into `count` sets. A pod that is given no position is in none.
+    pub fn split(&self, count: usize, position_of: impl Fn(&Pod) -> Option<usize>) -> Vec<Self> {
+        let mut sets = vec![Self { existing: Vec::new(), deleted_after_oom: Vec::new() }; count];
+        for pod in &self.existing {
+            position_of(pod).into_iter().for_each(|position| sets[position].existing.push(pod));
+        }
+        for pod in &self.deleted_after_oom {
+            position_of(pod).into_iter().for_each(|position| sets[position].deleted_after_oom.push(pod));
+        }
+        sets
     }
 
     /// Every pod that exists, finished ones included.

@@ -1,17 +1,17 @@
 //! One reconcile of one workload: the steps, in their order.
 
 use super::actions::{Action, Save, Watch};
+use super::advance::{self, Advanced};
 use super::cluster_limits::ClusterLimits;
 use super::context::Context;
 use super::effects::Effects;
 use super::gates::Gates;
 use super::observed::WorkloadState;
 use super::observed::checkpoint::SaveCheckpoint;
-use super::rollout::pods::PodPlans;
 use super::rollout::view::RolloutView;
 use super::status::findings::Findings;
 use super::workload::{self, Workload};
-use super::{gone, persist, rollout, safety, status, target};
+use super::{gone, persist, safety, status};
 use crate::base::reason::Note;
 use crate::base::schedule::Time;
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
@@ -80,7 +80,7 @@ pub fn reconcile(
     let workload = Workload::new(cluster, &key.namespace, &controller, None);
     let Some(workload) = workload.filter(Workload::needs_workload_size) else { return Ok(None) };
     let stored = workload.stored().map_err(Clone::clone)?;
-    observed.begin_reconcile(&workload, stored);
+    observed.begin_reconcile(&workload, stored, now);
 
     let mut effects = Effects::new(now);
     for event in std::mem::take(&mut observed.unrecorded_events) {
@@ -89,24 +89,25 @@ pub fn reconcile(
     let mut ledger = std::mem::take(&mut observed.ledger);
     let (context, mut state) = Context::load(&workload, observed, now, &mut effects);
 
-    let watch = safety::respond(&context, &mut state, &mut effects);
+    let of_groups = context.split();
+    let contexts: Vec<&Context<'_>> = context.or_groups(&of_groups);
+    let watches = safety::respond(&context, &contexts, &mut state, &mut effects);
     let gates = Gates::of(&workload, state.suspension(), now);
     effects.requeue_at(gates.opens);
     effects.requeue_at(state.next_floor_expiry());
-    let running = target::running_sizes(&context);
-    let target = target::update(&context, &gates, &running, &mut state.group, &mut effects);
+    let (groups, mut pod_actions) = advance::each_group(&contexts, &watches, &gates, &mut state, limits, &mut effects);
+    advance::sum_up_state(&context, &of_groups, &mut state, &mut effects);
+    let described = status::groups::describe(&context, &of_groups, &groups, &gates, &state);
+    let Advanced { target, progress, pods } = advance::together(&context, &of_groups, groups, &state.group);
 
-    let pods = PodPlans::new(&context, &state.group, limits);
-    let progress = rollout::canary::advance(&context, &gates, &pods, &watch, &mut state.group, &mut effects);
     let view = RolloutView { context: &context, gates: &gates, group: &state.group, pods: &pods };
-    let mut pod_actions = rollout::choose_actions(&view, &progress.canaries, limits, &mut effects);
     let mut persist = persist::decide(&view, &mut state.persist, limits, &mut effects);
 
     let mut actions = std::mem::take(&mut pod_actions.actions);
     actions.extend(persist.action.take());
     let is_throttled = pod_actions.is_throttled || persist.is_throttled;
     status::savings::count(&context, &mut ledger);
-    let findings = Findings { target, progress, pod_actions, persist };
+    let findings = Findings { target, progress, pod_actions, persist, groups: described };
     let status = status::build(&view, &state, &findings, &ledger, effects.events());
     let writes = status::writes::choose(&view, status, actions.is_empty() && !is_throttled, &mut effects);
 
@@ -118,7 +119,7 @@ pub fn reconcile(
         checkpoint: writes.checkpoint,
         actions,
         events: effects.events().to_vec(),
-        watch,
+        watch: watches.into_iter().reduce(Watch::or).unwrap_or_default(),
         requeue_at: effects.next_reconcile(),
         resync_at: writes.resync_at,
         is_throttled,

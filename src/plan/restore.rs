@@ -8,6 +8,7 @@ use super::effects::Effects;
 use super::observed::WorkloadState;
 use super::persist::template::describe_change;
 use super::state::SizingState;
+use super::state::group::GroupState;
 use super::workload::{Workload, with_workload};
 use crate::api::annotation::Declared;
 use crate::api::size::PodSize;
@@ -228,7 +229,8 @@ fn without_targets(context: &Context<'_>) -> Option<Save> {
     let (mut before, mut state) = (stored.clone(), SizingState::load(stored));
     state.store(&mut before);
     let mut status = Status { admission_target: None, ..before.clone() };
-    state.group.forget_targets();
+    status.groups.iter_mut().for_each(|group| group.admission_target = None);
+    state.each_group(GroupState::forget_targets);
     if sizes.in_template == sizes.declared && workload.detail.declared.is_none() {
         sizes.store(&mut status);
         status.persisted = None;

@@ -127,16 +127,24 @@ impl CpuModel {
         self.days.len()
     }
 
-    /// The cores needed, before any margin. It takes two samples.
-    pub fn need(&self, percentile: f64, follows_cycle: bool, now: Time) -> Option<Steps> {
+    pub fn is_above_p95(&self, cores: f64) -> bool {
+        self.usage.percentile(95.0).is_some_and(|usual| level_of(cores) > usual)
+    }
+
+    /// The cores needed, before any margin. It takes two samples. With an `unevenness` above 1, they are the busiest pod's.
+    pub fn need(&self, percentile: f64, unevenness: f64, follows_cycle: bool, now: Time) -> Option<Steps> {
         let ceiling = TopTwo::of(self.days.iter().flat_map(|day| [day.first, day.second]).flatten()).second?;
         let mut closed = self.clone();
         closed.close_slot();
 
+        let mut steps = Steps::from(Cause::UsagePercentile(percentile), cores_at(closed.usage.percentile(percentile)?));
+        let percentile = 100.0 - (100.0 - percentile) / unevenness;
         let usual = closed.usage.percentile(percentile)?;
-        let mut steps = Steps::from(Cause::UsagePercentile(percentile), cores_at(usual));
+        steps.raise(Cause::BusiestPod, cores_at(usual));
         steps.raise(Cause::RecentMedian, cores_at(median(closed.recent.clone())?));
+        // The forecast is not of the busiest pod.
         if follows_cycle
+            && unevenness == 1.0
             && let Some(adaptive) = closed.need_at_this_hour(percentile, usual)
             && (now - Time(self.last) <= STALE || adaptive.amount() > steps.amount())
         {

@@ -26,19 +26,28 @@ struct Day {
     slots: u16,
 }
 
+impl Day {
+    fn mean(&self) -> f64 {
+        if self.samples == 0 { self.peak } else { self.sum / f64::from(self.samples) }
+    }
+}
+
 impl MemoryModel {
     pub fn observe(&mut self, at: Time, bytes: f64, is_starting: bool) {
+        self.observe_smaller_pod(at, bytes, is_starting);
+        if let Some(today) = self.days.last_mut() {
+            (today.sum, today.samples) = (today.sum + bytes, today.samples.saturating_add(1));
+        }
+    }
+
+    /// Such a sample stays out of the day's mean, since the gap between pods is no movement over time.
+    pub fn observe_smaller_pod(&mut self, at: Time, bytes: f64, is_starting: bool) {
         if self.days.is_empty() || at.0 / DAY > self.last / DAY {
             super::push_keeping(&mut self.days, Day::default(), DAYS_KEPT);
         }
         if let Some(today) = self.days.last_mut() {
             let is_new_slot = today.slots == 0 || at.0 / SLOT > self.last / SLOT;
-            *today = Day {
-                peak: today.peak,
-                sum: today.sum + bytes,
-                samples: today.samples.saturating_add(1),
-                slots: today.slots.saturating_add(is_new_slot.into()),
-            };
+            today.slots = today.slots.saturating_add(is_new_slot.into());
         }
         self.last = self.last.max(at.0);
         self.observe_peak(bytes, is_starting);
@@ -64,7 +73,7 @@ impl MemoryModel {
 
     /// The highest of the days' means.
     pub fn highest_mean(&self) -> f64 {
-        self.days.iter().map(|day| day.sum / f64::from(day.samples)).fold(0.0, f64::max)
+        self.days.iter().map(Day::mean).fold(0.0, f64::max)
     }
 
     pub fn active_days(&self) -> usize {
@@ -90,6 +99,6 @@ impl MemoryModel {
     pub fn swing(&self, days: usize) -> f64 {
         let days = self.last_days(days).iter();
         let slots: f64 = days.clone().map(|day| f64::from(day.slots)).sum();
-        days.map(|day| (day.peak - day.sum / f64::from(day.samples)) * f64::from(day.slots)).sum::<f64>() / slots
+        days.map(|day| (day.peak - day.mean()) * f64::from(day.slots)).sum::<f64>() / slots
     }
 }

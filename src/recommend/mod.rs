@@ -5,6 +5,7 @@
 mod coverage;
 mod cpu;
 pub mod decision;
+mod groups;
 pub mod hpa;
 pub mod hpa_replay;
 mod level;
@@ -12,6 +13,7 @@ mod memory;
 pub mod replay;
 mod sampled_pods;
 pub mod score;
+mod spread;
 mod starts;
 mod steps;
 mod stored;
@@ -28,14 +30,17 @@ use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::{Span, Time};
 use crate::model::pod_status::START_UP;
 use cpu::CpuModel;
+use groups::GroupUsage;
 use memory::MemoryModel;
 use sampled_pods::SampledPods;
+use spread::Spread;
 use starts::{RunSamples, Starts};
 use steps::{Cause, Steps};
 use total_demand::TotalDemand;
 
 pub use coverage::Coverage;
 pub use sampled_pods::LONGEST_SILENCE;
+pub use spread::PodKey;
 
 /// In seconds, and aligned to UTC.
 const SLOT: i64 = Span::minutes(5).0;
@@ -68,6 +73,9 @@ pub struct LearnedUsage {
     pub pods: SampledPods,
     /// Kept only for a workload that an HPA scales.
     pub total_demand: Option<Box<TotalDemand>>,
+    /// Stored beside the rest, so that no checkpoint can nest groups within groups.
+    #[serde(skip)]
+    pub groups: Option<Box<GroupUsage>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +86,7 @@ struct ContainerModel {
     coverage: [Coverage; 2],
     starts: Starts,
     run_samples: RunSamples,
+    spread: Spread,
     /// The part of `memory` that is no page cache, if the source tells them apart.
     unreclaimable: Option<Box<MemoryModel>>,
 }
@@ -126,8 +135,18 @@ pub fn demand(usage: f64, throttled_share: f64) -> f64 {
 
 impl LearnedUsage {
     /// Samples must come in order of time, give or take a slot. One that is no amount is noted, never taken as zero.
+    pub fn observe_pod(&mut self, pod: PodKey, container: &str, observation: Observation) {
+        self.containers.get_or_default(container).observe(pod, observation);
+    }
+
+    /// The same, where pods cannot be told apart.
     pub fn observe(&mut self, container: &str, observation: Observation) {
-        self.containers.get_or_default(container).observe(observation);
+        self.observe_pod(PodKey::default(), container, observation);
+    }
+
+    /// Each pod's usage as a share of the largest.
+    pub fn shares_of_pods(&self, container: &str) -> Vec<PerResource<f64>> {
+        self.containers.get(container).map(|model| model.spread.shares()).unwrap_or_default()
     }
 
     /// Takes a memory peak that fell between two samples. It is no sample itself, so it adds nothing to the history.
@@ -178,11 +197,12 @@ impl LearnedUsage {
         tuning: &ResourceTuning,
         now: Time,
     ) -> Option<Estimate> {
-        let ContainerModel { cpu, memory, .. } = self.containers.get(container)?;
+        let ContainerModel { cpu, memory, spread, .. } = self.containers.get(container)?;
         let steps = match resource {
             Resource::Cpu => {
                 let percentile = tuning.percentile.unwrap_or(DEFAULT_PERCENTILE.cpu);
-                let need = cpu.need(percentile, profile == Profile::Adaptive, now)?;
+                let need =
+                    cpu.need(percentile, spread.unevenness(self.pods.count()), profile == Profile::Adaptive, now)?;
                 with_margins(need, resource, tuning, 0.0, cpu.active_days())
             }
             Resource::Memory => memory_steps(memory, 0.0, profile, tuning)?,
@@ -242,6 +262,7 @@ impl LearnedUsage {
     pub fn adopt(&mut self, history: Self) {
         self.merge(history);
         self.is_backfilled = true;
+        self.each_group(|group| group.is_backfilled = true);
     }
 
     /// For each container, keeps whichever of the two has observed it for longer.
@@ -261,15 +282,20 @@ impl LearnedUsage {
             self.total_demand = other.total_demand;
         }
         self.pods.merge(other.pods);
+        if let Some(groups) = other.groups {
+            self.merge_groups(*groups);
+        }
         self.is_backfilled |= other.is_backfilled;
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
-        self.containers.retain(is_wanted);
+        self.containers.retain(&is_wanted);
+        self.each_group(|group| group.containers.retain(&is_wanted));
     }
 
     /// Forgets every container of which anything was learned before `time`.
     pub fn forget_before(&mut self, time: Time) {
+        self.each_group(|group| group.forget_before(time));
         self.total_demand.take_if(|demand| demand.coverage.oldest().is_some_and(|oldest| oldest < time));
         let is_older =
             |model: &ContainerModel| model.coverage.iter().filter_map(Coverage::oldest).any(|oldest| oldest < time);
@@ -282,7 +308,7 @@ impl LearnedUsage {
 }
 
 impl ContainerModel {
-    fn observe(&mut self, Observation { resource, at, usage, started }: Observation) {
+    fn observe(&mut self, pod: PodKey, Observation { resource, at, usage, started }: Observation) {
         let coverage = &mut self.coverage[resource as usize];
         if !is_amount(usage) {
             return coverage.observe_invalid(at);
@@ -293,15 +319,19 @@ impl ContainerModel {
         coverage.observe(at, started);
         let is_starting = started.is_some_and(|started| at - started <= START_UP);
         match resource {
-            Resource::Cpu => self.observe_cpu(at, usage, is_starting),
+            Resource::Cpu => self.observe_cpu(pod, at, usage, is_starting),
             Resource::Memory => {
-                self.memory.observe(at, usage, is_starting);
+                if self.spread.observe_memory(pod, at, usage) {
+                    self.memory.observe(at, usage, is_starting);
+                } else {
+                    self.memory.observe_smaller_pod(at, usage, is_starting);
+                }
                 self.run_samples.observe(at, 1);
             }
         }
     }
 
-    fn observe_cpu(&mut self, at: Time, cores: f64, is_starting: bool) {
+    fn observe_cpu(&mut self, pod: PodKey, at: Time, cores: f64, is_starting: bool) {
         let was_kept_apart = self.starts.are_kept_apart();
         self.starts.observe(at, cores, is_starting);
         let is_kept_apart = self.starts.are_kept_apart();
@@ -312,6 +342,7 @@ impl ContainerModel {
         }
         if !(is_starting && is_kept_apart) {
             self.cpu.observe(at, cores);
+            self.spread.observe_cpu(pod, at, cores, || self.cpu.is_above_p95(cores));
         }
     }
 

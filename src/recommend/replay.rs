@@ -2,7 +2,7 @@
 //! backtest` uses it to show the requests that podfit would have set.
 
 use super::decision::{Decision, SourceRecommendation, decide};
-use super::{LearnedUsage, Observation};
+use super::{LearnedUsage, Observation, PodKey};
 use crate::api::workload_size::Recommendation;
 use crate::base::reason::Reason;
 use crate::base::resources::{Amounts, PerResource, Resource};
@@ -11,7 +11,7 @@ use crate::model::settings::Settings;
 
 const CONTAINER: &str = "";
 
-/// Cores and bytes at one time. Rows with the same time are replicas.
+/// Cores and bytes at one time. Rows with the same time are replicas, which are told apart by their order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row {
     pub at: Time,
@@ -33,11 +33,15 @@ pub fn replay(rows: &[Row], settings: &Settings<'_>) -> Vec<Amounts> {
                 cools_until = Some(now + settings.cooldown);
             }
         }
-        for row in replicas {
+        for (position, row) in replicas.iter().enumerate() {
             sizes.push(in_force);
             for resource in Resource::ALL {
                 if let Some(usage) = row.usage[resource] {
-                    learned.observe(CONTAINER, Observation { resource, at: now, usage, started: None });
+                    learned.observe_pod(
+                        PodKey(position as u32),
+                        CONTAINER,
+                        Observation { resource, at: now, usage, started: None },
+                    );
                 }
             }
         }

@@ -27,6 +27,10 @@ impl SampledPods {
         (!self.0.is_empty()).then(|| found.is_ok_and(|position| self.0[position].1 >= time.0))
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn merge(&mut self, other: Self) {
         for (end, at) in other.0 {
             self.set(end, Time(at));

@@ -9,6 +9,7 @@ use crate::base::resources::Resource;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
     UsagePercentile(f64),
+    BusiestPod,
     RecentMedian,
     Forecast,
     RecentHigh,
@@ -57,9 +58,10 @@ impl Steps {
         whole(self.amount(), resource)
     }
 
-    /// The measured figure that the steps start from.
+    /// The measured figure that the steps start from, which is the busiest pod's if one stands out.
     pub fn usage(&self, resource: Resource) -> Quantity {
-        whole(self.0.first().map_or(0.0, |step| step.1), resource)
+        let measured = self.0.iter().find(|step| step.0 == Cause::BusiestPod).or(self.0.first());
+        whole(measured.map_or(0.0, |step| step.1), resource)
     }
 
     pub fn lines(&self, resource: Resource) -> Vec<String> {
@@ -75,6 +77,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::UsagePercentile(percentile) => write!(f, "p{percentile} of usage is"),
+            Self::BusiestPod => f.write_str("covering the busiest pod raises it to"),
             Self::RecentMedian => f.write_str("the last hour's median raises it to"),
             Self::Forecast => f.write_str("the forecast for this hour and the next is"),
             Self::RecentHigh => f.write_str("the last hour's high raises it to"),

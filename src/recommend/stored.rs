@@ -21,14 +21,16 @@ impl LearnedUsage {
         if self.containers.is_empty() {
             return String::new();
         }
-        postcard::to_stdvec(self).map(|bytes| format!("2:{}", STANDARD_NO_PAD.encode(bytes))).unwrap_or_default()
+        postcard::to_stdvec(&(self, &self.groups))
+            .map(|bytes| format!("2:{}", STANDARD_NO_PAD.encode(bytes)))
+            .unwrap_or_default()
     }
 
     pub fn decode(stored: &str) -> Result<Self, String> {
         match stored.split_once(':') {
             _ if stored.is_empty() => Ok(Self::default()),
             Some(("1", encoded)) => decode::<Version1>(encoded).map(Self::from),
-            Some(("2", encoded)) => decode(encoded),
+            Some(("2", encoded)) => decode(encoded).map(|(whole, groups)| Self { groups, ..whole }),
             _ => Err("its learned usage has a format that this podfit does not know".into()),
         }
     }

@@ -13,9 +13,12 @@ pub fn sheet(report: &Report) -> anyhow::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let sizes =
         [("cpu", "cores"), ("memory", "mib")].map(|(name, unit)| SIZES.map(|size| format!("{name}_{size}_{unit}")));
+    let has_groups = report.has_groups();
     let first = ["namespace", "kind", "name", "container", "pods", "under_sized"].map(String::from);
     let last = ["history_days", "monthly_change", "provisional_monthly_change", "held_by", "message"].map(String::from);
-    writer.write_record(first.into_iter().chain(sizes.into_iter().flatten()).chain(last))?;
+    writer.write_record(
+        first.into_iter().chain(sizes.into_iter().flatten()).chain(last).chain(has_groups.then(|| "group".into())),
+    )?;
     for item in &report.items {
         let workload = &item.workload;
         for container in &item.containers {
@@ -24,11 +27,12 @@ pub fn sheet(report: &Report) -> anyhow::Result<String> {
             let days = container.history.0 as f64 / Span::days(1).0 as f64;
             let row = names
                 .into_iter()
-                .chain([item.pods.to_string(), container.is_under_sized().to_string()])
+                .chain([container.pods.to_string(), container.is_under_sized().to_string()])
                 .chain(amounts(&container.cpu, Quantity::ONE))
                 .chain(amounts(&container.memory, Quantity::MIB))
                 .chain([Some(days), container.monthly_change, container.provisional_monthly_change].map(number))
-                .chain([item.reasons().join(" "), as_text(&item.messages())]);
+                .chain([item.reasons().join(" "), as_text(&item.messages())])
+                .chain(has_groups.then(|| as_text(container.group.as_deref().unwrap_or_default())));
             writer.write_record(row)?;
         }
     }

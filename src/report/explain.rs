@@ -6,11 +6,13 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use smol_str::SmolStr;
 
 use super::hpa::{self, HpaTarget};
-use super::next_steps::next_steps;
+use super::next_steps::{backoffs, next_steps};
 use super::status::Standing;
 use crate::api::condition::ConditionType;
+use crate::api::group::GroupStatus;
 use crate::api::policy::{Direction, Mode, Runtime};
 use crate::api::workload_size::{Phase, Recommendation, Status, UsageSource};
 use crate::base::quantity::Quantity;
@@ -54,6 +56,8 @@ pub struct Explanation {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Path {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<SmolStr>,
     /// `None` for the envelope.
     pub container: Option<String>,
     pub resource: Resource,
@@ -107,13 +111,24 @@ pub fn explain(workload: &Workload<'_>, observed: &WorkloadState, now: Time) -> 
         None => Gates::of(workload, None, now).closed,
     };
     let trimmed = stored.and_then(|status| status.note_if_true(ConditionType::SizeTrimmed));
+    let (groups, mut sizes, mut next) =
+        (context.split(), Vec::new(), next_steps(&context, &state.group, blocked_by.as_ref()));
+    for (context, group) in groups.iter().zip(&state.groups) {
+        let status =
+            stored.and_then(|status| status.group(&group.name)).map(GroupStatus::to_status).unwrap_or_default();
+        sizes.extend(paths(context, &group.state, &status));
+        next.extend(backoffs(&group.state, now).map(|backoff| format!("In group {}, {backoff}", group.name)));
+    }
+    if groups.is_empty() {
+        sizes = paths(&context, &state.group, stored.unwrap_or(&Status::default()));
+    }
     Ok(Explanation {
         mode,
         phase,
-        sizes: paths(&context, &state.group, stored.unwrap_or(&Status::default())),
+        sizes,
         runtimes: programs(&context),
         constraints: trimmed.map(|trimmed| Note::split(&trimmed.detail)).unwrap_or_default(),
-        next: next_steps(&context, &state.group, blocked_by.as_ref()),
+        next,
         blocked_by,
         hpa_targets: hpa::targets(&context),
         settings: origins(&workload.settings, &workload.policies),
@@ -150,6 +165,7 @@ fn paths(context: &Context<'_>, group: &GroupState, status: &Status) -> Vec<Path
         let in_a_pod = || context.managed_pods.iter().find_map(|managed| values_in(&managed.declared));
         let declared = values_in(&declared).or_else(in_a_pod).unwrap_or_default();
         let mut path = Path {
+            group: context.group_name().cloned(),
             container: container.map(String::from),
             resource,
             declared,
@@ -169,7 +185,8 @@ fn paths(context: &Context<'_>, group: &GroupState, status: &Status) -> Vec<Path
         }
         path
     };
-    holders.into_iter().flat_map(|holder| Resource::ALL.map(|resource| (holder, resource))).map(path).collect()
+    let all = holders.into_iter().flat_map(|holder| Resource::ALL.map(|resource| (holder, resource)));
+    all.filter(|(_, resource)| context.sizes_resource(*resource)).map(path).collect()
 }
 
 fn programs(context: &Context<'_>) -> Vec<Program> {
@@ -199,7 +216,7 @@ fn programs(context: &Context<'_>) -> Vec<Program> {
 }
 
 fn usage(context: &Context<'_>, container: &str, resource: Resource) -> Option<Usage> {
-    let learned = &context.observed.learned;
+    let learned = context.learned;
     let usage =
         Usage { observed: learned.coverage(container, resource).observed(), highs: learned.highs(container, resource) };
     (context.settings().source.is_none() && !usage.highs.amounts.is_empty()).then_some(usage)

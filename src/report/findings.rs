@@ -3,10 +3,12 @@
 //! preview shows what might follow once it is long enough.
 
 use serde::Serialize;
+use smol_str::SmolStr;
 
 use super::hpa::HigherTarget;
 use super::inputs::{Inputs, Source, WorkloadUsage};
 use super::prices::Prices;
+use super::uneven;
 use super::workload::NamedWorkload;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -54,6 +56,10 @@ pub struct PricedTarget {
 #[serde(rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
+    /// A workload with groups has an entry for each container in each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<SmolStr>,
+    pub pods: u32,
     pub history: Span,
     pub runs: Option<u32>,
     pub monthly_change: Option<f64>,
@@ -86,47 +92,57 @@ impl Item {
         let later = if has_short_history { preview_with(Evidence::WhateverThereIs) } else { None };
         let later = later.as_ref().unwrap_or(&today);
         let share_of_time = if today.is_batch { usage.share_of_time } else { Some(1.0) };
-        let mean_pods = share_of_time.map(|share| share * f64::from(today.pods));
-        let price = |amounts: PerResource<f64>| mean_pods.map(|pods| cents(pods * inputs.prices.monthly(amounts)));
-
         let learned = &usage.state.learned;
-        let changes = shares_of_change(&today.declared, &today.sized);
-        let later_changes = shares_of_change(&today.sized, &later.sized);
-        let containers = today.declared.long_running().enumerate().map(|(position, container)| {
-            let [cpu, memory] = Resource::ALL.map(|resource| Sizes::of(&today, learned, &container.name, resource));
-            let coverage = Resource::ALL.map(|resource| learned.coverage(&container.name, resource));
-            let price = |amounts| if cpu.is_known() || memory.is_known() { price(amounts) } else { None };
-            Container {
-                name: container.name.to_string(),
-                history: coverage[0].observed().min(coverage[1].observed()),
-                runs: today.is_batch.then(|| coverage[0].runs().min(coverage[1].runs())),
-                monthly_change: price(changes[position]),
-                provisional_monthly_change: price(later_changes[position]),
-                cpu,
-                memory,
-            }
-        });
-        let containers: Vec<Container> = containers.collect();
+        // Each group's sizes as they would be today, and with enough history.
+        let mut parts = vec![(None, &today, later)];
+        if !today.groups.is_empty() {
+            parts = today
+                .groups
+                .iter()
+                .zip(&later.groups)
+                .map(|((name, today), (_, later))| (Some(name), today, later))
+                .collect();
+        }
+        let mut containers = Vec::new();
+        for (group, today, later) in &parts {
+            let learned = group.map_or(learned, |name| learned.of_group(name, Span(0)));
+            let price = |amounts| {
+                share_of_time.map(|share| cents(share * f64::from(today.pods) * inputs.prices.monthly(amounts)))
+            };
+            containers.extend(Container::all(*group, today, later, learned, price));
+        }
+        let requested = |pod: fn(&Preview) -> &PodResources| {
+            let of_part = |today: &Preview, resource| f64::from(today.pods) * pod(today).requests()[resource].units();
+            PerResource::from_fn(|resource| {
+                share_of_time.unwrap_or(0.0) * parts.iter().map(|(_, today, _)| of_part(today, resource)).sum::<f64>()
+            })
+        };
+
         let sum = |of: fn(&Container) -> Option<f64>| containers.iter().filter_map(of).reduce(|a, b| cents(a + b));
         let units =
             |pod: &PodResources, pods: f64| PerResource::from_fn(|resource| pods * pod.requests()[resource].units());
         let mut held_by = Vec::new();
-        for note in today.held_by.iter().chain(&later.held_by) {
+        for note in parts.iter().flat_map(|(_, today, later)| today.held_by.iter().chain(&later.held_by)) {
             if !held_by.contains(note) {
                 held_by.push(note.clone());
             }
         }
+        held_by.extend(
+            today
+                .setting_for_groups
+                .and_then(|setting| uneven::note(setting, &today.recommended, learned, today.pods, inputs.prices)),
+        );
         Some(Self {
             workload: usage.workload.clone(),
             source: usage.source,
             pods: today.pods,
             share_of_time,
             under_sized: containers.iter().any(Container::is_under_sized),
-            monthly_cost: price(units(&today.declared, 1.0)),
+            monthly_cost: share_of_time.map(|_| cents(inputs.prices.monthly(requested(|today| &today.declared)))),
             monthly_change: sum(|container| container.monthly_change),
             provisional_monthly_change: sum(|container| container.provisional_monthly_change),
-            declared_requests: units(&today.declared, mean_pods.unwrap_or(0.0)),
-            target_requests: units(&today.sized, mean_pods.unwrap_or(0.0)),
+            declared_requests: requested(|today| &today.declared),
+            target_requests: requested(|today| &today.sized),
             held_by,
             higher_target: today.higher_target.clone().map(|target| PricedTarget {
                 monthly_change: -cents(inputs.prices.monthly(units(&today.sized, target.fewer_replicas))),
@@ -149,10 +165,11 @@ impl Item {
     pub fn shortage(&self, prices: Prices) -> f64 {
         let lack = |sizes: &Sizes| (sizes.used.unwrap_or_default() - sizes.declared.unwrap_or_default()).units();
         let short = self.containers.iter().filter(|container| container.is_under_sized());
-        let of_one_pod = short.map(|container| {
-            prices.monthly(PerResource { cpu: lack(&container.cpu), memory: lack(&container.memory) })
+        let costs = short.map(|container| {
+            f64::from(container.pods)
+                * prices.monthly(PerResource { cpu: lack(&container.cpu), memory: lack(&container.memory) })
         });
-        of_one_pod.sum::<f64>() * f64::from(self.pods)
+        costs.sum()
     }
 
     pub fn is_held_by(&self, reason: Reason) -> bool {
@@ -176,6 +193,35 @@ impl Item {
 }
 
 impl Container {
+    /// `price` is that of so much in each of the pods.
+    fn all(
+        group: Option<&SmolStr>,
+        today: &Preview,
+        later: &Preview,
+        learned: &LearnedUsage,
+        price: impl Fn(PerResource<f64>) -> Option<f64>,
+    ) -> Vec<Self> {
+        let changes = shares_of_change(&today.declared, &today.sized);
+        let later_changes = shares_of_change(&today.sized, &later.sized);
+        let containers = today.declared.long_running().enumerate().map(|(position, container)| {
+            let [cpu, memory] = Resource::ALL.map(|resource| Sizes::of(today, learned, &container.name, resource));
+            let coverage = Resource::ALL.map(|resource| learned.coverage(&container.name, resource));
+            let price = |amounts| if cpu.is_known() || memory.is_known() { price(amounts) } else { None };
+            Self {
+                name: container.name.to_string(),
+                group: group.cloned(),
+                pods: today.pods,
+                history: coverage[0].observed().min(coverage[1].observed()),
+                runs: today.is_batch.then(|| coverage[0].runs().min(coverage[1].runs())),
+                monthly_change: price(changes[position]),
+                provisional_monthly_change: price(later_changes[position]),
+                cpu,
+                memory,
+            }
+        });
+        containers.collect()
+    }
+
     pub fn is_under_sized(&self) -> bool {
         self.cpu.under_sized || self.memory.under_sized
     }

@@ -27,6 +27,7 @@ pub mod table;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod uneven;
 mod words;
 pub mod workload;
 
@@ -79,6 +80,10 @@ impl Report {
 
     pub fn has_recommendation(&self) -> bool {
         self.items.iter().any(Item::has_recommendation)
+    }
+
+    fn has_groups(&self) -> bool {
+        self.items.iter().flat_map(|item| &item.containers).any(|container| container.group.is_some())
     }
 
     pub fn notes(&self) -> &[String] {

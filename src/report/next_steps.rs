@@ -6,6 +6,7 @@ use crate::api::condition::ConditionType;
 use crate::api::policy::Mode;
 use crate::api::workload_size::{Phase, Status};
 use crate::base::reason::{Note, Reason};
+use crate::base::schedule::Time;
 use crate::plan::context::Context;
 use crate::plan::state::group::GroupState;
 
@@ -23,11 +24,8 @@ pub fn next_steps(context: &Context<'_>, group: &GroupState, blocked_by: Option<
     }];
     let Some(status) = stored else { return steps };
     steps.extend(first_decrease(context, status));
-    for (name, resource, state) in group.iter() {
-        if let Some(reverted) = state.running_backoff(context.now) {
-            let (request, retry_at, why) = (reverted.request, reverted.backoff.retry_at, &reverted.backoff.message);
-            steps.push(format!("{name} {resource} {request} is not tried again before {retry_at}: {why}"));
-        }
+    if status.groups.is_empty() {
+        steps.extend(backoffs(group, context.now));
     }
     if let Some(persisted) = status.condition(ConditionType::Persisted)
         && !persisted.is_true()
@@ -35,6 +33,14 @@ pub fn next_steps(context: &Context<'_>, group: &GroupState, blocked_by: Option<
         steps.push(format!("The template is not written: {}", persisted.message));
     }
     steps
+}
+
+pub fn backoffs(group: &GroupState, now: Time) -> impl Iterator<Item = String> {
+    group.iter().filter_map(move |(name, resource, state)| {
+        let reverted = state.running_backoff(now)?;
+        let (request, retry_at, why) = (reverted.request, reverted.backoff.retry_at, &reverted.backoff.message);
+        Some(format!("{name} {resource} {request} is not tried again before {retry_at}: {why}"))
+    })
 }
 
 fn first_step(
@@ -78,7 +84,7 @@ fn first_decrease(context: &Context<'_>, status: &Status) -> Option<String> {
     if context.workload.is_batch() {
         return Some(capitalised(&recommended.message));
     }
-    let learned = &context.observed.learned;
+    let learned = context.learned;
     let first_samples =
         status.recommendation.iter().filter_map(|(name, resource, _)| learned.coverage(name, resource).oldest());
     let earliest = first_samples.max()? + context.settings().min_history;

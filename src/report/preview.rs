@@ -2,7 +2,10 @@
 //!
 //! It runs the planner's own steps, starting from what the user declared.
 
+use smol_str::SmolStr;
+
 use super::hpa::{self, HigherTarget};
+use super::uneven;
 use crate::api::policy::{Direction, LimitMode, Mode, Profile, ResourceTuning};
 use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::api::workload_size::Recommendation;
@@ -17,6 +20,8 @@ use crate::model::workload_size::Unreadable;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
 use crate::plan::gates::Gates;
+use crate::plan::grouping::ALL;
+use crate::plan::largest;
 use crate::plan::observed::WorkloadState;
 use crate::plan::persist::template::{self, NewTemplate};
 use crate::plan::safety::{memory_growth, oom};
@@ -53,6 +58,10 @@ pub struct Preview {
     pub pods: u32,
     pub is_batch: bool,
     pub higher_target: Option<HigherTarget>,
+    /// Those that have pods. The sizes above are then the largest, which is what a template gets.
+    pub groups: Vec<(SmolStr, Preview)>,
+    /// What would size its pods apart, if they are not already and could be.
+    pub setting_for_groups: Option<&'static str>,
     /// The containers whose CPU limit a policy asks to have removed.
     pub without_cpu_limit: Vec<String>,
 }
@@ -77,33 +86,90 @@ pub fn preview(
         opt_in(&mut workload, evidence);
     }
     let (mut context, mut state) = Context::load(&workload, observed, now, &mut Effects::new(now));
-    oom::recover(&context, &mut state.group, &mut state.oom_kills, &mut Effects::new(now));
-    memory_growth::provide(&context, &mut state.group);
+    {
+        let groups = context.split();
+        let contexts = context.or_groups(&groups);
+        oom::recover(&contexts, &mut state, &mut Effects::new(now));
+        let with_memory = contexts.iter().zip(state.sized_groups()).filter(|(context, _)| !context.is_role());
+        with_memory.for_each(|(context, group)| memory_growth::provide(context, group));
+    }
     let declared_template = with_values(&workload.template.as_ref()?.resources, &context.sizes.declared);
     context.template = workload.defaulted(&declared_template);
 
     let gates = Gates::of(&workload, state.suspension(), now);
     let unreadable = workload.stored().err().map(Unreadable::note);
-    let (mut targets, findings) = steady_targets(&context, &gates, &mut state.group, was_adaptive);
     let sizes_new_pods = gates.sizes_new_pods && unreadable.is_none();
-    if !sizes_new_pods {
-        targets = Targets::default();
-    }
-    keep_persisted(&context, &mut targets);
-
     let mut held_by = Vec::new();
     if is_off_limits {
         held_by.push(Reason::NotOptedIn.because(format!("podfit never acts in {}", key.namespace)));
     } else {
-        held_by.extend(gates.closed.filter(|gate| gate.reason != Reason::RolloutInProgress));
+        held_by.extend(gates.closed.clone().filter(|gate| gate.reason != Reason::RolloutInProgress));
     }
     held_by.extend(unreadable);
+    held_by.extend(context.grouping.clone().err());
+
+    let groups = context.split();
+    let mut outcomes = Vec::new();
+    for (context, group) in context.or_groups(&groups).into_iter().zip(state.sized_groups()) {
+        let (targets, findings) = steady_targets(context, &gates, group, was_adaptive);
+        outcomes.push((context, Outcome { targets, findings, state: group.clone() }));
+    }
+    let shared = Shared { declared_template, held_by, sizes_new_pods };
+    let of_groups = outcomes.iter().filter_map(|(group, _)| {
+        let name = group.group_name().filter(|name| *name != ALL && !group.managed_pods.is_empty())?;
+        // A role has the memory of all pods.
+        let own: Vec<_> = outcomes
+            .iter()
+            .filter(|(other, _)| other.group_name().is_some_and(|other| other == name || other == ALL))
+            .collect();
+        Some((name.clone(), size(group, &shared, Outcome::largest(&context, &own))))
+    });
+    let groups = of_groups.collect();
+    let whole = match outcomes.as_slice() {
+        [(only, outcome)] if only.part.is_none() => outcome.clone(),
+        all => Outcome::largest(&context, &all.iter().collect::<Vec<_>>()),
+    };
+    Some(Preview { groups, ..size(&context, &shared, whole) })
+}
+
+/// What is the same for all of a workload's groups.
+struct Shared {
+    declared_template: PodResources,
+    held_by: Vec<Note>,
+    sizes_new_pods: bool,
+}
+
+/// What the planner's steps have come to for some pods.
+#[derive(Clone)]
+struct Outcome {
+    targets: Targets,
+    findings: TargetFindings,
+    state: GroupState,
+}
+
+impl Outcome {
+    fn largest(whole: &Context<'_>, groups: &[&(&Context<'_>, Self)]) -> Self {
+        let mut findings = TargetFindings::default();
+        groups.iter().for_each(|(_, group)| findings.add_group(None, &group.findings));
+        let targets: Vec<_> = groups.iter().map(|(context, group)| (*context, group.targets.clone())).collect();
+        let states: Vec<_> = groups.iter().map(|(context, group)| (*context, &group.state)).collect();
+        Self { targets: largest::targets(whole, &targets), findings, state: largest::state(whole, &states) }
+    }
+}
+
+fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings, state }: Outcome) -> Preview {
+    let (workload, declared_template, mut held_by) =
+        (context.workload, shared.declared_template.clone(), shared.held_by.clone());
+    if !shared.sizes_new_pods {
+        targets = Targets::default();
+    }
+    keep_persisted(context, &mut targets);
     let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone() };
     let has_limit_removed = |name: &&str| workload.settings.rules(name, Resource::Cpu).limits == LimitMode::Remove;
     let without_cpu_limit: Vec<String> =
         context.sized_containers().into_iter().filter(has_limit_removed).map(String::from).collect();
-    if !targets.is_empty() || (sizes_new_pods && !without_cpu_limit.is_empty()) {
-        match template::sized(&context, &context.template, &targets) {
+    if !targets.is_empty() || (shared.sizes_new_pods && !without_cpu_limit.is_empty()) {
+        match template::sized(context, &context.template, &targets) {
             Ok(sized) => new = sized,
             Err(cause) => held_by.push(cause),
         }
@@ -119,20 +185,22 @@ pub fn preview(
     // `shortfall` names only the bounds that someone chose, and not the default minimum.
     held_by.extend(findings.trims.into_iter().filter(|note| note.reason != Reason::PolicyBound));
     held_by.extend(
-        container_resources(&sized)
-            .filter_map(|(name, resource)| shortfall(&context, &state.group, &sized, name, resource)),
+        container_resources(&sized).filter_map(|(name, resource)| shortfall(context, &state, &sized, name, resource)),
     );
     held_by.extend(Resource::ALL.into_iter().filter_map(|resource| unfreed(&declared, &sized, resource)));
 
     let usage = |(name, resource)| {
-        let estimate = observed.learned.estimate(name, resource, Profile::Steady, &ResourceTuning::default(), now)?;
+        let estimate =
+            context.learned.estimate(name, resource, Profile::Steady, &ResourceTuning::default(), context.now)?;
         Some((name, resource, estimate.steps.usage(resource)))
     };
     let used = container_resources(&sized).filter_map(usage).collect();
     let names = sized.long_running().map(|container| container.name.to_string());
-    let killed =
-        names.filter(|name| state.group.get(name, Resource::Memory).floors().after_shortage().is_some()).collect();
-    Some(Preview {
+    let killed = names.filter(|name| state.get(name, Resource::Memory).floors().after_shortage().is_some()).collect();
+    let replicas = workload.replicas().filter(|_| context.part.is_none());
+    Preview {
+        groups: Vec::new(),
+        setting_for_groups: uneven::setting(context),
         sized_template: with_values(&declared_template, &new.values),
         used,
         recommended: findings.recommendations.filter_map(|name, resource, recommendation| {
@@ -140,15 +208,15 @@ pub fn preview(
             Some(Recommendation { request, steps: recommendation.steps.clone() })
         }),
         killed,
-        pods: workload.replicas().unwrap_or(context.pods.active().count().try_into().unwrap_or(u32::MAX)),
+        pods: replicas.unwrap_or(context.pods.active().count().try_into().unwrap_or(u32::MAX)),
         is_batch: workload.is_batch(),
-        higher_target: hpa::higher_target(&context),
+        higher_target: hpa::higher_target(context),
         without_cpu_limit,
         declared,
         sized,
         declared_template,
         held_by,
-    })
+    }
 }
 
 /// Policies apply, apart from those that only say when or how the size arrives.

@@ -21,6 +21,16 @@ pub struct Standing {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<Time>,
     pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupStanding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct GroupStanding {
+    pub name: String,
+    pub phase: Phase,
+    #[serde(flatten)]
+    pub summary: Summary,
 }
 
 impl Standing {
@@ -33,6 +43,7 @@ impl Standing {
             message,
             changed_at: None,
             conditions: Vec::new(),
+            groups: Vec::new(),
         };
         match workload.stored() {
             Ok(Some(status)) => {
@@ -44,6 +55,15 @@ impl Standing {
                     message: cause.map(|cause| cause.message.to_string()).unwrap_or_default(),
                     changed_at: status.history.last().map(|entry| entry.at),
                     conditions: status.conditions.clone(),
+                    groups: status
+                        .groups
+                        .iter()
+                        .map(|group| GroupStanding {
+                            name: group.name.to_string(),
+                            phase: group.phase,
+                            summary: group.summary.clone(),
+                        })
+                        .collect(),
                 }
             }
             Err(cause) => without_status(Phase::Disabled, Reason::RecordUnreadable, cause.to_string()),

@@ -44,10 +44,14 @@ pub fn text(report: &Report, is_wide: bool) -> String {
 }
 
 fn table(report: &Report, is_wide: bool) -> Table {
-    let has_sidecars = report.items.iter().any(|item| item.containers.len() > 1);
+    let has_sidecars = report
+        .items
+        .iter()
+        .any(|item| item.containers.iter().any(|container| container.name != item.containers[0].name));
     let mut table = Table::new([
         ("NAMESPACE", report.namespace.is_none()),
         ("WORKLOAD", true),
+        ("GROUP", report.has_groups()),
         ("CONTAINER", has_sidecars || is_wide),
         ("PODS", true),
         ("CPU", true),
@@ -63,9 +67,14 @@ fn table(report: &Report, is_wide: bool) -> Table {
     ]);
     for item in &report.items {
         for (position, container) in item.containers.iter().enumerate() {
-            let names = [item.workload.key.namespace.to_string(), item.workload.to_string(), container.name.clone()];
+            let names = [
+                item.workload.key.namespace.to_string(),
+                item.workload.to_string(),
+                container.group.as_deref().unwrap_or_default().into(),
+                container.name.clone(),
+            ];
             let mut row = Vec::from(names.map(Cell::from));
-            row.push(item.pods.to_string().into());
+            row.push(container.pods.to_string().into());
             row.extend(cells(&container.cpu));
             row.extend(cells(&container.memory));
             row.extend([history(container).into(), money(container)]);

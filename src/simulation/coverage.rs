@@ -62,6 +62,8 @@ const COMMON: &[&str] = &[
     "promise 7: a raise while a persist is half done",
     "promise 7: a resize keeps a raise",
     "promise 7: an admission keeps a raise",
+    "promise 8: every pod is in one group",
+    "groups have sizes of their own",
     "promise 8: a persisted template has the size that was asked for",
     "promise 8: a settled pod has the size that was asked for",
     "resize of a DaemonSet to a fixed size",

@@ -101,6 +101,9 @@ pub async fn run(seed: u64, cluster: SharedCluster, coverage: Coverage) {
     let workloads = scenario::set_up(&mut cluster.lock(), &mut rng);
     let (world, is_measured) = (World::new(cluster, Referee::new(coverage), seed), rng.random_bool(0.3));
     let mut history = History { rng, world, workloads, is_measured, latest_peak: None };
+    if is_measured && seed % 2 == 1 {
+        workloads.iter().for_each(|workload| history.world.act(|cluster| user::size_apart(cluster, workload)));
+    }
     history.begin().await;
     if seed % 5 == 2 && !is_measured {
         history.open_with_harmful_decrease().await;

@@ -40,6 +40,17 @@ pub fn ask_for(cluster: &mut Cluster, workload: &str, cpu: Quantity, memory: Qua
     });
 }
 
+/// Groups the pods in the way that suits the workload's kind.
+pub fn size_apart(cluster: &mut Cluster, workload: &str) {
+    let groups = match text(&cluster.objects.workload(workload)["kind"]) {
+        "StatefulSet" => json!({"by": "Ordinal"}),
+        "DaemonSet" => json!({"by": "NodeSize"}),
+        _ => json!({"by": "PodLabel", "label": "app"}),
+    };
+    cluster.tell(format!("the pods of {workload} are grouped as {groups}"));
+    cluster.edit(Actor::User, "sizingpolicies", workload, |policy| policy["spec"]["groups"] = groups);
+}
+
 pub fn scale(cluster: &mut Cluster, workload: &str, replicas: u32) {
     cluster.tell(format!("{workload} is scaled to {replicas}"));
     edit_workload(cluster, workload, |workload| workload["spec"]["replicas"] = replicas.into());

@@ -193,7 +193,14 @@ impl World {
             let before = samples.len();
             let cluster = self.cluster.lock();
             for pod in cluster.objects.pods_of(workload) {
-                samples.extend(samples_of(&pod, usage, &cluster.programs));
+                // In a workload with groups, the first pod or node is the busy one.
+                let has_groups = cluster
+                    .objects
+                    .get("sizingpolicies", workload)
+                    .is_some_and(|policy| policy["spec"]["groups"].is_object());
+                let is_busy = !has_groups || name(&pod).ends_with("-0") || pod["spec"]["nodeName"] == "node-0";
+                let usage = PerResource::from_fn(|resource| usage[resource] * if is_busy { 1.0 } else { 0.6 });
+                samples.extend(samples_of(&pod, &usage, &cluster.programs));
             }
             if samples.len() > before {
                 self.referee.saw_usage(workload, *usage, clock::now());

@@ -15,7 +15,7 @@ use crate::model::meta::Uid;
 use crate::model::pod_status::START_UP;
 use crate::plan::observed::GuardrailReading;
 use crate::recommend::total_demand::PodDemand;
-use crate::recommend::{LearnedUsage, Observation, demand};
+use crate::recommend::{LearnedUsage, Observation, PodKey, demand};
 
 #[derive(Debug)]
 pub enum Reading {
@@ -63,6 +63,8 @@ pub struct Point {
     pub at: Time,
     /// When the pod started, if that is known. A source leaves it out.
     pub started: Option<Time>,
+    /// The pod's group at that time, if that is known. A source leaves it out.
+    pub group: Option<SmolStr>,
     /// In cores and bytes.
     pub usage: PerResource<Option<f64>>,
     /// The share of scheduler periods in which it was throttled.
@@ -89,7 +91,7 @@ impl Point {
             learned.observe_scrapes(&self.container, self.at, count);
         }
         for observation in Resource::ALL.into_iter().filter_map(|resource| self.observation(resource)) {
-            learned.observe(&self.container, observation);
+            learned.observe_pod(PodKey::of(&self.pod), &self.container, observation);
         }
         if let Some(bytes) = self.unreclaimable {
             learned.observe_unreclaimable(&self.container, self.at, bytes);
@@ -102,7 +104,7 @@ impl Point {
 
 /// Learns from a workload's points, which are in order of time.
 pub fn teach_all(points: &[Point], learned: &mut LearnedUsage) {
-    points.iter().for_each(|point| point.teach(learned));
+    points.iter().for_each(|point| learned.teach(point.group.as_deref(), |learned| point.teach(learned)));
 
     // A pod that ends within a step shows its whole rate in that step, beside the pod that took over its work. Only the
     // next step tells, so the last is left out.

@@ -141,13 +141,15 @@ fn slim_meta<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Erro
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Slim {
+        name: Option<String>,
         annotations: Option<Annotations>,
         #[serde(deserialize_with = "controller_among")]
         owner_references: Option<ObjectId>,
     }
-    let Object(Slim { annotations, owner_references }) = Object::deserialize(deserializer)?;
+    let Object(Slim { name, annotations, owner_references }) = Object::deserialize(deserializer)?;
     let annotation_bytes = annotations.as_ref().map_or(0, |annotations| annotations.bytes);
     Ok(Meta {
+        name: name.unwrap_or_default(),
         annotations: annotations.map(|annotations| annotations.kept),
         annotation_bytes,
         controller: owner_references,

@@ -8,6 +8,7 @@ mod cli;
 mod differential;
 mod envelopes;
 mod gates;
+mod groups;
 mod hpa;
 mod install;
 mod ipv6;

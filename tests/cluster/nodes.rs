@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use crate::groups::{grouped, is_sized_for};
 use crate::safety::actor::{actor, await_survival, crash, cue, spike};
 use crate::safety::evidence::{await_event, await_setback, await_settled, last_death, name, time};
+use crate::support::metrics_api::MetricsApi;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 
@@ -65,6 +67,36 @@ fn a_daemon_set_is_resized_on_one_node_after_the_other_and_persisted() {
     daemon.await_rollout();
     assert_eq!(size(&daemon.template(), "app"), "30m 48Mi");
     assert_eq!(identities(&daemon.pods()), identities(&before));
+}
+
+#[test]
+#[ignore = "needs two nodes: make test-nodes"]
+fn a_daemon_set_gets_a_size_for_each_node_and_the_largest_on_a_new_one() {
+    if lab::lacks_node() {
+        return;
+    }
+    let ns = Turn::take().start().namespace(Some("auto"));
+    let metrics = MetricsApi::install(&ns, "1m 1Mi");
+    metrics.set_usage(|pod| if pod["spec"]["nodeName"] == "vm1" { "20m 40Mi" } else { "60m 80Mi" });
+    let daemon = ns.start(workload("DaemonSet", "daemon", 0, running("150m 200Mi")));
+    let before = identities(&daemon.pods());
+    daemon.policy(grouped(json!({"by": "NodeLabel", "label": "kubernetes.io/hostname"})));
+    let has_own_size = |pod: &Value| {
+        if pod["spec"]["nodeName"] == "vm1" { is_sized_for(pod, 20, 40) } else { is_sized_for(pod, 60, 80) }
+    };
+    let pods = until_it("each node's pod has its own size", || daemon.pods(), |pods| pods.iter().all(has_own_size));
+    assert_eq!(identities(&pods), before);
+
+    let size_on = |node: &str| {
+        size(pods.iter().find(|pod| (pod["spec"]["nodeName"] == "vm1") == (node == "vm1")).unwrap(), "app")
+    };
+    for node in ["vm1", "node1", "new"] {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let pinned =
+            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+        let pod = with(daemon.submission(), json!({"spec": {"affinity": pinned}}));
+        until_eq(|| size(&ns.dry_run(&pod).unwrap(), "app"), size_on(node));
+    }
 }
 
 /// More than the virtual machine has, and less than the host.

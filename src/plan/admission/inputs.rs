@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use crate::api::policy::Mode;
+use crate::api::policy::{Groups, Mode};
 use crate::api::size::Targets;
 use crate::api::workload_size::{Backoff, Status};
 use crate::base::by_name::ByName;
@@ -12,6 +12,7 @@ use crate::base::reason::Reason;
 use crate::base::resources::{Resource, Resources};
 use crate::base::schedule::Time;
 use crate::model::limit_range::with_default_requests;
+use crate::model::node::Nodes;
 use crate::model::pod_status::Phase;
 use crate::model::policy::Policy;
 use crate::model::settings::Settings;
@@ -19,6 +20,7 @@ use crate::plan::context::Context;
 use crate::plan::declared::{Baseline, DeclaredSizes};
 use crate::plan::effects::Effects;
 use crate::plan::gates::Gates;
+use crate::plan::grouping::{MOST_GROUPS, OTHER, fixed_key};
 use crate::plan::hold::Hold;
 use crate::plan::observed::WorkloadState;
 use crate::plan::state::SizingState;
@@ -32,7 +34,9 @@ pub struct AdmissionInputs {
     pub policies: Box<[Arc<Policy>]>,
     /// While it runs, pods are left as declared.
     pub suspension: Option<Box<Backoff>>,
+    /// With groups, the largest size.
     pub targets: Targets,
+    groups: Option<Box<(Groups, ByName<Targets>)>>,
     pub baseline: Baseline,
     /// The template's containers.
     pub containers: ByName<TemplateValues>,
@@ -57,6 +61,14 @@ pub struct EnvelopeValues {
 }
 
 impl AdmissionInputs {
+    /// The targets of the group that a pod with this name and node will be in, if that is known.
+    pub fn targets_of_group(&self, pod: &str, node: Option<&str>, nodes: &Nodes) -> Option<&Targets> {
+        let (by, targets) = self.groups.as_deref()?;
+        let key = fixed_key(by, pod, node, nodes)?;
+        // While there are places left, a new key gets a group of its own, which starts from the largest size.
+        targets.get(&key).or_else(|| targets.get(OTHER).filter(|_| targets.keys().count() > MOST_GROUPS))
+    }
+
     pub fn sizes_container(&self, name: &str, settings: &Settings<'_>) -> bool {
         self.containers.get(name).is_some() || settings.named_containers().any(|named| named == name)
     }
@@ -92,6 +104,7 @@ impl AdmissionInputs {
             policies: policies.into_iter().cloned().collect(),
             suspension: state.suspension().cloned().map(Box::new),
             targets,
+            groups: stored.and_then(published_groups).map(Box::new),
             baseline: Baseline::new(workload, &sizes, state.persist.open()),
             boostable: boostable(workload, &containers),
             containers,
@@ -102,6 +115,12 @@ impl AdmissionInputs {
 
 fn published_targets(status: &Status) -> Targets {
     status.admission_target.as_ref().map(|published| published.containers.clone()).unwrap_or_default()
+}
+
+fn published_groups(status: &Status) -> Option<(Groups, ByName<Targets>)> {
+    let sizes =
+        status.groups.iter().filter_map(|group| Some((group.name.clone(), group.admission_target.clone()?.containers)));
+    Some((status.grouped_by.as_deref()?.clone(), sizes.collect()))
 }
 
 /// A new workload's pods can arrive before its WorkloadSize exists, and a Job's always do. They get what that will say.

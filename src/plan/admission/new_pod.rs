@@ -77,7 +77,10 @@ pub(super) fn size_pod(
         return Err(Reason::InvalidPod);
     }
 
-    let targets = respect_raises(inputs, arrival.meta, &original);
+    let of_group = inputs.targets_of_group(&arrival.meta.name, arrival.pod.placement.only_node(), constraints.nodes);
+    let for_group = of_group.map(|_| WorkloadConstraints { group_pods: Some(1), ..constraints.clone() });
+    let constraints = for_group.as_ref().unwrap_or(constraints);
+    let targets = respect_raises(inputs, of_group.unwrap_or(&inputs.targets), arrival.meta, &original);
     let sizer = Sizer {
         inputs,
         constraints,
@@ -208,14 +211,19 @@ fn annotation_bytes_with(meta: &Meta, annotations: &[(&str, Option<String>)]) ->
 }
 
 /// A value above the one that the targets were worked out from is a person's raise that the controller has not seen yet.
-fn respect_raises<'a>(inputs: &'a AdmissionInputs, meta: &Meta, pod: &PodResources) -> Cow<'a, Targets> {
+fn respect_raises<'a>(
+    inputs: &AdmissionInputs,
+    targets: &'a Targets,
+    meta: &Meta,
+    pod: &PodResources,
+) -> Cow<'a, Targets> {
     let is_as_last_seen = pod.containers.iter().all(|container| {
         inputs.containers.get(&container.name).is_none_or(|template| template.last_seen == container.resources)
     });
     if is_as_last_seen {
-        return Cow::Borrowed(&inputs.targets);
+        return Cow::Borrowed(targets);
     }
-    Cow::Owned(inputs.targets.filter_map(|name, resource, target| {
+    Cow::Owned(targets.filter_map(|name, resource, target| {
         let (Some(container), Some(template)) = (pod.container(name), inputs.containers.get(name)) else {
             return Some(*target);
         };

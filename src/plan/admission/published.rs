@@ -91,6 +91,7 @@ impl Published {
             quotas: quotas.collect(),
             nodes: &self.nodes,
             most_pods: workload.most_pods,
+            group_pods: None,
         };
         Some(new_pod::size_pod(inputs, &constraints, arrival, owner, now))
     }

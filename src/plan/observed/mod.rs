@@ -5,6 +5,7 @@
 pub mod checkpoint;
 mod latest_cpu;
 pub mod ledger;
+mod membership;
 mod recently_sized;
 pub mod refusals;
 pub mod signals;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+use super::grouping::Grouping;
 use super::pods::{RESCUE_LASTS, WorkloadPods, was_recently_rescued};
 use super::workload::Workload;
 use crate::api::agent::{ALARM_PERCENT, Usage};
@@ -26,10 +28,11 @@ use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::meta::Uid;
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
-use crate::recommend::{LearnedUsage, Observation, demand};
+use crate::recommend::{LearnedUsage, Observation, PodKey, demand};
 use checkpoint::CheckpointState;
 use latest_cpu::LatestCpu;
 use ledger::LedgerState;
+use membership::Membership;
 use recently_sized::RecentlySized;
 use refusals::Refusals;
 use signals::{ChildKill, Peak, Signals, Streak};
@@ -56,6 +59,8 @@ pub struct WorkloadState {
     /// The workload is scaled to zero, so what its last pod uses says nothing about its needs.
     is_idle: bool,
     last_samples: HashMap<Uid, ByName<PerResource<Time>>>,
+    /// Only with groups.
+    membership: Option<Box<Membership>>,
     /// Only under an HPA.
     latest_cpu: Option<Box<LatestCpu>>,
     /// By pod and container. Only for those that have shown any, which most never do.
@@ -102,7 +107,7 @@ impl WorkloadState {
         self.checkpoint = earlier.checkpoint;
     }
 
-    pub(super) fn begin_reconcile(&mut self, workload: &Workload<'_>, stored: Option<&Status>) {
+    pub(super) fn begin_reconcile(&mut self, workload: &Workload<'_>, stored: Option<&Status>, now: Time) {
         if let Some(status) = stored {
             self.load_inline_usage(status);
         }
@@ -123,6 +128,16 @@ impl WorkloadState {
             self.latest_cpu.get_or_insert_default();
         } else {
             (self.latest_cpu, self.learned.total_demand) = (None, None);
+        }
+        let earlier = self.membership.take();
+        match Grouping::of(workload, now) {
+            Ok(Some(grouping)) => {
+                self.learned.keep_groups(grouping.by.to_string(), &grouping.names);
+                self.membership = Some(Box::new(Membership::after(earlier.as_deref(), workload, grouping, now)));
+            }
+            // A policy that is mended within the day must not cost a week of history.
+            _ if workload.settings.groups.is_some() || workload.settings.fault(&workload.policies).is_some() => {}
+            _ => self.learned.groups = None,
         }
         if workload.has_too_many_containers() {
             self.learned.retain(|_| false);
@@ -159,7 +174,7 @@ impl WorkloadState {
             return;
         }
         *last_sample = at;
-        self.learn(|learned| learned.pods.observe(&pod.name, at));
+        self.learn(Some(pod), |learned| learned.pods.observe(&pod.name, at));
         let used = Quantity::from_units(usage);
         if usage.is_finite() {
             let is_above = used > size.request_or_zero().scale_up(TOLERATED_PERCENT[resource], 100);
@@ -190,12 +205,14 @@ impl WorkloadState {
         }
         // A sample can arrive late, and be from before a restart.
         let started = Some(pod.started_at(container)).filter(|started| *started <= at).or(Some(pod.created));
-        self.learn(|learned| learned.observe(container, Observation { resource, at, usage: needed, started }));
+        self.learn(Some(pod), |learned| {
+            learned.observe_pod(PodKey::of(&pod.name), container, Observation { resource, at, usage: needed, started })
+        });
     }
 
     /// Takes one sample of the memory that the kernel could not reclaim from a container.
     pub fn observe_unreclaimable(&mut self, pod: &Pod, container: &str, at: Time, bytes: f64) {
-        self.learn(|learned| learned.observe_unreclaimable(container, at, bytes));
+        self.learn(Some(pod), |learned| learned.observe_unreclaimable(container, at, bytes));
         let limit = pod.resources.as_deref().ok().and_then(|resources| resources.enforced_memory_limit(container));
         let used = Quantity::from_units(bytes).min(Quantity::LARGEST);
         let is_near = limit.is_some_and(|limit| used >= limit.scale_down(ALARM_PERCENT as i64, 100));
@@ -209,15 +226,21 @@ impl WorkloadState {
     pub fn observe_shared(&mut self, pod: &Pod, at: Time, bytes: f64) {
         let started = pod.status.containers.iter().filter_map(|container| container.running_since).max();
         if pod.status.phase == Phase::Running && started.is_none_or(|started| started + POD_TOTAL_LAG <= at) {
-            self.learn(|learned| learned.observe_shared(at, bytes));
+            self.learn(Some(pod), |learned| learned.observe_shared(at, bytes));
         }
     }
 
-    /// Adds to what has been learned, unless the workload is idle.
-    pub fn learn(&mut self, teach: impl FnOnce(&mut LearnedUsage)) {
+    /// Adds to what has been learned, unless the workload is idle. `pod` is `None` for one that is gone.
+    pub fn learn(&mut self, pod: Option<&Pod>, teach: impl Fn(&mut LearnedUsage)) {
         if !self.is_idle {
-            teach(&mut self.learned);
+            let group = pod.and_then(|pod| self.membership.as_ref()?.of(pod));
+            self.learned.teach(group.map(|(name, _)| name.as_str()), teach);
         }
+    }
+
+    /// When the pod came into its present group.
+    pub fn joined_group_at(&self, pod: &Pod) -> Option<Time> {
+        Some(self.membership.as_ref()?.of(pod)?.1)
     }
 
     /// Notes whether usage could be read, and returns whether that has changed. Figures in a cause, such as a port, can
@@ -249,7 +272,9 @@ impl WorkloadState {
         }
         let bytes = |bytes: u64| Quantity::from_units(bytes as f64).min(Quantity::LARGEST);
         let amount = bytes(usage.peak_bytes);
-        self.learn(|learned| learned.observe_peak(container, amount.units(), now - pod.started_at(container)));
+        self.learn(Some(pod), |learned| {
+            learned.observe_peak(container, amount.units(), now - pod.started_at(container))
+        });
         self.observe_unreclaimable(pod, container, now, amount.units());
         self.observe_throttling(pod, container, now, usage.throttled_share);
         let signals = self.signals_mut(pod, container);

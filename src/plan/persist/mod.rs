@@ -72,7 +72,8 @@ pub fn decide(
         state.begin(open);
     }
 
-    let has_size = || Some(Verdict::yes(Reason::Persisted.because("the template has the size")));
+    let whose = if matches!(context.grouping, Ok(Some(_))) { " of the largest group" } else { "" };
+    let has_size = || Some(Verdict::yes(Reason::Persisted.because(format!("the template has the size{whose}"))));
     let is_on = is_asked_for(context) && context.settings().mode >= Mode::Initial;
     if state.open().is_none() && (is_on || is_revert) {
         match next(view, state, revert, limits, effects).unwrap_or_else(Next::Wait) {

@@ -53,6 +53,10 @@ pub fn check_pods(view: &RolloutView<'_>, new_pod: &PodResources, adopts_pods: b
         return Err(waiting(format!("{} does not have the size yet", plan.pod.name)));
     }
 
+    // Pods in groups differ from any one template, and the webhook gives each replacement the size of its own.
+    if matches!(context.grouping, Ok(Some(_))) {
+        return Ok(());
+    }
     let size_of = |pod: &Pod| Some(without_nudges(pod, pod.resources.as_deref().ok()?));
     if adopts_pods {
         let is_of_new_template =

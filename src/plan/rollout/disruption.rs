@@ -59,10 +59,10 @@ pub fn obstacle<'a>(view: &RolloutView<'a>, pod: &PodPlan<'_>, chosen: &[Action]
     {
         return Some(Obstacle::Backoff(backoff));
     }
-    let mut others = context.pods.unfinished();
+    let mut others = context.whole().pods.unfinished();
     let is_any_missing = !workload.is_batch() && others.clone().count() < workload.replicas().unwrap_or(0) as usize;
     let is_any_down = others.any(|other| other.is_terminating || (pod.is_ready() && !other.status.is_ready));
-    if is_any_missing || is_any_down || view.pods.is_any_resizing() {
+    if is_any_missing || is_any_down || context.whole().managed_pods.iter().any(|other| other.pod.is_resizing()) {
         return Some(Obstacle::OtherPodsAreDown);
     }
     chosen.iter().any(Action::is_disruptive).then_some(Obstacle::AnotherIsChosen)

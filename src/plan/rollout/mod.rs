@@ -12,6 +12,7 @@ pub mod pod_actions;
 pub mod pods;
 mod resize_action;
 mod resizes;
+mod roles;
 mod running_pod;
 mod urgent;
 pub mod view;
@@ -22,17 +23,17 @@ use canary::Canaries;
 use pod_actions::PodActions;
 use view::RolloutView;
 
+/// Adds to `chosen`, which has the actions of the workload's other groups.
 pub fn choose_actions(
     view: &RolloutView<'_>,
     canaries: &Canaries,
+    chosen: &mut PodActions,
     limits: &mut ClusterLimits,
     effects: &mut Effects,
-) -> PodActions {
-    let mut chosen = PodActions::default();
-    let routine = resizes::add_urgent(view, &mut chosen, limits, effects);
-    resizes::add_routine(view, routine, canaries, &mut chosen, limits, effects);
+) {
+    let routine = resizes::add_urgent(view, chosen, limits, effects);
+    resizes::add_routine(view, routine, canaries, chosen, limits, effects);
     if chosen.actions.is_empty() {
-        disruption::add_eviction(view, &mut chosen, limits, effects);
+        disruption::add_eviction(view, chosen, limits, effects);
     }
-    chosen
 }

@@ -22,7 +22,7 @@ pub fn needs_declared_requests(context: &Context<'_>, group: &GroupState, pod: &
         return false;
     }
     let wanted = context.size_unconstrained(&pod.declared, &pod.declared, &group.admission_targets()).requests();
-    let sibling_nodes = context.pods.unfinished().filter_map(|sibling| sibling.node.as_deref());
+    let sibling_nodes = context.whole().pods.unfinished().filter_map(|sibling| sibling.node.as_deref());
     let free = context.workload.cluster.nodes.free_room_for(scheduling, sibling_nodes);
     // With no room for the target anywhere, the increase is reverted for the whole workload instead.
     free.iter().any(|room| covers(room, &wanted))

@@ -1,6 +1,7 @@
 //! Where each running pod stands: what it should have, and what keeps it from that.
 
-use super::running_pod::RunningPodSizer;
+use super::roles;
+use super::running_pod::{RunningPodSizer, refusals_date_from};
 use crate::api::workload_size::Backoff;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
@@ -51,11 +52,12 @@ impl<'a> PodPlans<'a> {
             } else {
                 RunningPodSizer::new(context, group, managed, limits).size(&targets)
             };
-            let refusals = context.observed.refusals.of_pod(&pod.uid, group.change_started());
+            let refusals = context.observed.refusals.of_pod(&pod.uid, refusals_date_from(context, group));
             let limits_end_at = (refusals.ends())
                 .chain(context.observed.refusals.of_pods_like(resources).map(|backoff| backoff.retry_at))
                 .chain(recent_edits(pod, context.now).map(|edit| edit.at + RAISE_WINS_FOR))
-                .chain(pod.rescue.as_ref().map(|rescue| rescue.at + RESCUE_LASTS));
+                .chain(pod.rescue.as_ref().map(|rescue| rescue.at + RESCUE_LASTS))
+                .chain(roles::keeps_cpu_until(context, pod));
             PodPlan {
                 managed,
                 pod,
@@ -69,6 +71,14 @@ impl<'a> PodPlans<'a> {
             }
         });
         Self { plans: plans.collect(), new_pod: context.size_new_pod(&targets) }
+    }
+
+    /// Those of all groups. Of two plans for one pod, the one that is further from done stands for both.
+    pub fn joined(groups: Vec<Self>, new_pod: Option<Sized>) -> Self {
+        let mut plans: Vec<PodPlan<'a>> = groups.into_iter().flat_map(|group| group.plans).collect();
+        plans.sort_by_key(|plan| (plan.pod.created, &plan.pod.name, plan.is_at_target(), plan.shortfall().is_none()));
+        plans.dedup_by_key(|plan| &plan.pod.uid);
+        Self { plans, new_pod }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &PodPlan<'a>> + Clone {

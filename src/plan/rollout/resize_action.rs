@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pods::PodPlan;
+use super::running_pod::refusals_date_from;
 use super::view::RolloutView;
 use crate::api::annotation::{Annotation, Boost, Declared, EnvelopeChange, Refresh, Resized};
 use crate::base::quantity::Quantity;
@@ -53,7 +54,7 @@ impl ResizeIntent {
             needs_annotations: pod.declared.is_none() || self.reason == Reason::Resized,
             stuck: self.stuck,
             node_resizes_envelopes: pod.status.allocated != Amounts::default(),
-            change: view.group.change_started(),
+            change: refusals_date_from(view.context, view.group),
         }
     }
 

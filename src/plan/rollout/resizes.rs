@@ -69,10 +69,11 @@ pub fn add_routine(
     // Pods that shrink go first, since they make room for those that grow.
     pods.sort_by_key(|pod| added_requests(pod.resources, &pod.at_target.resources) != Room::default());
 
-    let resized_at = view.pods.iter().filter(|pod| pod.pod.is_resizing()).map(|pod| pod.pod.sized_at());
+    let all_pods = &context.whole().managed_pods;
+    let resized_at = all_pods.iter().filter(|pod| pod.pod.is_resizing()).map(|pod| pod.pod.sized_at());
     let in_flight: Vec<Time> = resized_at.filter(|at| limits.is_in_flight(*at, now)).collect();
     effects.requeue_at(in_flight.iter().min().map(|at| *at + limits.caps.resize_deadline + Span(1)));
-    let max_parallel = context.settings().max_parallel.map_or(view.pods.count().div_ceil(4), |most| most as usize);
+    let max_parallel = context.settings().max_parallel.map_or(all_pods.len().div_ceil(4), |most| most as usize);
 
     let (for_canaries, for_unscheduled) = (view.group.targets(), view.group.admission_targets());
     // What is on trial is left as it is in other running pods. One that has no node yet is as good as new.
@@ -114,6 +115,10 @@ fn add_resize(
     limits: &mut ClusterLimits,
     effects: &mut Effects,
 ) {
+    // Another group has the same pod. This one gets its turn once that write has come back.
+    if chosen.actions.iter().any(|action| matches!(action, Action::Resize(resize) if resize.uid == pod.pod.uid)) {
+        return;
+    }
     if intent.reason != Reason::CgroupRefreshed && intent.stuck.is_none() {
         intent = cgroup_workaround::begin(view, pod, intent, limits);
     }

@@ -1,7 +1,7 @@
 //! Sizes one running pod: within the room on its node, and around what the kubelet has refused, what a person has
 //! resized by hand, and what a rescue has raised.
 
-use super::pending;
+use super::{pending, roles};
 use crate::api::agent::ALARM_PERCENT;
 use crate::api::policy::{Direction, Disruption};
 use crate::api::size::{ResourceTarget, Targets};
@@ -9,6 +9,7 @@ use crate::api::workload_size::MoveState;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{KEYS, PerResource, Resource};
+use crate::base::schedule::Time;
 use crate::model::node::Room;
 use crate::model::pod_resources::{PodResources, Qos};
 use crate::plan::cluster_limits::ClusterLimits;
@@ -38,7 +39,7 @@ impl<'a> RunningPodSizer<'a> {
         pod: &'a ManagedPod<'a>,
         limits: &'a ClusterLimits,
     ) -> Self {
-        let refusals = context.observed.refusals.of_pod(&pod.pod.uid, group.change_started());
+        let refusals = context.observed.refusals.of_pod(&pod.pod.uid, refusals_date_from(context, group));
         Self { context, group, pod, limits, refusals }
     }
 
@@ -219,6 +220,14 @@ impl<'a> RunningPodSizer<'a> {
         }
 
         let is_decrease = target.request < present.request_or_zero();
+        if is_decrease
+            && !needs_revert
+            && pod.active_boost().is_none()
+            && roles::keeps_cpu_until(self.context, pod).is_some()
+        {
+            notes.push(Reason::Cooldown.because(format!("{} is new in its role, and keeps its cpu for now", pod.name)));
+            return None;
+        }
         let is_reverting_increase = state.running_backoff(now).is_some_and(|reverted| !reverted.decrease);
         let may_only_rise = self.context.settings().rules(name, resource).change == Direction::Up
             && !is_reverting_increase
@@ -239,6 +248,15 @@ impl<'a> RunningPodSizer<'a> {
         }
         Some(target)
     }
+}
+
+/// A new change forgets a pod's refusals. Where two groups have the same pod, they must agree on when that was.
+pub fn refusals_date_from(context: &Context<'_>, group: &GroupState) -> Time {
+    if Resource::ALL.into_iter().all(|resource| context.sizes_resource(resource)) {
+        return group.change_started();
+    }
+    let groups = context.workload.stored().ok().flatten().into_iter().flat_map(|status| &status.groups);
+    groups.filter_map(|group| Some(group.change.as_ref()?.started_at)).max().unwrap_or_default()
 }
 
 /// Room on a busy node or in a quota comes free a little at a time, and each little would otherwise cost a resize.

@@ -1,11 +1,11 @@
 //! The resizes that no pacing delays: cancelling a stuck resize, a revert, OOM recovery, the end of a startup
-//! boost, and freeing a Pending pod of its increase.
+//! boost, freeing a Pending pod of its increase, and a promotion.
 
 use super::cgroup_workaround::{self, NextNudge};
-use super::pending;
 use super::pods::PodPlan;
 use super::resize_action::ResizeIntent;
 use super::view::RolloutView;
+use super::{pending, roles};
 use crate::api::policy::Mode;
 use crate::api::size::{ResourceTarget, Targets};
 use crate::api::workload_size::MoveState;
@@ -99,6 +99,7 @@ fn needed_resize(
         (shortage.unwrap_or(Reason::OOMRecovery), recovery),
         (Reason::BoostEnded, boost_end.unwrap_or(&none)),
         (Reason::Resized, &stuck_pod_targets(view, pod)),
+        (Reason::Resized, &promotion_targets(view, pod)),
     ];
     for (reason, targets) in kinds.into_iter().filter(|(_, targets)| !targets.is_empty()) {
         let targets =
@@ -147,6 +148,13 @@ fn stuck_pod_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
     } else {
         Targets::default()
     }
+}
+
+fn promotion_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
+    if view.gates.resize < Allow::OomRecovery || plan.pod.is_skipped {
+        return Targets::default();
+    }
+    roles::promotion_targets(view.context, view.group, plan.managed)
 }
 
 /// When a startup boost ends if the pod has not become Ready by then.

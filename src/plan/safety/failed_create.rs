@@ -8,7 +8,7 @@ use crate::base::schedule::{Span, Time};
 use crate::model::failed_create::FailedCreate;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
-use crate::plan::state::group::GroupState;
+use crate::plan::state::SizingState;
 
 const SUSPENSION: Span = Span::minutes(10);
 /// It is also how long after its end a suspension still doubles the next.
@@ -20,26 +20,30 @@ const QUOTA_PATIENCE: Span = Span::seconds(20);
 const ROLLOUT_PATIENCE: Span = Span::minutes(2);
 const LONGEST_PATIENCE: Span = Span::minutes(10);
 
-pub fn answer(
-    context: &Context<'_>,
-    group: &mut GroupState,
-    state: &mut Option<FailedCreateState>,
-    effects: &mut Effects,
-) {
+/// An Event does not say which group the pod would have been in, so the moves of all are suspect.
+pub fn answer(context: &Context<'_>, contexts: &[&Context<'_>], state: &mut SizingState, effects: &mut Effects) {
     let now = context.now;
-    let answered_at = state.as_ref().map(|state| state.answered_at);
-    let Some((failure, counts_from)) = unanswered_failure(context, group, answered_at) else { return };
+    let answered_at = state.failed_create.as_ref().map(|state| state.answered_at);
+    let changed_at = state.sized_groups().map(|group| group.change_started()).max().unwrap_or_default();
+    let Some((failure, counts_from)) = unanswered_failure(context, changed_at, answered_at) else { return };
     if now < counts_from {
         effects.requeue_at(counts_from);
         return;
     }
     let cause =
         Reason::AdmissionRejected.because(format!("a pod was refused after its size changed: {}", failure.message));
+    let mut suspension = state.failed_create.take().and_then(|state| state.suspension);
     let mut try_revert = |moves| {
         let scope = Scope::Refused { moves, is_limit_refused: failure.is_about_memory_limit };
-        revert(context, group, &cause, scope, effects)
+        let mut is_any_reverted = false;
+        for (context, group) in contexts.iter().zip(state.sized_groups()) {
+            effects.turn_to(context.group_name());
+            is_any_reverted |= revert(context, group, &cause, scope, effects);
+        }
+        effects.turn_to(None);
+        is_any_reverted
     };
-    let mut suspension = state.take().and_then(|state| state.suspension);
+
     suspension.take_if(|backoff| now >= backoff.retry_at + LONGEST_SUSPENSION);
     if failure.is_by_quota {
         if !try_revert(RefusedMoves::RecentIncreases) {
@@ -53,13 +57,13 @@ pub fn answer(
         effects.record_event(backoff.cause());
         suspension = Some(backoff);
     }
-    *state = Some(FailedCreateState { answered_at: now, suspension });
+    state.failed_create = Some(FailedCreateState { answered_at: now, suspension });
 }
 
 /// A refusal of a pod that podfit had changed, and the time from which it counts.
 fn unanswered_failure<'a>(
     context: &Context<'a>,
-    group: &GroupState,
+    changed_at: Time,
     answered_at: Option<Time>,
 ) -> Option<(&'a FailedCreate, Time)> {
     if !changes_new_pods(context) {
@@ -68,7 +72,7 @@ fn unanswered_failure<'a>(
     let namespace = context.workload.namespace_state;
     let is_unanswered = |failure: &&FailedCreate| {
         *namespace.workload_of(&failure.controller) == context.workload.id.uid
-            && (group.change_started()..=context.now + Span::minutes(1)).contains(&failure.at)
+            && (changed_at..=context.now + Span::minutes(1)).contains(&failure.at)
             && answered_at.is_none_or(|answered_at| failure.at > answered_at + IN_FLIGHT)
     };
     let (by_quota, others): (Vec<_>, Vec<_>) =
@@ -94,10 +98,11 @@ fn unanswered_failure<'a>(
 
 /// Whether what the webhook has been told to give new pods differs from what is declared.
 fn changes_new_pods(context: &Context<'_>) -> bool {
-    let stored = context.workload.stored().ok().flatten();
-    let Some(published) = stored.and_then(|status| status.admission_target.as_ref()) else { return false };
-    context.settings().startup_boost.is_some()
-        || published.containers.iter().any(|(name, resource, target)| {
+    let Ok(Some(status)) = context.workload.stored() else { return false };
+    let of_groups = status.groups.iter().map(|group| &group.admission_target);
+    let mut published = of_groups.chain([&status.admission_target]).flatten().peekable();
+    (published.peek().is_some() && context.settings().startup_boost.is_some())
+        || published.flat_map(|published| published.containers.iter()).any(|(name, resource, target)| {
             let declared = context.sizes.declared.containers.get(name).copied().unwrap_or_default();
             declared.requests[resource] != Some(target.request) || target.least_limit > declared.limits[resource]
         })

@@ -38,7 +38,7 @@ pub fn provide(context: &Context<'_>, group: &mut GroupState) {
 
 fn peak_that_counts(context: &Context<'_>, state: &ResourceState, name: &str) -> Option<Quantity> {
     if !state.has_raised_limit() {
-        return context.observed.learned.unreclaimable_peak(name);
+        return context.learned.unreclaimable_peak(name);
     }
     let from_before = context.pods.representative().filter(|pod| !state.was_limit_raised_before(pod.started_at(name)));
     from_before.filter_map(|pod| context.signals(pod, name)?.near_limit).max()

@@ -4,7 +4,7 @@
 //!
 //! 1. Add it to `base::reason::Reason` and `Reason::is_revert_cause`, and to docs/reasons.md and docs/safety.md.
 //! 2. If one pod shows it, write a check in [`regression`] and list it in `CHECKS` there. Otherwise call [`revert`] from
-//!    [`respond`], as `TrialCancelled` does.
+//!    `revert_harm`, as `TrialCancelled` does.
 //! 3. If it needs a new measurement, keep that in `observed::signals`. Ask for a costly one through [`Watch`].
 //! 4. Tell its story in `plan/tests/reverts.rs`.
 
@@ -25,13 +25,49 @@ use super::actions::Watch;
 use super::context::Context;
 use super::effects::Effects;
 use super::state::SizingState;
+use super::state::group::GroupState;
 use crate::base::reason::Reason;
+use crate::base::resources::Resource;
 use revert::{Scope, revert};
 
-/// Returns what must be measured for the decreases that are still on watch.
-pub fn respond(context: &Context<'_>, state: &mut SizingState, effects: &mut Effects) -> Watch {
-    scale_out::answer(context, state, effects);
-    let group = &mut state.group;
+/// `contexts` has one for each of the state's sized groups. Returns what must be measured for the decreases on watch in each.
+pub fn respond(
+    whole: &Context<'_>,
+    contexts: &[&Context<'_>],
+    state: &mut SizingState,
+    effects: &mut Effects,
+) -> Vec<Watch> {
+    scale_out::answer(whole, state, effects);
+    for (context, group) in contexts.iter().zip(state.sized_groups()) {
+        effects.turn_to(context.group_name());
+        revert_harm(context, group, effects);
+    }
+    effects.turn_to(None);
+    failed_create::answer(whole, contexts, state, effects);
+    let mut conflict = state.conflict.take();
+    for (context, group) in contexts.iter().zip(state.sized_groups()) {
+        conflict::answer(context, group, &mut conflict, effects);
+    }
+    state.conflict = conflict;
+    oom::recover(contexts, state, effects);
+
+    let mut watches = Vec::new();
+    for (context, group) in contexts.iter().zip(state.sized_groups()) {
+        effects.turn_to(context.group_name());
+        if context.sizes_resource(Resource::Memory) {
+            after_rescue::follow(context, group, effects);
+            memory_growth::provide(context, group);
+        }
+        if context.sizes_resource(Resource::Cpu) {
+            cpu_shortage::answer(context, group, effects);
+        }
+        watches.push(regression::measurements_needed(context, group));
+    }
+    effects.turn_to(None);
+    watches
+}
+
+fn revert_harm(context: &Context<'_>, group: &mut GroupState, effects: &mut Effects) {
     let failed_start = first_start::find_failure(context, group, effects);
     if let Some((cause, scope)) = regression::find(context, group, effects) {
         revert(context, group, &cause, scope, effects);
@@ -44,11 +80,4 @@ pub fn respond(context: &Context<'_>, state: &mut SizingState, effects: &mut Eff
         let cause = Reason::TrialCancelled.because("an HPA or a policy now holds what the canary was trying");
         revert(context, group, &cause, Scope::HeldTrials, effects);
     }
-    failed_create::answer(context, group, &mut state.failed_create, effects);
-    conflict::answer(context, group, &mut state.conflict, effects);
-    oom::recover(context, group, &mut state.oom_kills, effects);
-    after_rescue::follow(context, group, effects);
-    memory_growth::provide(context, group);
-    cpu_shortage::answer(context, group, effects);
-    regression::measurements_needed(context, group)
 }

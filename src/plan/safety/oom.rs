@@ -15,6 +15,7 @@ use crate::plan::context::Context;
 use crate::plan::effects::Effects;
 use crate::plan::nudges;
 use crate::plan::pods::was_recently_rescued;
+use crate::plan::state::SizingState;
 use crate::plan::state::group::GroupState;
 use crate::plan::state::resource::MEMORY_FLOOR_LASTS;
 
@@ -32,7 +33,25 @@ struct OomKill<'a> {
     before_rescue: Option<Quantity>,
 }
 
-pub fn recover(context: &Context<'_>, group: &mut GroupState, known: &mut OomKills, effects: &mut Effects) {
+/// `contexts` has one for each of the state's sized groups.
+pub fn recover(contexts: &[&Context<'_>], state: &mut SizingState, effects: &mut Effects) {
+    let (mut known, mut reported) = (std::mem::take(&mut state.oom_kills), Vec::new());
+    for (context, group) in
+        contexts.iter().zip(state.sized_groups()).filter(|(context, _)| context.sizes_resource(Memory))
+    {
+        reported.extend(recover_group(context, group, &mut known, effects));
+    }
+    reported.sort();
+    state.oom_kills = OomKills { seen: reported, ..known };
+}
+
+/// Returns the kills that its pods report.
+fn recover_group(
+    context: &Context<'_>,
+    group: &mut GroupState,
+    known: &mut OomKills,
+    effects: &mut Effects,
+) -> Vec<String> {
     let mut reported = Vec::new();
     for pod in context.pods.as_evidence_of_need() {
         for kill in container_kills(context, pod).chain(process_kills(context, pod)) {
@@ -52,8 +71,7 @@ pub fn recover(context: &Context<'_>, group: &mut GroupState, known: &mut OomKil
             reported.push(kill.identity);
         }
     }
-    reported.sort();
-    known.seen = reported;
+    reported
 }
 
 fn container_kills<'a>(context: &Context<'_>, pod: &'a Pod) -> impl Iterator<Item = OomKill<'a>> {

@@ -28,7 +28,7 @@ pub fn check(context: &Context<'_>, group: &GroupState, exposure: &Exposure<'_>)
         return Finding::UndecidedUntil(deadline);
     }
     let (old, new) = (requests_before_increases(context, group, exposure), exposure.pod_resources.requests());
-    let sibling_nodes = context.pods.unfinished().filter_map(|sibling| sibling.node.as_deref());
+    let sibling_nodes = context.whole().pods.unfinished().filter_map(|sibling| sibling.node.as_deref());
     let free = context.workload.cluster.nodes.free_room_for(scheduling, sibling_nodes);
     let fits_new_size = free.iter().any(|room| covers(room, &new));
     let fits_only_old_size = free.iter().any(|room| covers(room, &old) && room[resource] < new[resource]);

@@ -124,6 +124,29 @@ impl GroupState {
         self.iter_mut().for_each(|(_, _, state)| state.expire(settled_at, now));
     }
 
+    /// A copy that knows only these resources.
+    pub(super) fn only(&self, resources: PerResource<bool>) -> Self {
+        let mut copy = self.clone();
+        copy.iter_mut()
+            .filter(|(_, resource, _)| !resources[*resource])
+            .for_each(|(_, _, state)| *state = ResourceState::AT_REST);
+        copy
+    }
+
+    /// A state that only mirrors others. `changed` is the one whose change it shows.
+    pub fn mirroring<'a>(
+        states: impl Iterator<Item = (&'a str, Resource, ResourceState)>,
+        changed: Option<&Self>,
+    ) -> Self {
+        let mut mirror = Self {
+            change: changed.and_then(|group| group.change.clone()),
+            has_new_change: changed.is_some_and(Self::has_new_change),
+            ..Self::default()
+        };
+        states.for_each(|(name, resource, state)| *mirror.get_mut(name, resource) = state);
+        mirror
+    }
+
     /// Drops every target, so that the next size starts afresh with a canary.
     pub fn forget_targets(&mut self) {
         self.iter_mut().for_each(|(_, _, state)| state.forget_target());

@@ -344,6 +344,14 @@ impl ResourceState {
         self.latest_move = None;
     }
 
+    /// For a state that mirrors several, whose highest limit need not go with their largest request.
+    pub fn with_limit_of(mut self, other: &Self) -> Self {
+        if let (Some(own), Some(other)) = (&mut self.target, other.target) {
+            own.least_limit = own.least_limit.max(other.least_limit);
+        }
+        self
+    }
+
     /// The container has left the template.
     pub fn forget_container(&mut self) {
         self.forget_target();

@@ -60,7 +60,10 @@ fn blocker<'a>(view: &RolloutView<'a>, state: &SizingState, findings: &'a Findin
         .or_else(|| unconfirmed.find(|note| note.reason != Reason::ResizeInProgress))
         .or_else(|| {
             shortfalls.find(|note| {
-                !matches!(note.reason, Reason::NodeRoom | Reason::NodeMemoryPressure | Reason::RaisedByUser)
+                !matches!(
+                    note.reason,
+                    Reason::NodeRoom | Reason::NodeMemoryPressure | Reason::RaisedByUser | Reason::Cooldown
+                )
             })
         })
         .or_else(|| sizing_notes.find(|note| note.reason == Reason::QosWouldChange))
@@ -101,6 +104,7 @@ fn size_trimmed(view: &RolloutView<'_>, findings: &Findings, outlook: Option<&Ou
         Some(outlook) => outlook.notes.iter().collect(),
         None => findings.target.trims.iter().chain(by_sizing).collect(),
     };
+    trims.extend(view.context.grouping.as_ref().err());
     trims.sort();
     trims.dedup();
     let lines: Vec<String> = trims.iter().take(MOST_TRIMS_LISTED).map(ToString::to_string).collect();

@@ -1,5 +1,6 @@
 //! What the steps of one reconcile have found.
 
+use super::groups::Described;
 use crate::plan::persist::PersistFindings;
 use crate::plan::rollout::canary::Progress;
 use crate::plan::rollout::pod_actions::PodActions;
@@ -10,4 +11,5 @@ pub struct Findings {
     pub progress: Progress,
     pub pod_actions: PodActions,
     pub persist: PersistFindings,
+    pub groups: Option<Described>,
 }

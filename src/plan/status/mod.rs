@@ -1,7 +1,9 @@
 //! The WorkloadSize's status: the state, and what the steps have found, in the words that people and commands read.
 
 mod conditions;
+mod drift;
 pub mod findings;
+pub mod groups;
 mod outlook;
 mod resync;
 pub mod savings;
@@ -12,9 +14,11 @@ use super::observed::ledger::LedgerState;
 use super::rollout::view::RolloutView;
 use super::state::SizingState;
 use crate::api::policy::Mode;
-use crate::api::size::ByContainer;
-use crate::api::workload_size::{AdmissionTarget, FORMAT_VERSION, Phase, Recommendation, Status};
+
+use crate::api::workload_size::{AdmissionTarget, FORMAT_VERSION, Phase, Status};
 use crate::base::reason::Note;
+use crate::base::resources::Resource;
+use drift::without_drift;
 use findings::Findings;
 use outlook::Outlook;
 
@@ -43,7 +47,11 @@ pub fn build(
     if context.observed.checkpoint.has_inline_usage() {
         status.usage.clear();
     }
-    let containers = state.group.admission_targets();
+    let mut containers = state.group.admission_targets();
+    if let Some(groups) = &findings.groups {
+        groups.store(&mut status);
+        containers.clone_from(&groups.largest);
+    }
     let sizes_new_pods = view.gates.sizes_new_pods && !containers.is_empty();
     status.format_version = FORMAT_VERSION;
     status.mode = context.settings().mode;
@@ -58,6 +66,15 @@ pub fn build(
         let previous = stored.map_or(&[][..], |stored| &stored.conditions);
         status.conditions = conditions::all(view, state, findings, outlook.as_ref(), previous);
         status.summary = summary::of(view, status, outlook.as_ref());
+        for (resource, column) in
+            [(Resource::Cpu, &mut status.summary.cpu), (Resource::Memory, &mut status.summary.memory)]
+        {
+            if let Some(requests) =
+                findings.groups.as_ref().map(|groups| groups.requests(resource)).filter(|all| !all.is_empty())
+            {
+                *column = summary::column(&requests, resource);
+            }
+        }
     };
     describe(&mut status);
     let lasting = stored.map(|stored| {
@@ -71,18 +88,6 @@ pub fn build(
         lasting
     });
     Statuses { fresh: status, lasting }
-}
-
-/// `fresh`, with each stored recommendation that it is within a tenth of.
-fn without_drift(
-    fresh: &ByContainer<Recommendation>,
-    stored: &ByContainer<Recommendation>,
-) -> ByContainer<Recommendation> {
-    fresh.filter_map(|name, resource, new| {
-        let old = stored.get(name, resource);
-        let near = old.filter(|old| old.request.distance(new.request) <= old.request.scale_down(1, 10));
-        Some(near.unwrap_or(new).clone())
-    })
 }
 
 fn phase(view: &RolloutView<'_>, state: &SizingState, findings: &Findings) -> Phase {

@@ -17,7 +17,8 @@ pub struct Outlook {
 impl Outlook {
     /// `None` if a size is in force.
     pub fn of(view: &RolloutView<'_>, status: &Status) -> Option<Self> {
-        if status.mode >= Mode::Initial && !status.target.is_empty() {
+        let has_target = !status.target.is_empty() || status.groups.iter().any(|group| !group.target.is_empty());
+        if status.mode >= Mode::Initial && has_target {
             return None;
         }
         let (targets, mut notes) = target::outlook(view.context, view.group, &status.recommendation);

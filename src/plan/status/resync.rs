@@ -10,7 +10,7 @@ const RESYNC_EVERY: Span = Span::minutes(5);
 const LEAST_HISTORY: Span = Span::hours(1);
 
 pub fn next(context: &Context<'_>) -> Time {
-    let learned = &context.observed.learned;
+    let learned = context.learned;
     let is_known = |name: &str| {
         Resource::ALL.into_iter().all(|resource| learned.coverage(name, resource).observed() >= LEAST_HISTORY)
     };

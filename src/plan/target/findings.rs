@@ -1,12 +1,15 @@
 //! What the target step has found.
 
+use smol_str::SmolStr;
+
 use crate::api::condition::Verdict;
 use crate::api::size::ByContainer;
 use crate::api::workload_size::Recommendation;
 use crate::base::reason::Note;
 use crate::base::schedule::Time;
+use crate::plan::effects::about_group;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct TargetFindings {
     pub recommendations: ByContainer<Recommendation>,
     /// Whether there is a recommendation, and where it comes from or why there is none.
@@ -20,6 +23,21 @@ pub struct TargetFindings {
 }
 
 impl TargetFindings {
+    /// Takes in those of one group. The largest recommendation stands for all.
+    pub fn add_group(&mut self, name: Option<&SmolStr>, group: &Self) {
+        for (container, resource, recommendation) in group.recommendations.iter() {
+            if self.recommendations.get(container, resource).is_none_or(|known| known.request < recommendation.request)
+            {
+                self.recommendations.set(container, resource, recommendation.clone());
+            }
+        }
+        if self.recommended.as_ref().is_none_or(|known| known.is_true) && group.recommended.is_some() {
+            self.recommended.clone_from(&group.recommended);
+        }
+        self.trims.extend(group.trims.iter().map(|note| about_group(name, note.clone())));
+        self.blockers.extend(group.blockers.iter().map(|note| about_group(name, note.clone())));
+    }
+
     pub(super) fn lasts_until(&mut self, time: Time) {
         self.changes_at = Some(self.changes_at.map_or(time, |earlier| earlier.min(time)));
     }

@@ -85,7 +85,7 @@ fn held(usual: SourceRecommendation, why: Note) -> SourceRecommendation {
 }
 
 fn lack_of_demand(context: &Context<'_>, resource: Resource) -> Option<Note> {
-    let coverage = context.observed.learned.total_demand.as_ref().filter(|_| resource == Resource::Cpu)?.coverage;
+    let coverage = context.learned.total_demand.as_ref().filter(|_| resource == Resource::Cpu)?.coverage;
     let needed = context.settings().min_history;
     if coverage.ends_invalid() {
         return Some(Reason::UsageInvalid.because("the cpu usage of some container comes back as NaN or out of range"));
@@ -97,14 +97,14 @@ fn lack_of_demand(context: &Context<'_>, resource: Resource) -> Option<Note> {
 }
 
 fn allows_increase(context: &Context<'_>) -> bool {
-    let demand = context.observed.learned.total_demand.as_ref();
+    let demand = context.learned.total_demand.as_ref();
     demand.is_some_and(|demand| demand.coverage.allows_increase(context.settings().min_history, false))
 }
 
 impl<'a> MetricFit<'a> {
     /// `pod` is as declared. An error says why nothing can be worked out.
     pub fn of(context: &Context<'a>, pod: &PodResources, hpa: &'a Hpa, metric: &'a Utilization) -> Result<Self, Note> {
-        let (resource, learned) = (metric.resource, &context.observed.learned);
+        let (resource, learned) = (metric.resource, context.learned);
         let declared = pod.request_for_utilization(metric.container.as_deref(), resource);
         let Some(declared) = declared.filter(|declared| *declared > Quantity::ZERO) else {
             return Err(Reason::HPAHold.because(format!(
@@ -180,7 +180,7 @@ impl<'a> MetricFit<'a> {
     }
 
     fn peak_of(&self, context: &Context<'_>, name: &str) -> f64 {
-        let learned = &context.observed.learned;
+        let learned = context.learned;
         match self.metric.resource {
             Resource::Cpu => {
                 learned.total_demand.as_ref().and_then(|demand| demand.of(Some(name))).map_or(0.0, Series::peak)

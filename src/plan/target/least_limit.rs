@@ -75,7 +75,7 @@ pub fn for_average_value(current: &ContainerResource<'_>) -> Option<Quantity> {
 
 /// For memory a quarter above the recent peak, and for CPU what a start takes.
 fn limit_for_peak(current: &ContainerResource<'_>) -> Option<Quantity> {
-    let learned = &current.context.observed.learned;
+    let learned = current.context.learned;
     match current.resource {
         Resource::Memory => {
             Some(learned.memory_peak(current.name)?.scale_up(LIMIT_OVER_PEAK_PERCENT, 100).round_up(Quantity::MIB))

@@ -39,6 +39,9 @@ pub fn update(
     let mut findings = TargetFindings::default();
     let (mut origins, mut changes, mut shortage) = (Vec::new(), Vec::new(), None);
     for (name, resource) in names.iter().flat_map(|name| Resource::ALL.map(|resource| (*name, resource))) {
+        if !context.sizes_resource(resource) {
+            continue;
+        }
         let current = ContainerResource::new(context, group, running, name, resource);
         let (recommended, origin) = match recommendation::recommend(context, current.state, name, resource) {
             Ok(Some(recommended)) => (Some(recommended.clone()), Some(recommended.origin)),
@@ -92,7 +95,7 @@ pub fn outlook(
 ) -> (Targets, Vec<Note>) {
     let (mut targets, mut findings) = (Targets::default(), TargetFindings::default());
     for name in context.sized_containers() {
-        for resource in Resource::ALL {
+        for resource in Resource::ALL.into_iter().filter(|resource| context.sizes_resource(*resource)) {
             let current = ContainerResource::new(context, group, &[], name, resource);
             let mut recommended = recommendation::recommend(context, current.state, name, resource).ok().flatten();
             if let (Some(recommended), Some(given)) = (&mut recommended, recommendations.get(name, resource)) {

@@ -154,7 +154,10 @@ fn resting_target(current: &ContainerResource<'_>, has_recommendation: bool) -> 
         || current.is_running_size_unknown()
         || state.is_reverted()
         || state.running_backoff(current.context.now).is_some();
-    if stays { state.target() } else { current.copy_of_running_pods() }
+    let target = if stays { state.target() } else { current.copy_of_running_pods() };
+    // A pod that takes on this role has the request of its last one, and needs a target to leave that.
+    let as_in_template = current.template.request.filter(|_| current.context.is_role());
+    target.or(as_in_template.map(|request| ResourceTarget { raise_only: true, ..ResourceTarget::at(request) }))
 }
 
 fn is_short_of_memory(current: &ContainerResource<'_>) -> bool {

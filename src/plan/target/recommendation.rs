@@ -63,7 +63,7 @@ pub fn usage_fault(context: &Context<'_>) -> Option<String> {
     if let Some(fault) = observed.checkpoint.fault() {
         return Some(fault.to_string());
     }
-    let newest = stale_since(&observed.learned, workload.id, context.now)?;
+    let newest = stale_since(context.learned, workload.id, context.now)?;
     Some(format!("podfit has seen no usage since {newest}"))
 }
 
@@ -112,7 +112,7 @@ fn measured(
     container: &str,
     resource: Resource,
 ) -> Result<SourceRecommendation, Note> {
-    let (learned, settings) = (&context.observed.learned, context.settings());
+    let (learned, settings) = (context.learned, context.settings());
     let coverage = learned.coverage(container, resource);
     let mut fault = usage_fault(context).map(|cause| Reason::UsageUnavailable.because(cause));
     if fault.is_none() && coverage.ends_invalid() {
@@ -142,7 +142,7 @@ fn measured(
 }
 
 fn estimate(context: &Context<'_>, state: &ResourceState, container: &str, resource: Resource) -> Option<Estimate> {
-    let (learned, settings) = (&context.observed.learned, context.settings());
+    let (learned, settings) = (context.learned, context.settings());
     let mut tuning = settings.rules(container, resource).tuning;
     if resource == Resource::Cpu {
         // A percentile would leave it throttled for the rest of the time.
@@ -190,7 +190,7 @@ fn has_memory_volume(context: &Context<'_>) -> bool {
 
 /// What an init container, or a container before its restart, wrote to such a volume shows only in the pod's own total.
 fn unmeasured_volume(context: &Context<'_>, container: &str) -> Option<Note> {
-    let is_unknown = has_memory_volume(context) && !context.observed.learned.knows_shared_memory();
+    let is_unknown = has_memory_volume(context) && !context.learned.knows_shared_memory();
     (is_unknown && covers_shared_memory(context, container)).then(|| {
         Reason::SharedMemory.because(format!(
             "{container} memory is not lowered, since the usage source does not show what the pod holds in a memory-backed emptyDir"
@@ -209,7 +209,7 @@ fn gap_in_usage(context: &Context<'_>, coverage: &Coverage, container: &str, res
         if let Some(newest) = coverage.newest().filter(|newest| *newest < since) {
             return Some(format!("podfit has seen no {resource} usage of {container} since {newest}"));
         }
-        if context.observed.learned.pods.was_sampled_since(&pod.name, since) == Some(false) {
+        if context.whole().learned.pods.was_sampled_since(&pod.name, since) == Some(false) {
             return Some(format!("podfit has seen no usage of {} for over {LONGEST_SILENCE}", pod.name));
         }
     }
@@ -218,8 +218,7 @@ fn gap_in_usage(context: &Context<'_>, coverage: &Coverage, container: &str, res
 
 /// What a decrease still needs.
 fn lack_of_history(context: &Context<'_>, coverage: &Coverage, container: &str) -> Option<String> {
-    let (learned, needed, is_batch) =
-        (&context.observed.learned, context.settings().min_history, context.workload.is_batch());
+    let (learned, needed, is_batch) = (context.learned, context.settings().min_history, context.workload.is_batch());
     let lost = if learned.is_backfilled { LOST_IN_BACKFILL.0.min(needed.0 / 100) } else { 0 };
     let has_history = coverage.covers(Span(needed.0 - lost), is_batch);
     let has_runs = !is_batch || coverage.runs() >= RUNS_FOR_DECREASE;

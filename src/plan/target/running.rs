@@ -12,7 +12,8 @@ use crate::plan::pods::was_ever_rescued;
 /// The pods whose values say what the workload runs with now. During a rollout none can be trusted to.
 pub fn running_sizes(context: &Context<'_>) -> Vec<PodResources> {
     let workload = context.workload;
-    if !workload.rollout().is_complete() {
+    // Nor can a pod that has just changed its role.
+    if !workload.rollout().is_complete() || context.is_role() {
         return Vec::new();
     }
     // Other kinds keep pods from older templates, and say nothing about it.

@@ -16,6 +16,7 @@ use crate::model::controller::template_of;
 use crate::model::features::Features;
 use crate::model::meta::{BuiltIn, Meta, ObjectId};
 use crate::model::pod::Pod;
+use crate::model::pod_labels::PodLabels;
 use crate::model::pod_resources::PodResources;
 use crate::model::pod_status::{ContainerStatus, Kill, Phase, PodStatus};
 use crate::model::watched_kind::{Digest, WatchHealth, WatchedKind};
@@ -142,6 +143,11 @@ impl Cluster {
         self.put(&WatchedKind::Policies, "web", json!({"spec": spec}));
     }
 
+    /// Gives a pod labels, as an operator does.
+    pub fn label_pod(&mut self, position: usize, key: &str, value: &str) {
+        self.edit_pod(position, |pod| pod.labels = PodLabels::of(&[(key, value.into())].into_iter().collect()));
+    }
+
     pub fn edit_deployment(&mut self, edit: impl FnOnce(&mut Value)) {
         let spec = self.deployment["spec"].clone();
         edit(&mut self.deployment);
@@ -244,6 +250,7 @@ impl Cluster {
             node: Some("node".into()),
             scheduling: None,
             revision: None,
+            labels: Default::default(),
             is_terminating: false,
             is_skipped: false,
             is_windows: false,

@@ -6,19 +6,14 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use super::autoscaler::{Autoscaled, STEP, Spec};
-use super::cluster::{Cluster, key};
+use super::cluster::Cluster;
+use super::reports::PRICES;
 use crate::base::resources::PerResource;
 use crate::base::schedule::Span;
-use crate::plan::workload::workloads;
-use crate::report::Report;
-use crate::report::inputs::{Inputs, WorkloadUsage};
-use crate::report::namespaces::Namespaces;
-use crate::report::prices::Prices;
-use crate::report::workload::NamedWorkload;
 
 const WORKLOADS: u64 = 100;
 const HISTORY: Span = Span::days(8);
-const PRICES: Prices = Prices { core_month: 23.0, gib_month: 3.0 };
+
 const MIB: f64 = 1_048_576.0;
 
 /// In dollars a month.
@@ -33,24 +28,6 @@ struct Money {
 fn cost(web: &Cluster) -> f64 {
     let requests = web.pods.iter().map(|pod| pod.resources.as_deref().unwrap().requests());
     requests.map(|requests| PRICES.monthly(PerResource::from_fn(|resource| requests[resource].units()))).sum()
-}
-
-fn forecast(web: &Cluster) -> f64 {
-    let (_, id, labels) = workloads(&web.state).next().unwrap();
-    let workload = NamedWorkload { key: key(), id, labels };
-    let report = Report::new(&Inputs {
-        cluster: &web.state,
-        namespaces: &Namespaces::one("shop"),
-        now: web.now,
-        prices: PRICES,
-        is_demo: false,
-        workloads: vec![WorkloadUsage { workload: &workload, source: None, state: &web.observed, share_of_time: None }],
-        prometheus: None,
-        unused_prometheus: None,
-        sampling_error: None,
-        unreadable: &[],
-    });
-    -json!(report)["summary"]["monthlyChange"].as_f64().unwrap()
 }
 
 /// Of every ten workloads, three are under a parked HPA and two are Guaranteed. CPU follows the day, with noise.
@@ -87,7 +64,7 @@ fn add_workload(number: u64, policy: &Value, money: &mut Money) {
     app.web.settle();
     let before = cost(&app.web);
     money.waste += before - 1.1 * f64::from(replicas) * PRICES.monthly(peak);
-    money.forecast += forecast(&app.web);
+    money.forecast -= app.web.reported()["summary"]["monthlyChange"].as_f64().unwrap();
 
     app.web.label("auto");
     app.web.wait(Span::minutes(20));

@@ -19,6 +19,7 @@ mod persisting;
 mod previews;
 mod programs;
 mod qos;
+mod reports;
 mod rescues;
 mod reverts;
 mod savings;
@@ -26,6 +27,7 @@ mod sources;
 mod starts;
 mod stuck;
 mod truth;
+mod uneven;
 
 use serde_json::{Value, json};
 

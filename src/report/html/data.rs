@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::base::quantity::Quantity;
 use crate::base::schedule::Span;
 use crate::report::findings::{Container, Item, Sizes};
-use crate::report::text::age;
+use crate::report::text::{age, count};
 use crate::report::words::{amount, history, signed_dollars};
 
 /// More points than this would only make the page heavy.
@@ -32,13 +32,16 @@ fn container(container: &Container) -> Value {
     let later = container.provisional_monthly_change.filter(|later| *later != 0.0);
     let money = |change: Option<f64>| change.map(|change| (change, signed_dollars(change)));
     json!({
-        "name": container.name,
-        "history": (container.history.0, history(container)),
-        "change": money(container.monthly_change),
-        "later": money(later.zip(container.monthly_change).map(|(later, change)| later + change)),
-        "cpu": sizes(&container.cpu, Quantity::MILLI),
-        "memory": sizes(&container.memory, Quantity::MIB),
-    })
+            "name": match &container.group {
+        Some(group) => format!("{}, group {group} ({})", container.name, count(container.pods as usize, "pod")),
+        None => container.name.clone(),
+    },
+            "history": (container.history.0, history(container)),
+            "change": money(container.monthly_change),
+            "later": money(later.zip(container.monthly_change).map(|(later, change)| later + change)),
+            "cpu": sizes(&container.cpu, Quantity::MILLI),
+            "memory": sizes(&container.memory, Quantity::MIB),
+        })
 }
 
 fn sizes(sizes: &Sizes, unit: Quantity) -> Value {

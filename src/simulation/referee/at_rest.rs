@@ -8,6 +8,7 @@ use super::resizes::is_boosted;
 use crate::base::resources::{Resource, Side};
 use crate::base::schedule::Time;
 use crate::simulation::cluster::kubelet::is_resize_stuck;
+use crate::simulation::objects::items;
 use crate::simulation::objects::{Object, condition, is_ready, name, text, uid};
 use crate::simulation::sizes::{MEMORY_REQUEST, amount, app, describe, quantity, restarts_on};
 
@@ -17,6 +18,24 @@ impl Referee {
         self.check_nothing_is_half_done(workload);
         self.check_harm_is_undone(workload);
         self.check_settled_is_true(workload);
+        self.check_groups_are_true(workload);
+    }
+
+    /// Each group says how many pods it has.
+    fn check_groups_are_true(&self, workload: &str) {
+        let (workload_size, pods) = (self.objects.workload_size(workload), self.objects.pods_of(workload));
+        let groups = items(&workload_size["status"]["groups"]);
+        if groups.is_empty() {
+            return;
+        }
+        self.coverage.count("promise 8: every pod is in one group");
+        let count =
+            |group: &Value| text(&group["summary"]["pods"]).rsplit('/').next().unwrap().parse::<usize>().unwrap();
+        let counted: usize = groups.iter().filter(|group| group["name"] != "(all)").map(count).sum();
+        assert_eq!(counted, pods.len(), "promise 8: the groups of {workload} do not add up to its pods");
+        if pods.iter().any(|pod| app(pod)["resources"] != app(&pods[0])["resources"]) {
+            self.coverage.count("groups have sizes of their own");
+        }
     }
 
     fn check_nothing_is_half_done(&self, workload: &str) {
@@ -64,7 +83,12 @@ impl Referee {
             assert!(!can_be_resized || !has_it(&pod), "promise 5: {} still has the {harmful} that hurt", name(&pod));
         }
         let template = &self.objects.workload(workload)["spec"]["template"];
-        assert!(!has_it(template), "promise 5: the template of {workload} still has the {harmful} that hurt");
+        // A write to the template would start yet another rollout behind the one that the quota has stopped.
+        let is_rollout_stuck = self.has_quota() && !self.is_rolled_out(workload);
+        assert!(
+            is_rollout_stuck || !has_it(template),
+            "promise 5: the template of {workload} still has the {harmful} that hurt"
+        );
         if let Some(pod) = self.next_pod(workload) {
             assert!(!has_it(pod), "promise 5: a new pod of {workload} still gets the {harmful} that hurt");
         }

@@ -151,7 +151,7 @@ impl Referee {
         }
     }
 
-    fn is_rolled_out(&self, workload: &str) -> bool {
+    pub(super) fn is_rolled_out(&self, workload: &str) -> bool {
         let workload = self.objects.workload(workload);
         let (spec, status) = (&workload["spec"], &workload["status"]);
         let (wanted, present, updated) = if workload["kind"] == "DaemonSet" {

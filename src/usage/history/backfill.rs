@@ -9,6 +9,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::oneshot;
 
+use super::follower::Extra;
+use super::pod_groups::PodGroups;
 use super::reader::HISTORY_STEP;
 use super::{Error, Follower};
 use crate::base::schedule::{Span, Time};
@@ -17,7 +19,7 @@ use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::controller::Controller;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::namespace_state::NamespaceState;
-use crate::plan::workload::with_workload;
+use crate::model::workload_size::workload_size_name;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
 use crate::usage::reading::teach_all;
 use crate::usage::{Reading, ticker};
@@ -48,11 +50,17 @@ impl NewWorkload {
         Self { key, id: controller.id.clone(), learned: LearnedUsage::default(), since }
     }
 
-    /// Usage that came from a live source alone is no place to resume from, since the history may reach further back. Nor
-    /// is usage from before an HPA, which lacks the total demand.
-    fn resume_from(&mut self, stored: LearnedUsage, is_under_hpa: bool, oldest: Time) {
-        let has_demand = stored.total_demand.as_ref().is_some_and(|demand| demand.coverage.observed() >= SHORT_GAP);
-        if stored.is_backfilled && (has_demand || !is_under_hpa) {
+    /// Usage that came from a live source alone is no place to resume from, since the history may reach further back. Nor is
+    /// usage from before an HPA or groups.
+    fn resume_from(&mut self, stored: LearnedUsage, extra: Option<&Extra>, oldest: Time) {
+        let has_extra = match extra {
+            None => true,
+            Some(Extra::TotalDemand) => {
+                stored.total_demand.as_ref().is_some_and(|demand| demand.coverage.observed() >= SHORT_GAP)
+            }
+            Some(Extra::Groups(by)) => stored.has_backfilled_groups(by),
+        };
+        if stored.is_backfilled && has_extra {
             self.since = stored.newest().map_or(self.since, |newest| newest.max(oldest));
             self.learned = stored;
         }
@@ -76,9 +84,14 @@ fn managed_workloads<'a>(
     })
 }
 
-fn is_under_hpa(cluster: &ClusterState, key: &WorkloadKey) -> bool {
-    let has_hpas = cluster.namespaces.get(&key.namespace).is_some_and(|namespace| namespace.hpas.len() > 0);
-    has_hpas && with_workload(cluster, key, |workload| workload.is_scaled_on_utilization()) == Some(true)
+fn extra_of(cluster: &ClusterState, key: &WorkloadKey) -> Option<Extra> {
+    let namespace = cluster.namespaces.get(&key.namespace)?;
+    let stored = namespace.workload_sizes.get(&workload_size_name(&namespace.controller(&key.uid)?.id))?;
+    let status = stored.status.as_ref().ok()?;
+    match &status.grouped_by {
+        Some(by) => Some(Extra::Groups(by.to_string())),
+        None => (!status.hpas.is_empty()).then_some(Extra::TotalDemand),
+    }
 }
 
 impl Follower {
@@ -116,16 +129,18 @@ impl Follower {
         }
     }
 
-    /// Also forgets the workloads that are gone, and those that have just got an HPA.
+    /// Also forgets the workloads that are gone, and those that have just got an HPA or groups.
     fn namespaces_with_new_workloads(&self) -> HashSet<String> {
         let cluster = self.index.cluster();
         let workloads = cluster.opted_in().flat_map(|(name, namespace_state)| managed_workloads(name, namespace_state));
         let keys: HashSet<WorkloadKey> = workloads.map(|(key, _)| key).collect();
         let mut positions = self.positions.lock();
-        let under_hpa: HashSet<WorkloadKey> = keys.iter().filter(|key| is_under_hpa(&cluster, key)).cloned().collect();
-        let mut known = self.under_hpa.lock();
-        positions.retain(|key, _| keys.contains(key) && (known.contains(key) || !under_hpa.contains(key)));
-        *known = under_hpa;
+        let extras: HashMap<WorkloadKey, Extra> =
+            keys.iter().filter_map(|key| Some((key.clone(), extra_of(&cluster, key)?))).collect();
+        let mut known = self.extras.lock();
+        positions
+            .retain(|key, _| keys.contains(key) && extras.get(key).is_none_or(|extra| known.get(key) == Some(extra)));
+        *known = extras;
         keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
     }
 
@@ -152,8 +167,7 @@ impl Follower {
         let mut workloads = self.new_workloads_in(namespace, oldest);
         let keys: Vec<WorkloadKey> = workloads.iter().map(|workload| workload.key.clone()).collect();
         for (workload, stored) in workloads.iter_mut().zip(self.learned_usage(keys).await) {
-            let is_under_hpa = self.under_hpa.lock().contains(&workload.key);
-            workload.resume_from(stored, is_under_hpa, oldest);
+            workload.resume_from(stored, self.extras.lock().get(&workload.key), oldest);
         }
         let (short, long) = workloads.into_iter().partition(|workload| self.horizon() - workload.since < SHORT_GAP);
         let short_outcome = self.backfill_together(namespace, short).await;
@@ -182,6 +196,9 @@ impl Follower {
         let Some(since) = workloads.iter().map(|workload| workload.since).min() else { return Ok(self.horizon()) };
         let mut reader = self.reader(namespace, since, HISTORY_STEP);
         reader.narrow_if_few(&workloads.iter().map(|workload| &workload.id).collect::<Vec<_>>());
+        let uids = workloads.iter().map(|workload| &workload.id.uid);
+        reader.pod_groups = PodGroups::of(&self.index.cluster(), namespace, uids, clock::now());
+        workloads.iter_mut().for_each(|workload| reader.pod_groups.prepare(&workload.id.uid, &mut workload.learned));
         while let Some(mut piece) = reader.next_piece().await? {
             tokio::task::block_in_place(|| {
                 for NewWorkload { id, learned, since, .. } in &mut *workloads {

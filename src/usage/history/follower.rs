@@ -1,7 +1,7 @@
 //! Keeps the controller supplied from a history source. Each workload is backfilled once, and from then on one query
 //! for each namespace fetches what is new.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -29,7 +29,14 @@ pub struct Follower {
     readings: mpsc::Sender<Reading>,
     /// How far each workload that has been backfilled has been read.
     pub(super) positions: Mutex<HashMap<WorkloadKey, Time>>,
-    pub(super) under_hpa: Mutex<HashSet<WorkloadKey>>,
+    pub(super) extras: Mutex<HashMap<WorkloadKey, Extra>>,
+}
+
+/// What only some workloads need to have learned.
+#[derive(PartialEq)]
+pub(super) enum Extra {
+    TotalDemand,
+    Groups(String),
 }
 
 impl Follower {
@@ -40,7 +47,7 @@ impl Follower {
         delay: Span,
         readings: mpsc::Sender<Reading>,
     ) -> Self {
-        Self { source, index, interval, delay, readings, positions: Mutex::default(), under_hpa: Mutex::default() }
+        Self { source, index, interval, delay, readings, positions: Mutex::default(), extras: Mutex::default() }
     }
 
     /// Never returns.

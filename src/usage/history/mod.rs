@@ -6,16 +6,19 @@
 
 mod backfill;
 mod follower;
+mod pod_groups;
 mod pod_names;
 mod pod_owners;
 mod read_once;
 mod reader;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use futures::future::BoxFuture;
+use smol_str::SmolStr;
 
 use super::Point;
+use crate::api::policy::Groups;
 use crate::api::workload_size::UsageSource;
 use crate::base::schedule::{Span, Time};
 
@@ -37,6 +40,19 @@ pub trait HistorySource: Send + Sync {
         span: Span,
         until: Time,
     ) -> BoxFuture<'a, Result<Vec<Ownership>, Error>>;
+
+    /// What tells the groups of the pods in that range. A source that does not know returns nothing.
+    fn groups<'a>(&'a self, _query: &'a RangeQuery<'a>, _by: &'a Groups) -> BoxFuture<'a, Result<PastGroups, Error>> {
+        Box::pin(async { Ok(PastGroups::default()) })
+    }
+}
+
+#[derive(Default)]
+pub struct PastGroups {
+    pub nodes_of_pods: HashMap<String, String>,
+    pub keys_of_nodes: HashMap<String, SmolStr>,
+    /// By pod, the label's value at each step. `None` for a step in which it had two.
+    pub labels: HashMap<String, HashMap<Time, Option<SmolStr>>>,
 }
 
 /// Asks for each container's usage in the steps that end at `first`, `first + step` and so on up to `last`.

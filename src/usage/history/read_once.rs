@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::pod_groups::PodGroups;
 use super::pod_owners::PodOwners;
 use super::reader::{HISTORY_STEP, Reader};
 use super::{Error, HistorySource};
@@ -25,13 +26,16 @@ pub async fn learn(
 ) -> Result<HashMap<Uid, LearnedUsage>, Error> {
     let pod_owners = PodOwners::of(cluster, namespace);
     let mut reader = Reader::new(source, namespace, pod_owners, (now - LONGEST_HISTORY, now), HISTORY_STEP);
+    reader.pod_groups = PodGroups::of(cluster, namespace, workloads.iter().map(|id| &id.uid), now);
     if reader.narrow_if_few(workloads) {
         reader.read_in_pieces_of(PIECE_FOR_FEW);
     }
     let mut all = HashMap::<Uid, LearnedUsage>::new();
     while let Some(piece) = reader.next_piece().await? {
         for (workload, points) in piece {
-            teach_all(&points, all.entry(workload).or_default());
+            let learned = all.entry(workload.clone()).or_default();
+            reader.pod_groups.prepare(&workload, learned);
+            teach_all(&points, learned);
         }
     }
     Ok(all)

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::pod_groups::PodGroups;
 use super::pod_names::common_start;
 use super::pod_owners::{Identity, PodOwners};
 use super::{Error, HistorySource, RangeQuery};
@@ -26,6 +27,7 @@ pub type Piece = HashMap<Uid, Vec<Point>>;
 pub struct Reader<'a> {
     source: &'a dyn HistorySource,
     pod_owners: PodOwners,
+    pub pod_groups: PodGroups,
     namespace: String,
     pod_prefixes: Option<Vec<String>>,
     step: Span,
@@ -53,6 +55,7 @@ impl<'a> Reader<'a> {
         Self {
             source,
             pod_owners,
+            pod_groups: PodGroups::default(),
             namespace: namespace.into(),
             pod_prefixes: None,
             step,
@@ -119,6 +122,7 @@ impl<'a> Reader<'a> {
             cpu_window: self.cpu_window,
         };
         let usage = self.source.usage(&query).await?;
+        self.pod_groups.read(self.source, &query).await?;
         self.cpu_window = usage.cpu_window;
         if usage.points.keys().any(|pod| !self.pod_owners.exists(pod)) {
             let owners = self.source.owners(&self.namespace, last + self.cpu_window - self.next, last).await?;
@@ -135,6 +139,9 @@ impl<'a> Reader<'a> {
             let first_seen = *self.first_seen.entry(pod).or_insert(earliest);
             points.retain(|point| identity.reset_at.is_none_or(|reset_at| point.at - self.cpu_window >= reset_at));
             points.iter_mut().for_each(|point| self.place_in_life(point, &identity, first_seen));
+            points
+                .iter_mut()
+                .for_each(|point| point.group = self.pod_groups.group_of(&identity.workload, &point.pod, point.at));
             piece.entry(identity.workload).or_default().extend(points);
         }
         piece.values_mut().for_each(|points| points.sort_by_key(|point| point.at));

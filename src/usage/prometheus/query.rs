@@ -154,6 +154,26 @@ pub const OWNED: [(&str, &str, &str); 3] = [
     ("Job", "kube_job_owner", "job_name"),
 ];
 
+/// The name that kube-state-metrics gives a Kubernetes label.
+pub fn label_name(key: &str) -> String {
+    let mut name = String::from("label_");
+    let mut is_after_lower_case = false;
+    for character in key.chars() {
+        if character.is_ascii_uppercase() && is_after_lower_case {
+            name.push('_');
+        }
+        name.push(if character.is_ascii_alphanumeric() { character.to_ascii_lowercase() } else { '_' });
+        is_after_lower_case = character.is_ascii_lowercase() || character.is_ascii_digit();
+    }
+    name
+}
+
+/// The values that the labels `by` of a metric have had within `span`. `more` are further matchers.
+pub fn seen(metric: &str, selector: &str, more: &str, by: &str, span: Span) -> String {
+    let selector = format!("{selector},{more}");
+    format!("max by ({by}) (max_over_time({metric}{{{}}}[{}s]))", selector.trim_start_matches(','), span.0)
+}
+
 /// The controllers that objects have had within `span`.
 pub fn owners(selector: &str, span: Span) -> String {
     OWNED

@@ -10,11 +10,13 @@ use futures::future::BoxFuture;
 use super::client::{Prometheus, Series};
 use super::clusters::check_single_cluster;
 use super::query::{self, Matcher};
+use crate::api::policy::{GroupBy, Groups};
 use crate::api::workload_size::{UsageQuery, UsageSource};
 use crate::base::resources::PerResource;
 use crate::base::schedule::{Span, Time};
+use crate::plan::grouping::key_of_cores;
 use crate::usage::Point;
-use crate::usage::history::{Error, HistorySource, Ownership, RangeQuery, RangeUsage};
+use crate::usage::history::{Error, HistorySource, Ownership, PastGroups, RangeQuery, RangeUsage};
 
 /// CPU needs two scrapes within its window. This holds them when they are five minutes apart.
 const WIDE_CPU_WINDOW: Span = Span::minutes(11);
@@ -52,9 +54,59 @@ impl HistorySource for Prometheus {
         }
         .boxed()
     }
+
+    fn groups<'a>(&'a self, range: &'a RangeQuery<'a>, by: &'a Groups) -> BoxFuture<'a, Result<PastGroups, Error>> {
+        let label = query::label_name(by.label.as_deref().unwrap_or_default());
+        match by.by {
+            GroupBy::PodLabel => self.past_labels(range, label).boxed(),
+            GroupBy::NodeLabel => self.past_nodes(range, Some(label)).boxed(),
+            GroupBy::NodeSize | GroupBy::Ordinal => self.past_nodes(range, None).boxed(),
+        }
+    }
 }
 
 impl Prometheus {
+    async fn past_labels(&self, range: &RangeQuery<'_>, label: String) -> Result<PastGroups, Error> {
+        let (selector, has_it) = (self.selector_for(range.namespace), format!(r#"{label}!="""#));
+        let query = query::seen("kube_pod_labels", &selector, &has_it, &format!("pod, {label}"), range.step);
+        let mut past = PastGroups::default();
+        for series in self.range(&query, range.first, range.last, range.step).await? {
+            let steps = past.labels.entry(series.label("pod").into()).or_default();
+            for (at, _) in &series.values {
+                steps
+                    .entry(Time(*at as i64))
+                    .and_modify(|value| *value = None)
+                    .or_insert_with(|| Some(series.label(&label).into()));
+            }
+        }
+        Ok(past)
+    }
+
+    /// With no label, a node's key is its size.
+    async fn past_nodes(&self, range: &RangeQuery<'_>, label: Option<String>) -> Result<PastGroups, Error> {
+        let span = range.last + range.cpu_window - range.first;
+        let mut past = PastGroups::default();
+        let pods = query::seen("kube_pod_info", &self.selector_for(range.namespace), r#"node!="""#, "pod, node", span);
+        for series in self.series_at(&pods, range.last).await? {
+            past.nodes_of_pods.insert(series.label("pod").into(), series.label("node").into());
+        }
+        let selector = query::selector(self.matchers());
+        let nodes = match &label {
+            Some(label) => {
+                query::seen("kube_node_labels", &selector, &format!(r#"{label}!="""#), &format!("node, {label}"), span)
+            }
+            None => query::seen("kube_node_status_allocatable", &selector, r#"resource="cpu""#, "node", span),
+        };
+        for series in self.range(&nodes, range.last, range.last, range.step).await? {
+            let key = match &label {
+                Some(label) => Some(series.label(label).into()),
+                None => series.values.first().map(|(_, cores)| key_of_cores(cores.0)),
+            };
+            past.keys_of_nodes.extend(key.map(|key| (series.label("node").into(), key)));
+        }
+        Ok(past)
+    }
+
     /// Whether it has scraped cAdvisor lately. `None` stands for any namespace.
     pub async fn has_usage(&self, namespace: Option<&str>) -> Result<bool, String> {
         // One namespace may have only a nightly job. A day of a whole cluster would be a heavy query.

@@ -75,6 +75,11 @@ impl MetricsApi {
         self.state.lock().usage = None;
     }
 
+    /// From now on each pod's containers use the size that `usage` gives for it.
+    pub fn set_usage(&self, usage: fn(&Value) -> &'static str) {
+        self.state.lock().usage = Some(Box::new(move |pod, _| resources(usage(pod))["requests"].take()));
+    }
+
     /// From now on the pods of each of these workloads share its millicores evenly.
     pub fn set_demand(&self, demand: &[(&'static str, usize)]) {
         let demand: HashMap<&str, usize> = demand.iter().copied().collect();

@@ -28,7 +28,10 @@ impl Namespace {
 
     pub(super) fn create(podfit: Podfit, mode: Option<&str>) -> Self {
         let test = lab::test_name().replace("::", "-").replace('_', "-");
-        let name = lab::unique(test[..test.len().min(44)].trim_end_matches('-'));
+        Self::named(podfit, lab::unique(test[..test.len().min(44)].trim_end_matches('-')), mode)
+    }
+
+    pub fn named(podfit: Podfit, name: String, mode: Option<&str>) -> Self {
         ensure(&name, mode);
         Self { name, podfit, cluster_scoped: Mutex::default() }
     }
