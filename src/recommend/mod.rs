@@ -259,10 +259,10 @@ impl LearnedUsage {
     }
 
     /// Takes up what was learned from Prometheus, except for containers that are known for longer already.
-    pub fn adopt(&mut self, history: Self) {
+    pub fn adopt(&mut self, mut history: Self) {
+        history.each_group(|group| group.is_backfilled = true);
         self.merge(history);
         self.is_backfilled = true;
-        self.each_group(|group| group.is_backfilled = true);
     }
 
     /// For each container, keeps whichever of the two has observed it for longer.

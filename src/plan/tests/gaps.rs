@@ -31,8 +31,8 @@ fn after_gap(span: Span, is_given: fn(usize, Resource) -> bool) -> Cluster {
 
 #[test]
 fn a_silent_source_or_one_silent_pod_lowers_nothing_until_it_is_back() {
-    let (nothing, one_pod): (fn(usize, Resource) -> bool, fn(usize, Resource) -> bool) =
-        (|_, _| false, |position, _| position == 0);
+    let nothing: fn(usize, Resource) -> bool = |_, _| false;
+    let one_pod: fn(usize, Resource) -> bool = |position, _| position == 0;
     for (span, is_given) in [(Span::days(6), nothing), (Span::hours(2), nothing), (Span::hours(2), one_pod)] {
         let mut web = after_gap(span, is_given);
         let foreseen = preview(&web.state, &key(), &web.observed, Evidence::AsPoliciesAsk, web.now).unwrap();

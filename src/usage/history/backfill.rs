@@ -135,12 +135,11 @@ impl Follower {
         let workloads = cluster.opted_in().flat_map(|(name, namespace_state)| managed_workloads(name, namespace_state));
         let keys: HashSet<WorkloadKey> = workloads.map(|(key, _)| key).collect();
         let mut positions = self.positions.lock();
-        let extras: HashMap<WorkloadKey, Extra> =
-            keys.iter().filter_map(|key| Some((key.clone(), extra_of(&cluster, key)?))).collect();
-        let mut known = self.extras.lock();
-        positions
-            .retain(|key, _| keys.contains(key) && extras.get(key).is_none_or(|extra| known.get(key) == Some(extra)));
-        *known = extras;
+        let mut read_for = self.extras.lock();
+        read_for.retain(|key, _| keys.contains(key));
+        positions.retain(|key, _| {
+            keys.contains(key) && extra_of(&cluster, key).is_none_or(|extra| read_for.get(key) == Some(&extra))
+        });
         keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
     }
 
@@ -167,7 +166,11 @@ impl Follower {
         let mut workloads = self.new_workloads_in(namespace, oldest);
         let keys: Vec<WorkloadKey> = workloads.iter().map(|workload| workload.key.clone()).collect();
         for (workload, stored) in workloads.iter_mut().zip(self.learned_usage(keys).await) {
-            workload.resume_from(stored, self.extras.lock().get(&workload.key), oldest);
+            let extra = extra_of(&self.index.cluster(), &workload.key);
+            workload.resume_from(stored, extra.as_ref(), oldest);
+            let mut read_for = self.extras.lock();
+            read_for.remove(&workload.key);
+            read_for.extend(extra.map(|extra| (workload.key.clone(), extra)));
         }
         let (short, long) = workloads.into_iter().partition(|workload| self.horizon() - workload.since < SHORT_GAP);
         let short_outcome = self.backfill_together(namespace, short).await;

@@ -29,6 +29,7 @@ pub struct Follower {
     readings: mpsc::Sender<Reading>,
     /// How far each workload that has been backfilled has been read.
     pub(super) positions: Mutex<HashMap<WorkloadKey, Time>>,
+    /// What each workload needed when its backfill began.
     pub(super) extras: Mutex<HashMap<WorkloadKey, Extra>>,
 }
 
