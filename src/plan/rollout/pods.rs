@@ -37,7 +37,7 @@ pub struct PodPlan<'a> {
     /// No attempt to cancel a resize, or to write annotations alone, has been refused lately.
     pub may_tidy: bool,
     /// It is Guaranteed, and its replacement would not be.
-    awaits_relaxing: bool,
+    is_relaxed_when_replaced: bool,
     /// When the first thing that limits its resizes ends.
     pub retry_at: Option<Time>,
 }
@@ -66,7 +66,8 @@ impl<'a> PodPlans<'a> {
                 blocked_by: blocked_by(context, pod, resources),
                 pending: pod.unfinished_resize(),
                 may_tidy: refusals.no_tidying_until <= context.now,
-                awaits_relaxing: resources.qos() == Qos::Guaranteed && context.settings().relaxes(&managed.declared),
+                is_relaxed_when_replaced: resources.qos() == Qos::Guaranteed
+                    && context.settings().relaxes(&managed.declared),
                 retry_at: limits_end_at.filter(|end| *end > context.now).min(),
             }
         });
@@ -123,7 +124,7 @@ impl PodPlan<'_> {
             return self.blocked_by.as_ref();
         }
         self.at_target.notes.iter().find(|note| match note.reason {
-            Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort || self.awaits_relaxing,
+            Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort || self.is_relaxed_when_replaced,
             Reason::LimitCap
             | Reason::MaxLimit
             | Reason::LimitRange

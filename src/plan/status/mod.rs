@@ -21,13 +21,7 @@ use crate::base::resources::Resource;
 use drift::without_drift;
 use findings::Findings;
 use outlook::Outlook;
-
-/// The status as it is now, and without what moves a little with every sample.
-pub struct Statuses {
-    pub fresh: Status,
-    /// `None` if none is stored to compare with.
-    pub lasting: Option<Status>,
-}
+use writes::Statuses;
 
 pub fn build(
     view: &RolloutView<'_>,

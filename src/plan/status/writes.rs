@@ -3,7 +3,7 @@
 //! Learned usage, the recommendation and the savings ledger move a little with every sample. They wait for the periodic
 //! save, so that a workload at rest costs two writes of each object an hour at most.
 
-use super::{Statuses, resync};
+use super::resync;
 use crate::api::condition::ConditionType;
 use crate::api::ledger::Net;
 use crate::api::workload_size::{Phase, Status};
@@ -17,6 +17,13 @@ use crate::plan::rollout::view::RolloutView;
 
 /// The ledger is saved along with the checkpoint. This is for a workload of which no usage can be read.
 const LONGEST_UNSAVED_LEDGER: Span = Span::hours(6);
+
+/// The status as it is now, and without what moves a little with every sample.
+pub struct Statuses {
+    pub fresh: Status,
+    /// `None` if none is stored to compare with.
+    pub lasting: Option<Status>,
+}
 
 pub struct Writes {
     pub workload_size: Option<Save>,
