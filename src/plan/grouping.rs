@@ -34,13 +34,18 @@ pub struct Grouping {
 impl Grouping {
     /// An error says why the policy's groups cannot work for this workload.
     pub fn of(workload: &Workload<'_>, now: Time) -> Result<Option<Self>, Note> {
-        let Some(by) = workload.settings.groups else { return Ok(None) };
+        let stored = workload.stored().ok().flatten();
+        // A broken policy may be the one with the groups, and must not cost them their usage and floors.
+        let is_in_doubt = |_: &&Groups| workload.settings.fault(&workload.policies).is_some();
+        let Some(by) = workload.settings.groups.or_else(|| stored?.grouped_by.as_deref().filter(is_in_doubt)) else {
+            return Ok(None);
+        };
         let unusable =
             |why: &str| Err(Reason::GroupsUnusable.because(format!("groups by {by} are not used, since {why}")));
         if let Some(why) = obstacle(workload, by) {
             return unusable(why);
         }
-        let stored = workload.stored().ok().flatten().filter(|status| status.grouped_by.as_deref() == Some(by));
+        let stored = stored.filter(|status| status.grouped_by.as_deref() == Some(by));
         let stored = stored.map_or(&[][..], |status| &status.groups);
         let keys: Vec<Option<SmolStr>> =
             WorkloadPods::of(workload).active().map(|pod| key_of(by, pod, &workload.cluster.nodes)).collect();

@@ -37,6 +37,7 @@ struct PodShare {
     slots: f32,
     /// Those in which it was above the p95 of all pods.
     busy_slots: f32,
+    stands_out: bool,
     mean_cores: f32,
     peak_bytes: f32,
 }
@@ -82,16 +83,15 @@ impl Spread {
     pub fn observe_cpu(&mut self, key: PodKey, at: Time, cores: f64, is_busy: impl Fn() -> bool) {
         let slot = slot_of(at);
         if slot > self.slots.1 {
-            self.slots = (if self.slots.0 == 0 { slot } else { self.slots.0 }, slot);
-            // The pod that replaces a busy one is likely to be busy too, and takes a while to show it.
-            let slots = self.slots;
-            self.pods.retain(|pod| pod.is_present(slot) || pod.busy_rate(slots) > CLEARLY_MORE * FAIR_RATE);
+            self.begin_slot(slot);
         }
         if self.position(key).is_err() && self.pods.len() >= MOST_PODS {
+            if !is_busy() {
+                return;
+            }
             let calmest =
                 (0..self.pods.len()).min_by(|a, b| self.pods[*a].busy_slots.total_cmp(&self.pods[*b].busy_slots));
-            let Some(calmest) = calmest.filter(|_| is_busy()) else { return };
-            self.pods.remove(calmest);
+            self.pods.remove(calmest.unwrap_or(0));
         }
         let position = self.position(key).unwrap_or_else(|position| {
             self.pods.reserve_exact(1);
@@ -107,6 +107,20 @@ impl Spread {
             pod.mean_cores += (cores as f32 - pod.mean_cores) / pod.slots;
             pod.peak_bytes *= decay;
         }
+    }
+
+    fn begin_slot(&mut self, slot: u32) {
+        let (busy, all) = self.present().fold((0.0, 0.0), |(busy, all), pod| (busy + pod.busy_slots, all + pod.slots));
+        let (usual_rate, ended) = (FAIR_RATE.max(busy / all.max(1.0)), self.slots);
+        // Only against the pods of its own time: after a busy day and a rollout, every old pod would stand out.
+        for pod in self.pods.iter_mut().filter(|pod| pod.latest_slot == ended.1) {
+            pod.stands_out = pod.busy_rate(ended) > CLEARLY_MORE * usual_rate;
+        }
+        let slots = (if ended.0 == 0 { slot } else { ended.0 }, slot);
+        self.slots = slots;
+        // The pod that replaces a busy one is likely to be busy too, and takes a while to show it.
+        self.pods
+            .retain(|pod| pod.is_present(slot) || (pod.stands_out && pod.busy_rate(slots) > CLEARLY_MORE * FAIR_RATE));
     }
 
     /// Returns whether this pod has the most memory. Only its samples say how far memory moves over time.
@@ -134,15 +148,10 @@ impl Spread {
     /// How many times its fair share of the highest samples the busiest pod has. Dividing the share of samples that may be
     /// above a request by this leaves that pod no worse off than one of equal pods. `pods` is how many there are, if known.
     pub fn unevenness(&self, pods: usize) -> f64 {
-        let rate = |pod: &PodShare| pod.busy_rate(self.slots);
-        let busiest = self.pods.iter().map(rate).fold(0.0, f32::max);
-        let present = self.present().count().max(1);
-        let usual = self.present().map(rate).sum::<f32>() / present as f32;
-        if busiest <= CLEARLY_MORE * usual.max(FAIR_RATE) {
-            return 1.0;
-        }
+        let standing_out = self.pods.iter().filter(|pod| pod.stands_out);
+        let busiest = standing_out.map(|pod| pod.busy_rate(self.slots)).fold(FAIR_RATE, f32::max);
+        let pods = pods.max(self.present().count()).max(1) as f64;
         // A rate cannot tell how far above the others a pod is that is nearly always above them.
-        let pods = pods.max(present) as f64;
         if busiest >= 0.5 { pods } else { f64::from(busiest / FAIR_RATE).min(pods) }
     }
 

@@ -28,7 +28,7 @@ fn the_schema_refuses_bad_policies() {
         ("minHistory", json!({"minHistory": "a week"})),
         ("observe", json!({"pacing": {"observe": "5"}})),
         ("mode", json!({"mode": "Sometimes"})),
-        ("limits", json!({"cpu": {"limits": "Remove"}})),
+        ("limits", json!({"memory": {"limits": "Remove"}})),
         ("percentile", json!({"cpu": {"percentile": 101}})),
     ];
     for kind in ["SizingPolicy", "ClusterSizingPolicy"] {
@@ -90,7 +90,7 @@ fn priority_beats_a_name_which_beats_a_selector_which_beats_no_target() {
 fn each_field_comes_from_the_best_policy_that_sets_it() {
     let ns = Namespace::auto();
     let web = ns.add(deployment("web", 0, pending("100m/200m 64Mi")));
-    cluster_policy(&ns, json!({"cpu": {"max": "120m", "limits": "Proportional"}}));
+    cluster_policy(&ns, json!({"cpu": {"max": "180m", "limits": "Proportional"}}));
     ns.apply(policy("SizingPolicy", "all", json!({"cpu": {"max": "150m"}, "memory": {"min": "96Mi"}})));
     web.policy(fixed("400m 40Mi"));
     web.await_next_pod("150m/300m 96Mi");

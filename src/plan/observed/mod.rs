@@ -135,8 +135,8 @@ impl WorkloadState {
                 self.learned.keep_groups(grouping.by.to_string(), &grouping.names);
                 self.membership = Some(Box::new(Membership::after(earlier.as_deref(), workload, grouping, now)));
             }
-            // A policy that is mended within the day must not cost a week of history.
-            _ if workload.settings.groups.is_some() || workload.settings.fault(&workload.policies).is_some() => {}
+            // What keeps the groups from working may pass.
+            _ if workload.settings.groups.is_some() => {}
             _ => self.learned.groups = None,
         }
         if workload.has_too_many_containers() {

@@ -79,6 +79,24 @@ fn equal_pods_with_noise_of_their_own_are_not_uneven() {
     assert_eq!((requests(&many, 0), uneven_note(&many)), (requests(&one, 0), None));
 }
 
+#[test]
+fn a_rollout_forgets_no_busy_pod_and_makes_none_of_equal_ones() {
+    let with_rollout = |pods: usize, busiest: f64, last_day: f64| {
+        let wave = |day: f64| 0.7 + 0.3 * (std::f64::consts::TAU * day).sin();
+        let usage =
+            |scale: f64| move |pod: usize, day: f64| (scale * wave(day) * if pod == 0 { busiest } else { 0.2 }, 100.0);
+        let mut web = after_a_week("app 3 1Gi", pods, usage(1.0));
+        web.release("app:2");
+        sample(&mut web, Span::days(1), usage(last_day));
+        web.release("app:3");
+        sample(&mut web, Span::hours(2), usage(1.0));
+        web.wait(Span::hours(2));
+        web.status().recommendation.get("app", Resource::Cpu).unwrap().clone()
+    };
+    assert!(with_rollout(8, 1.8, 1.0).request > quantity("1800m"));
+    assert!(!json!(with_rollout(8, 0.2, 1.5).steps).to_string().contains("busiest"));
+}
+
 fn by_role(more: Value) -> Value {
     merged(json!({"minHistory": "1h", "groups": {"by": "PodLabel", "label": "role"}}), more)
 }
@@ -185,6 +203,18 @@ fn without_groups_every_pod_returns_to_the_largest_size() {
     run_led_by(&mut web, 0, Span::minutes(20));
     web.assert_pods(LEADER);
     assert!(web.status().groups.is_empty() && web.observed.learned.groups.is_none());
+}
+
+#[test]
+fn a_broken_policy_costs_the_groups_nothing() {
+    let mut web = with_roles(json!({}));
+    let resizes = web.resizes().count();
+    web.set_policy(json!({"groups": "PodLabel"}));
+    web.wait(Span::minutes(5));
+    assert_eq!(web.condition("ResizeBlocked"), "True PolicyInvalid");
+    web.set_policy(by_role(json!({})));
+    run_led_by(&mut web, 0, Span::minutes(20));
+    assert_eq!(web.resizes().count(), resizes);
 }
 
 #[test]

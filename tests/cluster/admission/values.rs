@@ -127,17 +127,21 @@ fn a_limit_is_raised_to_make_room_and_never_lowered_by_default() {
 }
 
 #[test]
-fn a_guaranteed_pod_shrinks_only_when_its_limits_may_follow() {
+fn a_guaranteed_pod_shrinks_only_when_its_limits_may_follow_or_its_class_may_change() {
     let ns = Namespace::auto();
     let web = ns.add(deployment("web", 0, pending("400m/400m 256Mi/256Mi")));
     web.policy(fixed("200m 128Mi"));
     let message = web.await_trimmed("QosWouldChange");
-    assert!(message.contains("Proportional"), "{message}");
+    assert!(message.contains("qos: Relax"), "{message}");
     web.assert_next_pod_untouched("400m/400m 256Mi/256Mi");
 
     web.policy(proportional(fixed("200m 128Mi")));
     let pod = web.await_next_pod("200m/200m 128Mi/128Mi");
     assert_eq!(pod["status"]["qosClass"], "Guaranteed");
+
+    web.policy(with(fixed("200m 128Mi"), json!({"qos": "Relax"})));
+    let pod = web.await_next_pod("200m/400m 128Mi/256Mi");
+    assert_eq!(pod["status"]["qosClass"], "Burstable");
 }
 
 #[test]
