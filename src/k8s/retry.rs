@@ -23,6 +23,11 @@ impl Retries {
     pub fn pause_after(&mut self, status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
         let seconds =
             headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse::<u32>().ok());
+        self.pause(status, seconds)
+    }
+
+    /// The same, given the `seconds` that the server has asked for.
+    pub fn pause(&mut self, status: StatusCode, seconds: Option<u32>) -> Option<Duration> {
         let is_turned_away = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
         let pause = match seconds {
             Some(seconds) if (is_turned_away || status.is_server_error()) && self.made < MOST_RETRIES => {

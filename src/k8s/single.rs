@@ -7,11 +7,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use kube::api::{Api, ApiResource, GroupVersionKind, ObjectMeta};
-use kube::core::DynamicResourceScope;
+use kube::core::{DynamicResourceScope, Status};
 use kube::runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::retry::Retries;
 use super::watch::TIMEOUT_SECONDS;
 use super::{ApiServer, describe};
 use crate::clock;
@@ -40,8 +41,12 @@ impl Single {
             None => Api::all_with(api_server.client.clone(), &resource(names)),
         };
         let config = watcher::Config::default().timeout(TIMEOUT_SECONDS).fields(&format!("metadata.name={name}"));
-        let mut listed = None;
+        let (mut listed, mut retries) = (None, Retries::default());
         let sightings = watcher::watcher(api, config).filter_map(move |event| {
+            let mut pause = None;
+            if matches!(event, Ok(Event::InitDone | Event::Apply(_) | Event::Delete(_))) {
+                retries = Retries::default();
+            }
             let sighting = match event {
                 Ok(Event::Init) => {
                     listed = None;
@@ -54,11 +59,22 @@ impl Single {
                 Ok(Event::InitDone) => Some(Sighting::Seen(listed.take())),
                 Ok(Event::Apply(raw)) => Some(Sighting::Seen(Some(raw.object))),
                 Ok(Event::Delete(_)) => Some(Sighting::Seen(None)),
-                Err(error) => Some(Sighting::Failed(explain(&error))),
+                Err(error) => match refusal(&error).and_then(|refusal| pause_after(refusal, &mut retries)) {
+                    Some(asked) => {
+                        pause = Some(asked);
+                        None
+                    }
+                    None => {
+                        pause = Some(clock::jittered(Duration::from_secs(2)));
+                        Some(Sighting::Failed(
+                            refusal(&error).map_or_else(|| describe(&error), |refusal| refusal.message.clone()),
+                        ))
+                    }
+                },
             };
             async move {
-                if matches!(sighting, Some(Sighting::Failed(_))) {
-                    tokio::time::sleep(clock::jittered(Duration::from_secs(2))).await;
+                if let Some(pause) = pause {
+                    tokio::time::sleep(pause).await;
                 }
                 sighting
             }
@@ -128,13 +144,19 @@ fn resource((api_version, kind, plural): (&str, &str, &str)) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group_of(api_version), version, kind), plural)
 }
 
-fn explain(error: &watcher::Error) -> String {
+/// A server that is busy or restarting is no failure yet.
+fn pause_after(refusal: &Status, retries: &mut Retries) -> Option<Duration> {
+    let seconds = refusal.details.as_ref().map(|details| details.retry_after_seconds).filter(|seconds| *seconds > 0);
+    retries.pause(refusal.code.try_into().ok()?, seconds)
+}
+
+fn refusal(error: &watcher::Error) -> Option<&Status> {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         InitialListFailed(kube::Error::Api(status))
         | WatchStartFailed(kube::Error::Api(status))
         | WatchFailed(kube::Error::Api(status))
-        | WatchError(status) => status.message.clone(),
-        other => describe(other),
+        | WatchError(status) => Some(status),
+        _ => None,
     }
 }

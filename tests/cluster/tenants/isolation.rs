@@ -162,7 +162,7 @@ fn a_cluster_policys_bounds_are_ceilings() {
     }
     web.policy(with(
         fixed("32 8Gi"),
-        json!({"cpu": {"min": "1"}, "containers": [{"name": "app", "cpu": {"max": "1500m"}}]}),
+        json!({"cpu": {"min": "1", "limits": "RaiseOnly"}, "containers": [{"name": "app", "cpu": {"max": "1500m"}}]}),
     ));
     web.await_next_pod("1500m/2 1Gi");
 }
