@@ -9,7 +9,7 @@ CLUSTER_TESTS := $(TEST_BINARY) --test-threads 8 --skip install:: --skip tenants
 BOTH_GATES := InPlacePodVerticalScaling=true,PodLevelResources=true
 VERSION_TESTS := test-1.31 test-1.32 test-1.33 test-gate-off
 MAIN_JOB_MODULES := envelopes:: resize:: versions::
-SLOW_MODULES := gates:: persist:: prometheus:: usage::
+SLOW_MODULES := adaptive:: gates:: persist:: prometheus:: usage::
 COMMAND_MODULES := cli:: usage_events::
 SHELL_SCRIPTS := .ci/run $(shell grep -rlE '^#(!/usr/bin/env bash| shellcheck shell)' certs image manifests tests)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -75,7 +75,8 @@ simulate:
 simulate-hpa:
 	PODFIT_SIMULATION=$(SEEDS) cargo test --locked $(SIMULATE_PROFILE) --lib hpa_histories -- --nocapture
 
-# Narrow it with ROWS=reviews,create and WORKLOADS=1000. No controller may act on the objects that it stores.
+# Narrow it with ROWS=reviews,create and WORKLOADS=1000. PROFILE=Adaptive gives every workload that profile.
+# No controller may act on the objects that it stores.
 bench:
 	cargo build --locked --release --example scale
 	ulimit -Sn 4096 && PODFIT=$$(image/binary release) && export PODFIT && \
@@ -112,7 +113,7 @@ test-pressure:
 	cargo test --locked --test cluster --no-run
 	$(NATIVE_CLUSTER) with $(TEST_BINARY) --ignored safety::pressure::
 
-.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants test-hpa test-groups bench-tenants
+.PHONY: test-kubelet-settings test-nodes test-demo test-programs test-tenants test-hpa test-groups test-adaptive bench-tenants
 
 test-tenants:
 	cargo test --locked --test cluster --no-run
@@ -126,6 +127,11 @@ test-groups:
 	tests/lab/prometheus
 	cargo test --locked --test cluster --no-run
 	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture groups::$(T)
+
+# It waits out Adaptive's 90 minutes, so test-all leaves it out.
+test-adaptive:
+	cargo test --locked --test cluster --no-run
+	$(FAST_CLUSTER) with $(TEST_BINARY) --ignored --nocapture adaptive::
 
 bench-tenants:
 	cargo test --locked --test cluster --no-run

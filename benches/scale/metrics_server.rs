@@ -93,7 +93,9 @@ fn begin_round(state: &Mutex<State>) -> String {
             let samples = (0..8 * 288).rev().flat_map(|slot| (0..MOULDS).map(move |mould| (slot, mould)));
             let daily = |slot: i32| 1.0 + 0.5 * (TAU * f64::from(slot) / 288.0).sin();
             let load = |(slot, mould)| {
-                item(mould, 0, &ago(i64::from(slot) * 300), daily(slot) * random.random_range(0.5..1.5))
+                // The last hours are like what follows them, so that a size that follows the load has come to rest too.
+                let load = if slot < 36 { 1.0 } else { daily(slot) * random.random_range(0.5..1.5) };
+                item(mould, 0, &ago(i64::from(slot) * 300), load)
             };
             samples.map(load).collect()
         }

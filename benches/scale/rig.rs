@@ -31,6 +31,10 @@ pub struct Rig {
     started: Instant,
 }
 
+pub fn profile() -> String {
+    std::env::var("PROFILE").unwrap_or_else(|_| "Steady".into())
+}
+
 impl Rig {
     pub async fn set_up() -> Result<Self> {
         let (started, api) = (Instant::now(), Api::connect().await?);
@@ -38,7 +42,13 @@ impl Rig {
         process::run(Command::new("kubectl").args(["apply", "--server-side", "-f", crds]))?;
         process::run(Command::new("kubectl").args(["wait", "--for=condition=Established", "-f", crds]))?;
         // A change then needs no five minutes of observation.
-        api.create("ClusterSizingPolicy", "", "pacing", json!({"spec": {"pacing": {"observe": "0s"}}})).await?;
+        api.create(
+            "ClusterSizingPolicy",
+            "",
+            "pacing",
+            json!({"spec": {"profile": profile(), "pacing": {"observe": "0s"}}}),
+        )
+        .await?;
         api.namespace(NAMESPACE, json!({"podfit.dev/mode": "auto"})).await?;
         fleet::add_node(&api, 0).await?;
         let (usage, [webhook, probes]) = (metrics_server::install(&api).await?, process::free_addresses()?);

@@ -10,7 +10,7 @@ use crate::api::{names, until};
 use crate::fleet::{NAMESPACE, saved_at};
 use crate::metrics_server::Answer;
 use crate::process::{self, Watched};
-use crate::rig::Rig;
+use crate::rig::{Rig, profile};
 use crate::seed::{REPLICAS, Seed};
 use crate::table::{Table, median};
 
@@ -96,6 +96,7 @@ pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
         format!("{:.2} and {silent:.2}", reading - silent),
     );
     table.under("CPU when nothing changes, beyond reading usage, in % of a core", usual - (reading - silent), 1.0);
+    table.under(&format!("CPU at rest under {}, with reading usage, in % of a core", profile()), usual, 1.5);
     table.at_most("Writes to pods and templates when nothing changes", others(rig).await? - other_writes, 0.0);
 
     // An hour is too long to wait, but each object says when it was written, and none was written twice.

@@ -29,6 +29,8 @@ pub enum ConditionType {
     ResizeBlocked,
     SizeTrimmed,
     Persisted,
+    /// Present only while it is true.
+    MemoryLeak,
     /// On a policy.
     Valid,
 }
@@ -47,6 +49,7 @@ impl ConditionType {
             Self::ResizeBlocked => "ResizeBlocked",
             Self::SizeTrimmed => "SizeTrimmed",
             Self::Persisted => "Persisted",
+            Self::MemoryLeak => "MemoryLeak",
             Self::Valid => "Valid",
         }
     }

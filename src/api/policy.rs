@@ -81,8 +81,8 @@ pub struct Tuning {
     pub paused: Option<bool>,
     /// Where the wanted requests come from. Absent: measured usage.
     pub source: Option<Source>,
-    /// Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive also follows the
-    /// daily and weekly cycle; it cannot be combined with persist or promote: Manual.
+    /// Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive follows the
+    /// load, with resizes in place; it cannot be combined with persist or promote: Manual.
     pub profile: Option<Profile>,
     /// The span of usage needed for a decrease. An increase needs an hour, or this if shorter. Default: 7d.
     pub min_history: Option<Span>,
@@ -352,7 +352,8 @@ pub struct Pacing {
     /// Auto (the default) promotes a canary after observe. Manual waits for the workload's podfit.dev/promote
     /// annotation to take a new value.
     pub promote: Option<Promote>,
-    /// The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h.
+    /// The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h, and none for
+    /// CPU under Adaptive.
     pub cooldown: Option<Span>,
     /// The most pods being resized at once. Default: a quarter of the pods, rounded up.
     #[schemars(range(min = 1, max = 100_000))]

@@ -164,6 +164,14 @@ impl Status {
 
     pub fn add_history(&mut self, event: &Note, at: Time) {
         self.history.push(HistoryEntry { at, reason: event.reason, message: event.detail.as_str().into() });
+        // A size that follows the load changes many times a day, which must not push out every revert.
+        let is_routine = |entry: &HistoryEntry| entry.reason == Reason::SizeChanged;
+        if self.history.len() > LONGEST_HISTORY
+            && self.history.iter().filter(|entry| is_routine(entry)).count() > LONGEST_HISTORY / 2
+            && let Some(oldest) = self.history.iter().position(is_routine)
+        {
+            self.history.remove(oldest);
+        }
         self.history.drain(..self.history.len().saturating_sub(LONGEST_HISTORY));
     }
 }

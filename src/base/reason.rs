@@ -141,6 +141,7 @@ pub enum Reason {
     CgroupRefreshed,
     OOMRecovery,
     MemoryGrowth,
+    MemoryLeak,
     LastingThrottling,
     NewRelease,
     BoostEnded,

@@ -164,6 +164,7 @@ impl Reconciler {
         let tracked = self.workloads.entry(key.clone()).or_default();
         let bypassed = tracked.judged.find_new(&index.cluster(), &key, now);
         self.context.metrics.count_bypassed(bypassed, now);
+        self.limits.is_short_of_writes = lane == Lane::Prompt && self.queue.is_short_of_writes(clock::instant());
         let planned = reconcile(&index.cluster(), &key, &mut tracked.state, &mut self.limits, now);
         tracked.has_been_reconciled = true;
         let was_unreadable = std::mem::replace(&mut tracked.is_unreadable, planned.is_err());
@@ -197,7 +198,7 @@ impl Reconciler {
         if !plan.has_writes() {
             return;
         }
-        if lane == Lane::Routine {
+        if lane == Lane::Routine || plan.has_followed_load {
             let writes = plan.foreseen_writes(&self.context.index.cluster(), &key);
             self.queue.charge(&key.namespace, writes.try_into().unwrap_or(u32::MAX), clock::instant());
         }

@@ -135,11 +135,15 @@ impl WorkQueue {
             || (self.pace.wait(now).is_zero() && self.routine.turns.has_any(&has_worker))
     }
 
+    pub fn is_short_of_writes(&self, now: Instant) -> bool {
+        !self.pace.wait(now).is_zero()
+    }
+
     fn next_turn(&self, now: Instant) -> Option<Instant> {
         (!self.routine.turns.is_empty()).then(|| now + self.pace.wait(now))
     }
 
-    /// Makes the routine lane wait for the writes that a reconcile from it has led to. A turn pays for a second's worth
+    /// Makes the routine lane wait for the writes that a reconcile has led to. A turn pays for a second's worth
     /// at most, and the namespace's next turns pay the rest. So one huge workload holds other namespaces up for a second.
     pub fn charge(&mut self, namespace: &SmolStr, writes: u32, now: Instant) {
         let paid = writes.min(self.writes_per_second);

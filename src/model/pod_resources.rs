@@ -50,6 +50,13 @@ impl Role {
 }
 
 impl PodResources {
+    /// The name of its regular container, if it has only one.
+    pub fn sole_container(&self) -> Option<&str> {
+        let mut regular = self.containers.iter().filter(|container| container.role == Role::Regular);
+        let first = regular.next()?;
+        regular.next().is_none().then_some(&first.name)
+    }
+
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.iter().find(|container| container.name == name)
     }

@@ -42,6 +42,8 @@ pub struct Settings<'a> {
     pub canary_percent: u8,
     pub promote: Promote,
     pub cooldown: Span,
+    /// Whether a policy sets it.
+    pub is_cooldown_chosen: bool,
     pub max_parallel: Option<u32>,
     pub windows: &'a [Window],
     pub guardrails: &'a [Guardrail],
@@ -96,6 +98,10 @@ impl<'a> Settings<'a> {
             observe: layers.pick_or("pacing.observe", Span::minutes(5), |spec| spec.pacing.as_ref()?.observe),
             promote: layers.pick_or("pacing.promote", Promote::default(), |spec| spec.pacing.as_ref()?.promote),
             cooldown: layers.pick_or("pacing.cooldown", Span::hours(1), |spec| spec.pacing.as_ref()?.cooldown),
+            is_cooldown_chosen: policies
+                .iter()
+                .filter_map(|policy| policy.tuning.as_ref().ok()?.pacing.as_ref())
+                .any(|pacing| pacing.cooldown.is_some()),
             max_parallel: layers.pick("pacing.maxParallel", |spec| spec.pacing.as_ref()?.max_parallel),
             windows: layers.pick("pacing.windows", |spec| spec.pacing.as_ref()?.windows.as_deref()).unwrap_or_default(),
             guardrails: layers.guardrails(),
@@ -167,6 +173,11 @@ impl<'a> Settings<'a> {
 }
 
 impl Rules {
+    /// The most to which a limit that was declared as this may be raised.
+    pub fn highest_limit(&self, declared: Quantity) -> Quantity {
+        self.max_limit.unwrap_or(declared.times(2)).min(Quantity::LARGEST)
+    }
+
     fn from(tuning: ResourceTuning, resource: Resource) -> Self {
         let max = tuning.max.unwrap_or(Quantity::LARGEST);
         Self {

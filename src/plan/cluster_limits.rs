@@ -29,6 +29,8 @@ pub struct Caps {
 #[derive(Debug)]
 pub struct ClusterLimits {
     pub caps: Caps,
+    /// Whether the reconcile under way is out of its turn, while other work waits for the write budget.
+    pub is_short_of_writes: bool,
     /// In order of time, each with its namespace.
     added: VecDeque<(Time, SmolStr, Room)>,
     evictions: VecDeque<(Time, SmolStr)>,
@@ -101,7 +103,14 @@ impl ClusterLimits {
         }
         added.sort_by_key(|(at, ..)| *at);
         evictions.sort();
-        Self { caps, added: added.into(), evictions: evictions.into(), rollouts, planned: HashMap::new() }
+        Self {
+            caps,
+            is_short_of_writes: false,
+            added: added.into(),
+            evictions: evictions.into(),
+            rollouts,
+            planned: HashMap::new(),
+        }
     }
 
     /// Whether a resize made at `at` still counts against the caps. One that could not be cancelled must not for ever.

@@ -28,6 +28,8 @@ pub struct Gates {
     pub resize: Allow,
     /// When a gate opens by itself.
     pub opens: Option<Time>,
+    /// The cluster's write budget is spent, so a size that follows the load may rise and not fall.
+    pub is_short_of_writes: bool,
 }
 
 impl Gates {
@@ -41,6 +43,7 @@ impl Gates {
             retarget: from_mode(Mode::Initial),
             resize: from_mode(Mode::Auto),
             opens: None,
+            is_short_of_writes: false,
         };
         let suspension = suspension.filter(|backoff| backoff.is_running(now));
         if let Some(note) = full_stop(workload).or(suspension.map(Backoff::cause)) {

@@ -32,6 +32,8 @@ pub struct Plan {
     pub resync_at: Option<Time>,
     /// A cluster-wide cap has delayed something.
     pub is_throttled: bool,
+    /// A target has moved with the load, which counts against the write budget however urgent it is.
+    pub has_followed_load: bool,
     /// Only the WorkloadSize is left of the workload.
     pub is_gone: bool,
 }
@@ -92,7 +94,8 @@ pub fn reconcile(
     let of_groups = context.split();
     let contexts: Vec<&Context<'_>> = context.or_groups(&of_groups);
     let watches = safety::respond(&context, &contexts, &mut state, &mut effects);
-    let gates = Gates::of(&workload, state.suspension(), now);
+    let gates =
+        Gates { is_short_of_writes: limits.is_short_of_writes, ..Gates::of(&workload, state.suspension(), now) };
     effects.requeue_at(gates.opens);
     effects.requeue_at(state.next_floor_expiry());
     let (groups, mut pod_actions) = advance::each_group(&contexts, &watches, &gates, &mut state, limits, &mut effects);
@@ -107,7 +110,9 @@ pub fn reconcile(
     actions.extend(persist.action.take());
     let is_throttled = pod_actions.is_throttled || persist.is_throttled;
     status::savings::count(&context, &mut ledger);
-    let findings = Findings { target, progress, pod_actions, persist, groups: described };
+    let leak = status::leak::find(&context);
+    status::leak::announce(&context, leak.as_ref(), &mut effects);
+    let findings = Findings { target, progress, pod_actions, persist, groups: described, leak };
     let status = status::build(&view, &state, &findings, &ledger, effects.events());
     let writes = status::writes::choose(&view, status, actions.is_empty() && !is_throttled, &mut effects);
 
@@ -123,6 +128,7 @@ pub fn reconcile(
         requeue_at: effects.next_reconcile(),
         resync_at: writes.resync_at,
         is_throttled,
+        has_followed_load: findings.target.has_followed_load,
         is_gone: false,
     }))
 }

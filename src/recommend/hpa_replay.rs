@@ -40,7 +40,7 @@ impl HpaReplay {
             let cpu = row.usage.cpu.map(|cores| cores / f64::from(min_replicas));
             Row { usage: PerResource { cpu, ..row.usage }, ..*row }
         };
-        let sizes = replay(&totals.iter().map(of_one_pod).collect::<Vec<_>>(), settings);
+        let sizes = replay(&totals.iter().map(of_one_pod).collect::<Vec<_>>(), settings).sizes;
         let mut replayed = Self { replicas: vec![min_replicas; totals.len()], totals, sizes };
         if min_replicas < max_replicas {
             replayed.fit_cpu(settings, autoscaled);
@@ -118,7 +118,8 @@ fn next_request(
         may_rise: demand.coverage.allows_increase(settings.min_history, false),
         may_fall: may_fall && demand.coverage.covers(settings.min_history, false),
         is_exact: Some(request) == autoscaled.declared_cpu && in_force < Some(request),
-        follows_cycle: false,
+        follows_load: false,
+        takes_back_to: None,
         held_by: None,
         origin: Reason::MeasuredUsage.because(""),
     };

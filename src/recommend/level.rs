@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Level `n` stands for a millicore times 2^(n/32), so adding levels multiplies cores.
 pub type Level = i16;
 
-pub const PER_DOUBLING: Level = 32;
+const PER_DOUBLING: Level = 32;
 /// 1049 cores.
 const HIGHEST: Level = 20 * PER_DOUBLING;
 /// Lighter entries are dropped, which keeps a histogram small.
@@ -69,9 +69,13 @@ impl Histogram {
     }
 
     /// Each level with its share of the whole weight.
-    pub fn shares(&self) -> impl Iterator<Item = (Level, f32)> {
+    pub fn shares(&self) -> impl DoubleEndedIterator<Item = (Level, f32)> {
         let total = self.total() as f32;
         self.0.iter().map(move |&Entry(level, weight)| (level, weight / total))
+    }
+
+    pub fn weights(&self) -> impl Iterator<Item = (Level, f32)> {
+        self.0.iter().map(|&Entry(level, weight)| (level, weight))
     }
 
     /// The lowest level with at least `percent` of the weight at or below it.

@@ -3,8 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::steps::{Cause, Steps};
-use super::{DAY, DAYS_KEPT, Highs, SLOT};
+use super::{DAY, DAYS_KEPT, Highs, SLOT, fall};
 use crate::base::schedule::{Span, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,15 +83,31 @@ impl MemoryModel {
         &self.days[self.days.len().saturating_sub(count)..]
     }
 
-    /// The bytes needed, before any margin.
-    pub fn need(&self, percentile: f64, days: usize) -> Option<Steps> {
+    /// A percentile of the peaks of the latest days.
+    pub fn peak(&self, percentile: f64, days: usize) -> Option<f64> {
         let mut peaks: Vec<f64> = self.last_days(days).iter().map(|day| day.peak).collect();
         peaks.sort_by(f64::total_cmp);
         let rank = (peaks.len() as f64 * percentile / 100.0).ceil() as usize;
-        let peak = peaks.get(rank.saturating_sub(1)).or(peaks.last())?;
-        let mut steps = Steps::from(Cause::PeakPercentile(percentile), *peak);
-        steps.raise(Cause::StartUpPeak, self.start.1);
-        Some(steps)
+        peaks.get(rank.saturating_sub(1)).or(peaks.last()).copied()
+    }
+
+    pub fn start_up_peak(&self) -> f64 {
+        self.start.1
+    }
+
+    /// The most that it is known to have needed, before a fall too.
+    pub fn highest(&self) -> Option<f64> {
+        Some(self.peak(100.0, DAYS_KEPT)?.max(self.start_up_peak()))
+    }
+
+    pub fn days_since_fall(&self) -> Option<usize> {
+        fall::days_since(&self.highs().amounts)
+    }
+
+    /// How far today's peak is above the mean of so many days ago.
+    pub fn growth(&self, days: usize) -> f64 {
+        let days = self.last_days(days + 1);
+        days.first().zip(days.last()).map_or(0.0, |(first, last)| last.peak - first.mean())
     }
 
     /// How far a day's peak is above its mean, on average. A day counts for as long as it had samples.

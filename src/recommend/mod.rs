@@ -1,13 +1,16 @@
 //! The recommender: it learns from usage samples, and estimates the request that each container needs. `cpu` and
-//! `memory` each keep a compact model, and this module adds the margins. What is learned is the same for every profile
+//! `memory` each keep a compact model, `tracker` follows the load, and `estimate` adds the margins. What is learned is the same for every profile
 //! and policy, so a change of either needs no relearning. docs/recommender.md has the method and its scores.
 
 mod coverage;
 mod cpu;
 pub mod decision;
+mod estimate;
+mod fall;
 mod groups;
 pub mod hpa;
 pub mod hpa_replay;
+mod leak;
 mod level;
 mod memory;
 pub mod replay;
@@ -20,10 +23,11 @@ mod stored;
 #[cfg(test)]
 mod tests;
 pub mod total_demand;
+mod tracker;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
-use crate::api::policy::{Profile, ResourceTuning};
 use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, Resource};
@@ -31,14 +35,17 @@ use crate::base::schedule::{Span, Time};
 use crate::model::pod_status::START_UP;
 use cpu::CpuModel;
 use groups::GroupUsage;
+use leak::Growth;
 use memory::MemoryModel;
 use sampled_pods::SampledPods;
 use spread::Spread;
 use starts::{RunSamples, Starts};
-use steps::{Cause, Steps};
 use total_demand::TotalDemand;
+use tracker::{Surroundings, Tracker};
 
 pub use coverage::Coverage;
+pub use estimate::{Estimate, LONGEST_UNSEEN_LOAD, MemoryRole};
+pub use leak::Leak;
 pub use sampled_pods::LONGEST_SILENCE;
 pub use spread::PodKey;
 
@@ -48,19 +55,8 @@ const HOUR: i64 = Span::hours(1).0;
 const DAY: i64 = Span::days(1).0;
 /// Two sightings of a weekly peak.
 const DAYS_KEPT: usize = 14;
-/// The fewest calendar days that always hold a whole week.
-const DAYS_OF_A_WEEK: usize = 8;
 /// Older usage has no bearing on a size.
 pub const LONGEST_HISTORY: Span = Span::days(DAYS_KEPT as i64);
-
-const DEFAULT_PERCENTILE: PerResource<f64> = PerResource { cpu: 95.0, memory: 100.0 };
-const DEFAULT_MARGIN_PERCENT: PerResource<u16> = PerResource { cpu: 9, memory: 3 };
-/// Headroom goes to memory that moves.
-const SWING_SHARE: f64 = 0.25;
-/// Added on the first day, and less on each day until a week is known.
-const WIDENING: f64 = 0.25;
-/// A pod always holds a little beyond its containers, for its sandbox.
-const NEGLIGIBLE_SHARED_BYTES: f64 = (8 << 20) as f64;
 
 /// What podfit has learned about one workload's containers, with all replicas taken together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,7 +77,9 @@ pub struct LearnedUsage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct ContainerModel {
     cpu: CpuModel,
+    tracker: Tracker,
     memory: MemoryModel,
+    growth: Growth,
     /// By `Resource as usize`.
     coverage: [Coverage; 2],
     starts: Starts,
@@ -89,17 +87,6 @@ struct ContainerModel {
     spread: Spread,
     /// The part of `memory` that is no page cache, if the source tells them apart.
     unreclaimable: Option<Box<MemoryModel>>,
-}
-
-/// What an estimate of memory depends on apart from usage.
-#[derive(Clone, Copy, Debug)]
-pub struct MemoryRole {
-    /// The container's request also covers what the pod holds outside its containers.
-    pub covers_shared: bool,
-    /// That is in a memory-backed volume, and so cannot be reclaimed.
-    pub is_shared_unreclaimable: bool,
-    /// The most that page cache may call for.
-    pub cache_ceiling: Quantity,
 }
 
 /// One measurement of one resource of one container.
@@ -111,12 +98,6 @@ pub struct Observation {
     pub usage: f64,
     /// When the container started, if that is known.
     pub started: Option<Time>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Estimate {
-    pub request: Quantity,
-    pub steps: Steps,
 }
 
 /// What is left of the usage to draw: the high of each period that had samples, oldest first.
@@ -188,49 +169,6 @@ impl LearnedUsage {
         self.shared.is_some()
     }
 
-    /// An estimate from the container's own usage alone.
-    pub fn estimate(
-        &self,
-        container: &str,
-        resource: Resource,
-        profile: Profile,
-        tuning: &ResourceTuning,
-        now: Time,
-    ) -> Option<Estimate> {
-        let ContainerModel { cpu, memory, spread, .. } = self.containers.get(container)?;
-        let steps = match resource {
-            Resource::Cpu => {
-                let percentile = tuning.percentile.unwrap_or(DEFAULT_PERCENTILE.cpu);
-                let need =
-                    cpu.need(percentile, spread.unevenness(self.pods.count()), profile == Profile::Adaptive, now)?;
-                with_margins(need, resource, tuning, 0.0, cpu.active_days())
-            }
-            Resource::Memory => memory_steps(memory, 0.0, profile, tuning)?,
-        };
-        Some(Estimate { request: steps.request(resource), steps })
-    }
-
-    /// An estimate that adds what the pod holds, and in which page cache counts only up to a ceiling.
-    pub fn estimate_memory(
-        &self,
-        container: &str,
-        profile: Profile,
-        tuning: &ResourceTuning,
-        role: MemoryRole,
-    ) -> Option<Estimate> {
-        let model = self.containers.get(container)?;
-        // A mean, since the pod and its containers are measured at different moments, and their difference is noisy.
-        let shared = self.shared.as_ref().filter(|_| role.covers_shared).map_or(0.0, |shared| shared.highest_mean());
-        let shared = if shared < NEGLIGIBLE_SHARED_BYTES { 0.0 } else { shared };
-        let mut steps = memory_steps(&model.memory, shared, profile, tuning)?;
-        if let Some(unreclaimable) = model.current_unreclaimable() {
-            let needed =
-                memory_steps(unreclaimable, if role.is_shared_unreclaimable { shared } else { 0.0 }, profile, tuning)?;
-            steps.cap(Cause::PageCache, needed.amount().max(role.cache_ceiling.units()));
-        }
-        Some(Estimate { request: steps.request(Resource::Memory), steps })
-    }
-
     pub fn highs(&self, container: &str, resource: Resource) -> Highs {
         let of = |model: &ContainerModel| match resource {
             Resource::Cpu => model.cpu.highs(),
@@ -240,17 +178,21 @@ impl LearnedUsage {
     }
 
     pub fn memory_peak(&self, container: &str) -> Option<Quantity> {
-        Some(Quantity::from_units(self.containers.get(container)?.memory.need(100.0, DAYS_KEPT)?.amount()))
+        self.containers.get(container)?.memory.highest().map(Quantity::from_units)
     }
 
     pub fn unreclaimable_peak(&self, container: &str) -> Option<Quantity> {
-        let model = self.containers.get(container)?.current_unreclaimable()?;
-        Some(Quantity::from_units(model.need(100.0, DAYS_KEPT)?.amount()))
+        self.containers.get(container)?.current_unreclaimable()?.highest().map(Quantity::from_units)
     }
 
     /// The most CPU that the latest starts have used.
     pub fn start_up_cpu(&self, container: &str) -> Option<Quantity> {
         self.containers.get(container)?.starts.cpu_peak().map(Quantity::from_units)
+    }
+
+    /// Whether it is seen to run only now and then, as a workload does that is scaled to zero for most of the day.
+    pub fn is_part_time(&self) -> bool {
+        self.containers.values().any(|model| model.coverage.iter().any(Coverage::is_part_time))
     }
 
     /// The time of the newest sample of any container.
@@ -267,12 +209,7 @@ impl LearnedUsage {
 
     /// For each container, keeps whichever of the two has observed it for longer.
     pub fn merge(&mut self, other: Self) {
-        let observed = |model: &ContainerModel| model.coverage.map(|coverage| coverage.observed()).into_iter().max();
-        for (name, model) in other.containers {
-            if self.containers.get(&name).is_none_or(|known| observed(known) <= observed(&model)) {
-                self.containers.insert(name, model);
-            }
-        }
+        other.containers.into_iter().for_each(|(name, model)| self.keep_longer(name, model));
         let days = |shared: &Option<Box<MemoryModel>>| shared.as_ref().map(|model| model.active_days());
         if days(&self.shared) <= days(&other.shared) {
             self.shared = other.shared;
@@ -288,9 +225,25 @@ impl LearnedUsage {
         self.is_backfilled |= other.is_backfilled;
     }
 
+    fn keep_longer(&mut self, name: SmolStr, model: ContainerModel) {
+        let observed = |model: &ContainerModel| model.coverage.map(|coverage| coverage.observed()).into_iter().max();
+        if self.containers.get(&name).is_none_or(|known| observed(known) <= observed(&model)) {
+            self.containers.insert(name, model);
+        }
+    }
+
     pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
         self.containers.retain(&is_wanted);
         self.each_group(|group| group.containers.retain(&is_wanted));
+    }
+
+    /// Hands one container's history to another, unless that has a longer one.
+    pub fn rename(&mut self, old: &str, new: &str) {
+        self.each_group(|group| group.rename(old, new));
+        if let Some(model) = self.containers.get(old).cloned() {
+            self.containers.retain(|name| name != old);
+            self.keep_longer(new.into(), model);
+        }
     }
 
     /// Forgets every container of which anything was learned before `time`.
@@ -323,6 +276,7 @@ impl ContainerModel {
             Resource::Memory => {
                 if self.spread.observe_memory(pod, at, usage) {
                     self.memory.observe(at, usage, is_starting);
+                    self.growth.observe(at, usage);
                 } else {
                     self.memory.observe_smaller_pod(at, usage, is_starting);
                 }
@@ -337,12 +291,13 @@ impl ContainerModel {
         let is_kept_apart = self.starts.are_kept_apart();
         if is_kept_apart && !was_kept_apart && self.coverage[Resource::Cpu as usize].observed() <= Span(HOUR) {
             // The first start was learned for want of anything else. An estimate takes two samples.
-            self.cpu = CpuModel::default();
+            (self.cpu, self.tracker) = Default::default();
             self.cpu.observe(at, cores);
         }
         if !(is_starting && is_kept_apart) {
             self.cpu.observe(at, cores);
             self.spread.observe_cpu(pod, at, cores, || self.cpu.is_above_p95(cores));
+            self.tracker.observe(at, cores, &(&self.cpu, &self.spread));
         }
     }
 
@@ -352,30 +307,22 @@ impl ContainerModel {
     }
 }
 
+impl Surroundings for (&CpuModel, &Spread) {
+    fn pods(&self) -> usize {
+        self.1.pods_in_last_slot()
+    }
+
+    fn unevenness(&self) -> f64 {
+        self.1.unevenness(0)
+    }
+
+    fn ceiling(&self) -> Option<f64> {
+        self.0.second_highest(DAYS_KEPT)
+    }
+}
+
 fn is_amount(usage: f64) -> bool {
     (0.0..=Quantity::LARGEST.units()).contains(&usage)
-}
-
-fn memory_steps(model: &MemoryModel, shared: f64, profile: Profile, tuning: &ResourceTuning) -> Option<Steps> {
-    let days = if profile == Profile::Adaptive { DAYS_OF_A_WEEK } else { DAYS_KEPT };
-    let mut need = model.need(tuning.percentile.unwrap_or(DEFAULT_PERCENTILE.memory), days)?;
-    need.raise(Cause::SharedMemory, need.amount() + shared);
-    Some(with_margins(need, Resource::Memory, tuning, model.swing(days), model.active_days()))
-}
-
-fn with_margins(
-    mut steps: Steps,
-    resource: Resource,
-    tuning: &ResourceTuning,
-    swing: f64,
-    active_days: usize,
-) -> Steps {
-    let margin = tuning.margin_percent.unwrap_or(DEFAULT_MARGIN_PERCENT[resource]);
-    steps.push(Cause::Margin(margin), steps.amount() * (1.0 + f64::from(margin) / 100.0));
-    steps.raise(Cause::Swing, steps.amount() + SWING_SHARE * swing);
-    let unknown = DAYS_OF_A_WEEK.saturating_sub(active_days) as f64 / (DAYS_OF_A_WEEK - 1) as f64;
-    steps.raise(Cause::ShortHistory, steps.amount() * (1.0 + WIDENING * unknown));
-    steps
 }
 
 /// Appends to a list that holds only its latest `most` items.

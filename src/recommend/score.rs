@@ -11,6 +11,10 @@ use crate::base::schedule::Span;
 /// A figure is absent when no row had both the usage and the size for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Score {
+    /// The mean of the request less usage, in cores and bytes.
+    pub unused: PerResource<Option<f64>>,
+    /// The percentage of CPU usage that was above the request.
+    pub cpu_depth: Option<f64>,
     /// The percentage of the request that went unused.
     pub slack: PerResource<Option<f64>>,
     /// The percentage of samples with CPU usage above the request.
@@ -54,6 +58,13 @@ impl Score {
         let resizes = sizes.windows(2).filter(|pair| pair[0] != pair[1]).count() as f64;
         let has_sizes = mean_request != PerResource::default();
         Self {
+            unused: PerResource::from_fn(|resource| {
+                mean(pairs(resource).map(|(_, usage, size)| (size - usage).max(0.0)))
+            }),
+            cpu_depth: mean(pairs(Resource::Cpu).map(|(_, usage, _)| usage)).and_then(|usage| {
+                let lacking = mean(pairs(Resource::Cpu).map(|(_, usage, size)| (usage - size).max(0.0)))?;
+                Some(if usage > 0.0 { 100.0 * lacking / usage } else { 0.0 })
+            }),
             slack: PerResource::from_fn(|resource| {
                 Some(100.0 * (1.0 - mean_used(resource)? / mean_request[resource]?))
             }),

@@ -145,6 +145,10 @@ impl Spread {
         self.pods.iter().filter(|pod| pod.is_present(self.slots.1))
     }
 
+    pub fn pods_in_last_slot(&self) -> usize {
+        self.pods.iter().filter(|pod| pod.latest_slot.saturating_add(1) >= self.slots.1).count()
+    }
+
     /// How many times its fair share of the highest samples the busiest pod has. Dividing the share of samples that may be
     /// above a request by this leaves that pod no worse off than one of equal pods. `pods` is how many there are, if known.
     pub fn unevenness(&self, pods: usize) -> f64 {

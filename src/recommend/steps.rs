@@ -11,15 +11,17 @@ pub enum Cause {
     UsagePercentile(f64),
     BusiestPod,
     RecentMedian,
-    Forecast,
+    SinceFall,
     RecentHigh,
-    ErrorPercentile(f64),
-    UsualOrExpected,
+    Rise,
+    Headroom,
     SecondHighestSample,
     PeakPercentile(f64),
+    LatestPeak,
     StartUpPeak,
     Margin(u16),
     Swing,
+    RoomForSwing,
     ShortHistory,
     SharedMemory,
     PageCache,
@@ -58,9 +60,11 @@ impl Steps {
         whole(self.amount(), resource)
     }
 
-    /// The measured figure that the steps start from, which is the busiest pod's if one stands out.
+    /// The measured figure that the steps start from, which is the busiest pod's if one stands out, and leaves out the days
+    /// before a fall.
     pub fn usage(&self, resource: Resource) -> Quantity {
-        let measured = self.0.iter().find(|step| step.0 == Cause::BusiestPod).or(self.0.first());
+        let measured =
+            self.0.iter().rfind(|step| matches!(step.0, Cause::BusiestPod | Cause::SinceFall)).or(self.0.first());
         whole(measured.map_or(0.0, |step| step.1), resource)
     }
 
@@ -79,10 +83,12 @@ impl fmt::Display for Cause {
             Self::UsagePercentile(percentile) => write!(f, "p{percentile} of usage is"),
             Self::BusiestPod => f.write_str("covering the busiest pod raises it to"),
             Self::RecentMedian => f.write_str("the last hour's median raises it to"),
-            Self::Forecast => f.write_str("the forecast for this hour and the next is"),
-            Self::RecentHigh => f.write_str("the last hour's high raises it to"),
-            Self::ErrorPercentile(percentile) => write!(f, "p{percentile} of past forecast errors gives"),
-            Self::UsualOrExpected => f.write_str("the larger of usual and expected usage caps it at"),
+            Self::SinceFall => f.write_str("leaving out the days before usage fell gives"),
+            Self::RecentHigh => f.write_str("the high of the last 90 minutes is"),
+            Self::Rise => f.write_str("covering its usual rises gives"),
+            Self::Headroom => f.write_str("headroom that spares resizes gives"),
+            Self::LatestPeak => f.write_str("going mostly by today and yesterday gives"),
+            Self::RoomForSwing => f.write_str("room for the usual daily swing gives"),
             Self::SecondHighestSample => f.write_str("the second-highest sample caps it at"),
             Self::PeakPercentile(100.0) => f.write_str("the highest daily peak is"),
             Self::PeakPercentile(percentile) => write!(f, "p{percentile} of daily peaks is"),

@@ -5,14 +5,16 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::coverage::CoverageVersion1;
+use super::cpu::CpuVersion1;
 use super::starts::RunSamples;
-use super::{ContainerModel, Coverage, CpuModel, LearnedUsage, MemoryModel};
+use super::{ContainerModel, Coverage, LearnedUsage, MemoryModel};
 use crate::base::by_name::ByName;
 use crate::base::resources::Resource;
 
 #[derive(Deserialize)]
 struct Version1 {
-    containers: ByName<(CpuModel, MemoryModel, [Coverage; 2])>,
+    containers: ByName<(CpuVersion1, MemoryModel, [CoverageVersion1; 2])>,
     is_backfilled: bool,
 }
 
@@ -44,8 +46,9 @@ fn decode<T: DeserializeOwned>(encoded: &str) -> Result<T, String> {
 impl From<Version1> for LearnedUsage {
     fn from(Version1 { containers, is_backfilled }: Version1) -> Self {
         let containers = containers.into_iter().map(|(name, (cpu, memory, coverage))| {
+            let ((cpu, tracker), coverage) = (cpu.upgrade(), coverage.map(Coverage::from));
             let run_samples = RunSamples::after(coverage[Resource::Memory as usize].runs());
-            (name, ContainerModel { cpu, memory, coverage, run_samples, ..ContainerModel::default() })
+            (name, ContainerModel { cpu, tracker, memory, coverage, run_samples, ..ContainerModel::default() })
         });
         Self { containers: containers.collect(), is_backfilled, ..Self::default() }
     }

@@ -1,5 +1,8 @@
 //! The recommender on generated usage, and the format in which learned usage is stored.
 
+mod adaptive;
+mod learning;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use rand::rngs::StdRng;
@@ -8,7 +11,7 @@ use rand::{Rng, SeedableRng};
 use super::replay::{Row, replay};
 use super::score::Score;
 use super::*;
-use crate::api::policy::Mode;
+use crate::api::policy::{Mode, Profile, ResourceTuning};
 use crate::base::resources::Amounts;
 use crate::fixtures::quantity;
 use crate::model::settings::Settings;
@@ -44,7 +47,7 @@ fn row(at: i64, cores: f64, bytes: f64) -> Row {
 fn sizes(rows: &[Row], profile: Profile) -> Vec<Amounts> {
     let mut settings = Settings::merge(Mode::Auto, &[]);
     settings.profile = profile;
-    replay(rows, &settings)
+    replay(rows, &settings).sizes
 }
 
 #[test]
@@ -175,6 +178,8 @@ fn usage_stored_in_format_1_opens_whole() {
     let app = opened.containers.get("app").unwrap();
     assert_eq!((&app.cpu, &app.memory, app.coverage), (&expected.cpu, &expected.memory, expected.coverage));
     assert!(opened.is_backfilled);
+    // Its last twelve samples were up to 750m, so Adaptive goes on from there.
+    assert!((0.75..0.8).contains(&opened.tracked_cpu("app")), "{}", opened.tracked_cpu("app"));
     assert_eq!(LearnedUsage::decode(&opened.encode()), Ok(opened));
 }
 
@@ -197,19 +202,6 @@ fn damaged_usage_is_refused_or_at_least_harmless() {
         }
     }
     assert!(opened > 100);
-}
-
-#[test]
-fn adaptive_grows_ahead_of_office_hours_and_shrinks_at_night() {
-    let is_open = |at: i64| (9..17).contains(&(at % DAY / HOUR));
-    let rows: Vec<Row> = slots(10).map(|at| row(at, if is_open(at) { 1.0 } else { 0.2 }, 1e8)).collect();
-    let last_day = |profile| {
-        let sizes = sizes(&rows, profile);
-        [3 * HOUR, 9 * HOUR - SLOT, 23 * HOUR].map(|at| sizes[((9 * DAY + at) / SLOT) as usize].cpu.unwrap().millis())
-    };
-    let [night, morning, evening] = last_day(Profile::Adaptive);
-    assert!(night < 250 && morning > 1000 && evening < 250, "{night} {morning} {evening}");
-    assert!(last_day(Profile::Steady).iter().all(|millis| *millis > 1000));
 }
 
 #[test]
@@ -250,6 +242,8 @@ fn a_score_counts_only_what_follows_the_warm_up() {
     let sizes = ["1", "1", "1", "2", "2"].map(|cpu| Amounts { cpu: Some(quantity(cpu)), memory: Some(quantity("2")) });
     let expected = Score {
         mean_replicas: None,
+        unused: PerResource { cpu: Some(0.75), memory: Some(0.5) },
+        cpu_depth: Some(25.0),
         slack: PerResource { cpu: Some(50.0), memory: Some(25.0) },
         cpu_short: Some(25.0),
         memory_overrun_days: Some(50.0),

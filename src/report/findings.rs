@@ -18,6 +18,9 @@ use crate::model::pod_resources::{self, PodResources};
 use crate::recommend::{Highs, LearnedUsage};
 use crate::report::preview::{Evidence, Preview, is_near, preview};
 
+/// The share of the cost that Adaptive must save to be worth its resizes.
+const WORTH_ADAPTIVE: f64 = 0.1;
+
 /// Money is in dollars a month, and `None` where it cannot be known.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +35,9 @@ pub struct Item {
     pub monthly_change: Option<f64>,
     /// What would come on top if the history were long enough, and looked as it does so far.
     pub provisional_monthly_change: Option<f64>,
+    /// What `profile: Adaptive` would add to `monthly_change`, where that is a saving worth having.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adaptive_monthly_change: Option<f64>,
     pub held_by: Vec<Note>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub higher_target: Option<PricedTarget>,
@@ -132,7 +138,13 @@ impl Item {
                 .setting_for_groups
                 .and_then(|setting| uneven::note(setting, &today.recommended, learned, today.pods, inputs.prices)),
         );
+        let by_adaptive =
+            parts.iter().map(|(_, today, _)| f64::from(today.pods) * inputs.prices.monthly(today.adaptive_change));
+        let steady_cost = inputs.prices.monthly(requested(|today| &today.sized));
+        let adaptive_monthly_change =
+            Some(cents(by_adaptive.sum())).filter(|change| *change < -WORTH_ADAPTIVE * steady_cost);
         Some(Self {
+            adaptive_monthly_change,
             workload: usage.workload.clone(),
             source: usage.source,
             pods: today.pods,

@@ -6,6 +6,7 @@
 //! serde. `podfit export` renders the same sizes with `export`. Both start from [`preview`], which runs the planner's
 //! steps from the declared size. [`status`], [`explain`] and [`savings`] are behind the commands of those names.
 
+mod adaptive;
 pub mod csv;
 pub mod explain;
 pub mod export;

@@ -5,13 +5,13 @@
 use smol_str::SmolStr;
 
 use super::hpa::{self, HigherTarget};
-use super::uneven;
+use super::{adaptive, uneven};
 use crate::api::policy::{Direction, LimitMode, Mode, Profile, ResourceTuning};
 use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
-use crate::base::resources::{Resource, Side};
+use crate::base::resources::{PerResource, Resource, Side};
 use crate::base::schedule::{Span, Time};
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::pod_resources::PodResources;
@@ -26,6 +26,7 @@ use crate::plan::observed::WorkloadState;
 use crate::plan::persist::template::{self, NewTemplate};
 use crate::plan::safety::{memory_growth, oom};
 use crate::plan::state::group::GroupState;
+use crate::plan::status::leak;
 use crate::plan::target::recommendation::{recommend, usage_fault};
 use crate::plan::target::{self, TargetFindings};
 use crate::plan::workload::{Workload, controller_of};
@@ -64,6 +65,8 @@ pub struct Preview {
     pub setting_for_groups: Option<&'static str>,
     /// The containers whose CPU limit a policy asks to have removed.
     pub without_cpu_limit: Vec<String>,
+    /// The cores and bytes by which one pod's mean requests under Adaptive would differ from `sized`.
+    pub adaptive_change: PerResource<f64>,
 }
 
 pub fn is_near(request: Option<Quantity>, recommended: Quantity) -> bool {
@@ -189,6 +192,13 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
     );
     held_by.extend(Resource::ALL.into_iter().filter_map(|resource| unfreed(&declared, &sized, resource)));
 
+    held_by.extend(leak::find(context));
+    let adaptive_change = if shared.sizes_new_pods {
+        adaptive::change(context, &state, &targets, &sized)
+    } else {
+        PerResource::default()
+    };
+
     let usage = |(name, resource)| {
         let estimate =
             context.learned.estimate(name, resource, Profile::Steady, &ResourceTuning::default(), context.now)?;
@@ -212,6 +222,7 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
         is_batch: workload.is_batch(),
         higher_target: hpa::higher_target(context),
         without_cpu_limit,
+        adaptive_change,
         declared,
         sized,
         declared_template,
@@ -235,7 +246,7 @@ fn opt_in(workload: &mut Workload<'_>, evidence: Evidence) {
     }
 }
 
-/// A stored target stands unless it follows the daily cycle or its usage is stale, so that this agrees with the
+/// A stored target stands unless it follows the load or its usage is stale, so that this agrees with the
 /// controller. Floors and revert backoffs always stand. A copy of the running pods is no size of podfit's, so the pods
 /// are left out.
 fn steady_targets(

@@ -14,6 +14,7 @@ pub struct Summary {
     pub monthly_cost: f64,
     pub monthly_change: f64,
     pub provisional_monthly_change: f64,
+    pub adaptive_monthly_change: f64,
     pub cores: Total,
     pub gibibytes: Total,
 }
@@ -41,6 +42,7 @@ impl Summary {
             monthly_cost: money(|item| item.monthly_cost),
             monthly_change: money(|item| item.monthly_change),
             provisional_monthly_change: money(|item| item.provisional_monthly_change),
+            adaptive_monthly_change: money(|item| item.adaptive_monthly_change),
             cores: total(Resource::Cpu, Quantity::ONE),
             gibibytes: total(Resource::Memory, Quantity::GIB),
         }

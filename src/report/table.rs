@@ -24,7 +24,7 @@ pub fn text(report: &Report, is_wide: bool) -> String {
         total(&summary.cores, "cores", "->"),
         total(&summary.gibibytes, "GiB", "->")
     ));
-    lines.extend(verdicts(summary));
+    lines.extend(verdicts(summary, items).iter().map(|verdict| plain(verdict)));
     lines.push(format!("\n{}", table(report, is_wide)));
     let mut legend = vec!["USED is the 95th percentile of CPU and the peak of memory."];
     if summary.under_sized > 0 {

@@ -77,7 +77,7 @@ pub fn headline(summary: &Summary, items: &[Item]) -> String {
 }
 
 /// What follows the headline.
-pub fn verdicts(summary: &Summary) -> Vec<String> {
+pub fn verdicts(summary: &Summary, items: &[Item]) -> Vec<String> {
     let mut sentences = Vec::new();
     let workloads = count(summary.workloads, "workload");
     match summary.under_sized {
@@ -92,6 +92,15 @@ pub fn verdicts(summary: &Summary) -> Vec<String> {
     // With no change today, the headline has already given this saving.
     if provisional < 0.0 && summary.monthly_change != 0.0 {
         sentences.push(format!("With a longer history it might save another {} a month.", dollars(provisional)));
+    }
+    let gains = items.iter().filter_map(|item| Some((item, item.adaptive_monthly_change?)));
+    if let Some((most, change)) = gains.clone().min_by(|a, b| a.1.total_cmp(&b.1)) {
+        let (all, name) = (dollars(summary.adaptive_monthly_change), &most.workload);
+        let place = match gains.count() {
+            1 => format!("in {name}"),
+            many => format!("in {many} workloads, most of all in {name} ({})", dollars(change)),
+        };
+        sentences.push(format!("With profile: Adaptive it would save another {all} a month {place}."));
     }
     sentences
 }

@@ -82,7 +82,7 @@ impl LimitRule<'_> {
         if self.mode() == LimitMode::Keep {
             return Some((current, None));
         }
-        let max_limit = self.down(self.rules.max_limit.unwrap_or(base.times(2)).min(Quantity::LARGEST));
+        let max_limit = self.down(self.rules.highest_limit(base));
         let by_policy =
             if self.mode() == LimitMode::RaiseOnly { max_limit.max(base) } else { max_limit.max(self.unit) };
         Some((by_policy, self.outer_ceiling.as_ref().filter(|(outer, _)| *outer < by_policy)))

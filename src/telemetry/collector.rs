@@ -46,6 +46,8 @@ impl Collector {
                 blocked.get_or_create(&[("reason", reason.to_string())]).inc();
             }
         }
+        let leaks = statuses.iter().filter_map(|status| status.condition(ConditionType::MemoryLeak));
+        self.set("leaking_workloads", "Workloads with MemoryLeak", count(leaks));
         let persists = statuses.iter().filter_map(|status| Some(status.persisting.as_ref()?.started_at));
         self.set("oldest_persist_seconds", "The age of the oldest open persist", age(persists, now));
     }

@@ -92,11 +92,14 @@ impl Metrics {
         for reason in [Reason::Rescued, Reason::RescueExhausted, Reason::RescueRefused] {
             rescues.get_or_create(&[("reason", reason.to_string())]).inc_by(0);
         }
+        let agent_reports: Counters<1> =
+            registered(into, "agent_reports", "Reports from node agents, by what became of them");
+        agent_reports.get_or_create(&[("outcome", "taken".into())]).inc_by(0);
         Self {
             admissions: registered(into, "admissions", "Admission requests, by what became of the pod"),
             actions: registered(into, "actions", "Changes of size, resizes, evictions and persists, by reason"),
             reverts: registered(into, "reverts", "Sizes that were reverted because they did harm"),
-            agent_reports: registered(into, "agent_reports", "Reports from node agents, by what became of them"),
+            agent_reports,
             rescues,
             rescue_duration,
             bypassed_pods: registered(into, "bypassed_pods", "Pods that the webhook should have sized and did not"),

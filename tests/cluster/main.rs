@@ -2,6 +2,7 @@
 //!
 //! `versions` runs on every supported version of Kubernetes. The other modules need 1.34 or later.
 
+mod adaptive;
 mod admission;
 mod bad_input;
 mod cli;

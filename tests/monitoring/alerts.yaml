@@ -92,6 +92,15 @@ tests:
       - {expr: *alert, eval_time: 11m, exp_samples: *firing}
       - {expr: *alert, eval_time: 45m}
 
+  - name: a workload leaks, until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'podfit_leaking_workloads', values: 1x30 0x10}
+    promql_expr_test:
+      - {expr: &alert 'count(ALERTS{alertname="PodfitMemoryLeak", alertstate="firing"})', eval_time: 14m}
+      - {expr: *alert, eval_time: 16m, exp_samples: *firing}
+      - {expr: *alert, eval_time: 35m}
+
   - name: the agent has no pods, then reports, and is removed in the end
     interval: 1m
     input_series:

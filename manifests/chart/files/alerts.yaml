@@ -51,6 +51,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A container is running out of memory, and its limit can rise no further. Its workload has an Event.
+      - alert: PodfitMemoryLeak
+        expr: sum(podfit_leaking_workloads) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A workload's memory grows at a steady rate. podfit report -A names it, and the time that is left.
       - alert: PodfitAgentSilent
         expr: max(podfit_agent_installed) > 0 unless sum(increase(podfit_agent_reports_total{outcome="taken"}[5m])) > 0
         for: 15m

@@ -1,166 +1,101 @@
-//! Reads a usage file as people save it. It may have title lines above its header, and use any of the usual delimiters.
-//! An error names the line and the cause.
+//! Reads a usage file that has a row for each sample. An error names the line and the cause.
 
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{Read, Seek};
 use std::path::Path;
 
 use anyhow::{anyhow, bail, ensure};
-use csv::{ByteRecord, StringRecord};
+use csv::StringRecord;
 use jiff::tz::TimeZone;
 
 use super::cells::{self, Marks};
+use super::records::{Header, about, bare, check_text};
+use super::strays;
 use super::text::{self, Text};
 use super::trace::Trace;
-use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, Resource};
 use crate::recommend::replay::Row;
 
 const COLUMNS: [&str; 4] = ["workload", "time", "cpu", "memory"];
-const DELIMITERS: [u8; 4] = *b",;\t|";
-const MOST_TITLE_LINES: u64 = 100;
+const NEEDED: &str = "it needs the columns workload, time, cpu and memory";
 
 pub fn read(path: &Path, zone: Option<&TimeZone>) -> anyhow::Result<Trace> {
-    let trace = parse(&mut text::open(path)?, zone)?;
-    let peak = trace.rows().filter_map(|row| row.usage.memory).reduce(f64::max);
-    if peak.is_some_and(|peak| peak < Quantity::MIB.units()) {
-        eprintln!("podfit: warning: all memory is under 1Mi; a plain number is bytes, so write 512Mi and not 512");
-    }
-    Ok(trace)
+    parse(&mut text::open(path)?, zone)
 }
 
-fn csv_reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
-}
-
-fn next_line(text: &mut BufReader<Text<'_>>, number: u64) -> anyhow::Result<String> {
-    let mut line = Vec::new();
-    text.get_mut().begin_row();
-    text.read_until(b'\n', &mut line).map_err(|error| anyhow!("line {number}: {error}"))?;
-    Ok(String::from_utf8_lossy(&line).into_owned())
-}
-
-struct Header {
-    delimiter: u8,
-    /// Where each of `COLUMNS` is.
-    positions: [usize; 4],
-    width: usize,
-    line: u64,
-}
-
-impl Header {
-    fn find(text: Text<'_>) -> anyhow::Result<Self> {
-        let (mut text, mut nearest, mut is_blank) = (BufReader::new(text), None, true);
-        for number in 1..=MOST_TITLE_LINES {
-            let line = next_line(&mut text, number)?;
-            is_blank &= line.trim().is_empty();
-            for delimiter in DELIMITERS {
-                let Some(Ok(names)) = csv_reader(line.as_bytes(), delimiter).into_records().next() else { continue };
-                let found = COLUMNS.map(|column| positions_of(column, &names));
-                let missing: Vec<&str> =
-                    COLUMNS.into_iter().zip(&found).filter(|(_, at)| at.is_empty()).map(|(name, _)| name).collect();
-                if missing.is_empty() {
-                    if let Some((name, _)) = COLUMNS.iter().zip(&found).find(|(_, at)| at.len() > 1) {
-                        bail!("line {number}: there are two {name} columns; remove one");
-                    }
-                    return Ok(Self { delimiter, positions: found.map(|at| at[0]), width: names.len(), line: number });
-                }
-                if missing.len() < nearest.as_ref().map_or(COLUMNS.len(), |(_, fewest): &(_, Vec<_>)| fewest.len()) {
-                    nearest = Some((number, missing));
-                }
+/// With where each of `COLUMNS` is.
+fn find_header(text: Text<'_>) -> anyhow::Result<(Header, [usize; 4])> {
+    let mut nearest = (0, Vec::from(COLUMNS));
+    let found = Header::find(text, NEEDED, |header| {
+        let missing: Vec<&str> = COLUMNS.into_iter().filter(|column| header.positions_of(column).is_empty()).collect();
+        if missing.len() < nearest.1.len() {
+            nearest = (header.line, missing);
+        }
+        nearest.1.is_empty()
+    })?;
+    let Some(header) = found else {
+        return Err(match nearest {
+            (0, _) => anyhow!("line 1: there is no header; {NEEDED}"),
+            (line, missing) if missing == ["workload", "cpu", "memory"] => {
+                anyhow!("line {line}: the header has only a time; pass Grafana's exports as --cpu FILE --memory FILE")
             }
-        }
-        let needed = "it needs the columns workload, time, cpu and memory";
-        Err(match nearest {
-            Some((number, missing)) => anyhow!("line {number}: the header has no {}; {needed}", missing.join(" or ")),
-            None if is_blank && text.fill_buf()?.is_empty() => anyhow!("it is empty; {needed}"),
-            None => anyhow!("line 1: there is no header; {needed}"),
-        })
+            (line, missing) => anyhow!("line {line}: the header has no {}; {NEEDED}", missing.join(" or ")),
+        });
+    };
+    if let Some(name) = COLUMNS.iter().find(|column| header.positions_of(column).len() > 1) {
+        bail!("line {}: there are two {name} columns; remove one", header.line);
     }
-
-    /// Hands over each record below the header. An error from `take` gets the number of the record's first line.
-    fn for_each_record(
-        &self,
-        text: Text<'_>,
-        mut take: impl FnMut(&StringRecord) -> Result<(), String>,
-    ) -> anyhow::Result<()> {
-        let mut text = BufReader::new(text);
-        for number in 1..=self.line {
-            next_line(&mut text, number)?;
-        }
-        let (mut reader, mut bytes) = (csv_reader(text, self.delimiter), ByteRecord::new());
-        loop {
-            let next_line = self.line + reader.position().line();
-            reader.get_mut().get_mut().begin_row();
-            if !reader.read_byte_record(&mut bytes).map_err(|error| anyhow!("line {next_line}: {error}"))? {
-                return Ok(());
-            }
-            let record = StringRecord::from_byte_record_lossy(bytes);
-            if let Err(cause) = take(&record) {
-                // A record's own position is that of the blank lines before it, so this counts back from its end.
-                let lines = 1 + record.as_slice().matches('\n').count() as u64;
-                bail!("line {}: {cause}", next_line.max((self.line + reader.position().line()).saturating_sub(lines)));
-            }
-            bytes = record.into_byte_record();
-        }
-    }
-
-    /// The cells under `COLUMNS`, or nothing for a blank row, a comment or the header again.
-    fn cells<'a>(&self, record: &'a StringRecord) -> Result<Option<[&'a str; 4]>, String> {
-        let cell = |position| record.get(position).map(bare);
-        let is_comment = cell(0).is_some_and(|first| first.starts_with('#')) && record.len() < self.width;
-        if is_comment || record.iter().all(|cell| bare(cell).is_empty()) {
-            return Ok(None);
-        }
-        let has_extra = record.iter().skip(self.width).any(|cell| !bare(cell).is_empty());
-        match self.positions.map(cell) {
-            [_, _, Some(cpu), _] if cpu.eq_ignore_ascii_case("cpu") => Ok(None),
-            [Some(workload), Some(time), Some(cpu), Some(memory)] if !has_extra => {
-                Ok(Some([workload, time, cpu, memory]))
-            }
-            _ => Err(format!("it has {} cells, and the header has {}", record.len(), self.width)),
-        }
-    }
-}
-
-/// A space before an opening quote keeps the quotes in the cell.
-fn bare(cell: &str) -> &str {
-    let cell = cell.trim();
-    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
-}
-
-fn positions_of(column: &str, names: &StringRecord) -> Vec<usize> {
-    names.iter().enumerate().filter(|(_, name)| bare(name).eq_ignore_ascii_case(column)).map(|(at, _)| at).collect()
+    let positions = COLUMNS.map(|column| header.positions_of(column)[0]);
+    Ok((header, positions))
 }
 
 pub fn parse(file: &mut (impl Read + Seek), zone: Option<&TimeZone>) -> anyhow::Result<Trace> {
     text::check_size(file)?;
-    let header = Header::find(Text::from_start(file)?)?;
+    let (header, positions) = find_header(Text::from_start(file)?)?;
 
     // The last row may be the one that says how to read the first.
     let mut marks = Marks::default();
     header.for_each_record(Text::from_start(file)?, |record| {
-        let amounts = header.positions[2..].iter().filter_map(|at| record.get(*at));
+        let amounts = positions[2..].iter().filter_map(|at| record.get(*at));
         marks = amounts.fold(marks, |marks, cell| marks.with(bare(cell)));
         Ok(())
     })?;
 
     let mut trace = Trace::default();
-    header.for_each_record(Text::from_start(file)?, |record| match header.cells(record)? {
+    header.for_each_record(Text::from_start(file)?, |record| match cells_of(&header, positions, record)? {
         Some(cells) => trace.push(cells[0], row(cells, zone, marks)?),
         None => Ok(()),
     })?;
     ensure!(trace.rows().next().is_some(), "it has a header and no rows");
+
+    let stray_in = |workload| Some((workload, strays::find(trace.rows_of(workload).iter().map(|row| row.at))?));
+    if let Some((workload, (stray, cause))) = trace.workloads().find_map(stray_in) {
+        header.for_each_record(Text::from_start(file)?, |record| match cells_of(&header, positions, record)? {
+            Some(cells) if cells[0] == workload && row(cells, zone, marks)?.at == stray => {
+                Err(about("time", cells[1], &cause))
+            }
+            _ => Ok(()),
+        })?;
+    }
     Ok(trace)
 }
 
+/// The cells under `COLUMNS`, or nothing for the header again.
+fn cells_of<'a>(
+    header: &Header,
+    positions: [usize; 4],
+    record: &'a StringRecord,
+) -> Result<Option<[&'a str; 4]>, String> {
+    let cells = positions.map(|position| record.get(position).map_or("", bare));
+    if cells[2].eq_ignore_ascii_case("cpu") {
+        return Ok(None);
+    }
+    header.check_width(record, positions.into_iter().max().unwrap_or(0) + 1)?;
+    Ok(Some(cells))
+}
+
 fn row([workload, time, cpu, memory]: [&str; 4], zone: Option<&TimeZone>, marks: Marks) -> Result<Row, String> {
-    let about =
-        |column: &str, cell: &str, cause| format!("{column} {:?} {cause}", cell.chars().take(40).collect::<String>());
-    // Two names that differ only in invalid bytes would otherwise be replayed as one workload.
     for (column, cell) in COLUMNS.into_iter().zip([workload, time, cpu, memory]) {
-        if cell.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(about(column, cell, "is not valid UTF-8; save the file as CSV UTF-8"));
-        }
+        check_text(column, cell)?;
     }
     if workload.is_empty() || workload.contains('\n') {
         return Err(about("workload", workload, "is empty, or has a quote that is not closed"));
@@ -216,11 +151,24 @@ mod tests {
     }
 
     #[test]
+    fn a_stray_time_is_refused_and_a_weekly_job_is_not() {
+        let rows = |step: i64| (0..30).map(|n| format!("web,{},1,1\n", 1_767_225_600 + n * step)).collect::<String>();
+        let error = |before: &str, after: &str| {
+            trace(format!("workload,time,cpu,memory\n{before}{}{after}", rows(300)).as_bytes()).unwrap_err()
+        };
+        assert!(error("", "db,0,1,1\nweb,0,1,1\n").starts_with("line 33: time \"0\" is 20454 days before the rest"));
+        assert!(error("web,1766000000,1,1\n", "").starts_with("line 2: time \"1766000000\" is 14 days before"));
+        assert!(error("web,2100-01-01T00:00:00Z,1,1\n", "").contains("days after the rest"));
+        assert!(trace(format!("workload,time,cpu,memory\n{}", rows(7 * 86_400)).as_bytes()).is_ok());
+    }
+
+    #[test]
     fn an_error_names_the_line_and_the_cause() {
         for (text, expected) in [
             ("", "it is empty"),
             ("web,1,2,3", "line 1: there is no header"),
             ("Title\nworkload,time,cpu,memory (MiB)", "line 2: the header has no memory"),
+            ("Time,web-0,web-1", "line 1: the header has only a time; pass Grafana"),
             ("workload,time,cpu,CPU,memory", "line 1: there are two cpu columns"),
             ("workload,time,cpu,memory\n\n", "it has a header and no rows"),
             ("Title\nworkload,time,cpu,memory\nweb,1,1,1\n\n\nweb,2,0,5,1", "line 6: it has 5 cells"),

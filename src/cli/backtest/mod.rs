@@ -1,10 +1,14 @@
 //! `podfit backtest`: replays recorded usage, and prints how well the sizes would have fitted. The usage comes from a
-//! CSV file or from Prometheus, and goes through the same recommender as in a cluster.
+//! CSV file, Grafana's exports or Prometheus, and goes through the same recommender as in a cluster.
 
 mod cells;
+mod grafana;
 mod history;
+mod html;
 mod input;
 mod output;
+mod records;
+mod strays;
 mod text;
 mod trace;
 
@@ -15,19 +19,30 @@ use jiff::tz::TimeZone;
 
 use crate::api::policy::{Mode, Profile};
 use crate::base::quantity::Quantity;
+use crate::base::resources::PerResource;
 use crate::base::schedule::Span;
 use crate::model::settings::Settings;
 use crate::recommend::hpa::Scaling;
 use crate::recommend::hpa_replay::Autoscaled;
 use crate::usage::prometheus::{Connection, Prometheus};
+use output::Scored;
 use trace::Trace;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// CSV with the columns workload, time, cpu (cores) and memory (bytes), gzipped or not; - is standard input
-    #[arg(required_unless_present = "prometheus_url", conflicts_with = "prometheus_url")]
+    #[arg(required_unless_present_any = ["prometheus_url", "cpu", "memory"], conflicts_with = "prometheus_url")]
     file: Option<PathBuf>,
-    /// steady or adaptive
+    /// A Grafana export of CPU usage, with a column Time and then one for each pod
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "prometheus_url"])]
+    cpu: Option<PathBuf>,
+    /// The same for memory
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "prometheus_url"])]
+    memory: Option<PathBuf>,
+    /// html has charts of usage against size
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    /// steady or adaptive: the one for each workload's scores and for --sizes. The means of both are compared
     #[arg(long, default_value = "steady", value_parser = profile)]
     profile: Profile,
     /// Replay under an HPA with these replica bounds and this target for CPU utilization, such as 2:10:70
@@ -60,6 +75,12 @@ pub struct Options {
     prometheus: Connection,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Html,
+}
+
 fn profile(text: &str) -> Result<Profile, &'static str> {
     match text.to_ascii_lowercase().as_str() {
         "steady" => Ok(Profile::Steady),
@@ -86,16 +107,31 @@ fn declared_cpu(text: &str) -> Result<Quantity, &'static str> {
 /// Returns what to print.
 pub fn run(options: &Options) -> anyhow::Result<String> {
     let trace = read_trace(options)?;
-    let mut settings = Settings::merge(Mode::Auto, &[]);
-    settings.profile = options.profile;
-    settings.min_history = options.min_history.unwrap_or(settings.min_history);
-
-    let hpa = options.hpa.map(|scaling| Autoscaled { scaling, declared_cpu: options.declared_cpu });
-    let replays = trace.replay(&settings, hpa);
-    if let Some(out) = &options.sizes {
-        output::write_sizes(out, trace.sizes(&replays)).with_context(|| format!("cannot write {}", out.display()))?;
+    let peak = trace.rows().filter_map(|row| row.usage.memory).reduce(f64::max);
+    if peak.is_some_and(|peak| peak < Quantity::MIB.units()) {
+        eprintln!("podfit: warning: all memory is under 1Mi; a plain number is bytes, so write 512Mi and not 512");
     }
-    Ok(output::table(&replays, settings.min_history))
+    let mut settings = Settings::merge(Mode::Auto, &[]);
+    settings.min_history = options.min_history.unwrap_or(settings.min_history);
+    let hpa = options.hpa.map(|scaling| Autoscaled { scaling, declared_cpu: options.declared_cpu });
+    let profiles: &[Profile] = match options.profile {
+        _ if hpa.is_some() => &[Profile::Steady],
+        Profile::Steady => &[Profile::Steady, Profile::Adaptive],
+        Profile::Adaptive => &[Profile::Adaptive, Profile::Steady],
+    };
+    let mut runs = Vec::new();
+    for profile in profiles.iter().copied() {
+        settings.profile = profile;
+        runs.push(Scored { profile, replays: trace.replay(&settings, hpa) });
+    }
+    if let Some(out) = &options.sizes {
+        output::write_sizes(out, trace.sizes(&runs[0].replays))
+            .with_context(|| format!("cannot write {}", out.display()))?;
+    }
+    Ok(match options.output {
+        Format::Table => output::tables(&runs, settings.min_history),
+        Format::Html => html::page(&trace, &runs, settings.min_history),
+    })
 }
 
 /// Reads a file and replays it.
@@ -105,18 +141,23 @@ pub fn fuzz_csv(bytes: &[u8]) -> bool {
     let settings = Settings::merge(Mode::Auto, &[]);
     let replays = trace.replay(&settings, None);
     assert_eq!(trace.sizes(&replays).count(), trace.rows().count());
-    !output::table(&replays, settings.min_history).is_empty()
+    !output::tables(&[Scored { profile: settings.profile, replays }], settings.min_history).is_empty()
 }
 
 fn read_trace(options: &Options) -> anyhow::Result<Trace> {
-    match (&options.file, Prometheus::connect(&options.prometheus)?, &options.workload) {
-        (Some(file), ..) => {
-            let out = options.sizes.as_ref().and_then(|out| out.canonicalize().ok());
-            if out.is_some() && out == file.canonicalize().ok() {
-                bail!("--sizes would overwrite the usage in {}; name another file", file.display());
-            }
-            input::read(file, options.time_zone.as_ref()).with_context(|| format!("cannot read {}", file.display()))
+    let out = options.sizes.as_ref().and_then(|out| out.canonicalize().ok());
+    for file in [&options.file, &options.cpu, &options.memory].into_iter().flatten() {
+        if out.is_some() && out == file.canonicalize().ok() {
+            bail!("--sizes would overwrite the usage in {}; name another file", file.display());
         }
+    }
+    let (exports, zone) =
+        (PerResource { cpu: options.cpu.as_deref(), memory: options.memory.as_deref() }, options.time_zone.as_ref());
+    if exports != PerResource::default() {
+        return grafana::read(exports, zone);
+    }
+    match (&options.file, Prometheus::connect(&options.prometheus)?, &options.workload) {
+        (Some(file), ..) => input::read(file, zone).with_context(|| format!("cannot read {}", file.display())),
         (None, Some(prometheus), Some(workload)) => {
             history::read(&prometheus, &options.namespace, workload, options.since)
         }

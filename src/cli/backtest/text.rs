@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 const MOST_BYTES: u64 = 1 << 30;
-const MOST_LINES: usize = 20_000_000;
+pub const MOST_LINES: usize = 20_000_000;
 const LONGEST_ROW: usize = 1 << 20;
 const BUFFER: usize = 64 << 10;
 const TOO_LARGE: &str = "it holds more than 1 GiB; split it by workload";

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use crate::base::resources::Amounts;
 use crate::base::schedule::Time;
 use crate::model::settings::Settings;
+use crate::recommend::Leak;
 use crate::recommend::hpa_replay::{Autoscaled, HpaReplay};
-use crate::recommend::replay::{Row, replay};
+use crate::recommend::replay::{Replay, Row, replay};
 use crate::recommend::score::Score;
 
 const MOST_WORKLOADS: usize = 100_000;
@@ -26,8 +27,16 @@ pub struct Trace {
 pub struct Replayed<'a> {
     pub workload: &'a str,
     pub score: Score,
+    pub leak: Option<Leak>,
     /// Each size, and from when it was in force.
     changes: Vec<(Time, Amounts)>,
+}
+
+impl Replayed<'_> {
+    pub fn size_at(&self, at: Time) -> Amounts {
+        let earlier = &self.changes[..self.changes.partition_point(|(from, _)| *from <= at)];
+        earlier.last().map(|(_, size)| *size).unwrap_or_default()
+    }
 }
 
 impl Trace {
@@ -55,6 +64,14 @@ impl Trace {
         self.workloads.iter().flatten()
     }
 
+    pub fn workloads(&self) -> impl Iterator<Item = &str> {
+        self.positions.keys().map(String::as_str)
+    }
+
+    pub fn rows_of(&self, workload: &str) -> &[Row] {
+        self.positions.get(workload).map_or(&[], |position| &self.workloads[*position])
+    }
+
     /// In order of name.
     pub fn replay(&self, settings: &Settings<'_>, hpa: Option<Autoscaled>) -> Vec<Replayed<'_>> {
         let mut all = Vec::new();
@@ -63,17 +80,21 @@ impl Trace {
             if !rows.is_sorted_by_key(|row| row.at) {
                 rows.to_mut().sort_by_key(|row| row.at);
             }
-            let (score, changes) = match hpa {
+            let (score, changes, leak) = match hpa {
                 Some(hpa) => {
                     let replayed = HpaReplay::of(&rows, settings, hpa);
-                    (replayed.score(settings.min_history), changes(replayed.sizes()))
+                    (replayed.score(settings.min_history), changes(replayed.sizes()), None)
                 }
                 None => {
-                    let sizes = replay(&rows, settings);
-                    (Score::of(&rows, &sizes, settings.min_history), changes(rows.iter().map(|row| row.at).zip(sizes)))
+                    let Replay { sizes, leak } = replay(&rows, settings);
+                    (
+                        Score::of(&rows, &sizes, settings.min_history),
+                        changes(rows.iter().map(|row| row.at).zip(sizes)),
+                        leak,
+                    )
                 }
             };
-            all.push(Replayed { workload, score, changes });
+            all.push(Replayed { workload, score, leak, changes });
         }
         all
     }
@@ -85,10 +106,9 @@ impl Trace {
         let mut cursors: Vec<_> =
             cursors.into_iter().map(|(position, replayed)| (self.workloads[*position].iter(), replayed)).collect();
         self.order.iter().filter_map(move |position| {
-            let (rows, Replayed { workload, changes, .. }) = &mut cursors[*position as usize];
+            let (rows, replayed) = &mut cursors[*position as usize];
             let at = rows.next()?.at;
-            let in_force = changes[..changes.partition_point(|(from, _)| *from <= at)].last()?;
-            Some((*workload, at, in_force.1))
+            Some((replayed.workload, at, replayed.size_at(at)))
         })
     }
 }

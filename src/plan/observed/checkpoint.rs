@@ -91,7 +91,7 @@ impl CheckpointState {
         decoded.ok()
     }
 
-    /// The workload has taken the name of an earlier one, whose checkpoint may be there.
+    /// Has it written at once, as when the workload has taken the name of an earlier one, whose checkpoint may be there.
     pub(super) fn claim(&mut self) {
         self.is_due = true;
     }

@@ -18,6 +18,7 @@ use super::grouping::Grouping;
 use super::pods::{RESCUE_LASTS, WorkloadPods, was_recently_rescued};
 use super::workload::Workload;
 use crate::api::agent::{ALARM_PERCENT, Usage};
+use crate::api::policy::Profile;
 use crate::api::workload_size::Status;
 use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
@@ -58,6 +59,8 @@ pub struct WorkloadState {
     pub usage_fault: Option<String>,
     /// The workload is scaled to zero, so what its last pod uses says nothing about its needs.
     is_idle: bool,
+    /// Its profile is Adaptive.
+    follows_load: bool,
     last_samples: HashMap<Uid, ByName<PerResource<Time>>>,
     /// Only with groups.
     membership: Option<Box<Membership>>,
@@ -65,7 +68,7 @@ pub struct WorkloadState {
     latest_cpu: Option<Box<LatestCpu>>,
     /// By pod and container. Only for those that have shown any, which most never do.
     pub signals: HashMap<Uid, ByName<Signals>>,
-    /// A sample has been above its request, or heavily throttled, since this was last cleared.
+    /// A sample has been above its request or heavily throttled, or has raised the tracker, since this was last cleared.
     pub is_strained: bool,
     pub guardrails: BTreeMap<String, GuardrailReading>,
     pub refusals: Refusals,
@@ -124,6 +127,11 @@ impl WorkloadState {
         }
         self.refusals.expire_if_changed(&workload.namespace_state.limit_ranges);
         self.is_idle = workload.is_scaled_to_zero();
+        self.follows_load = workload.settings.profile == Profile::Adaptive;
+        if let Some((old, new)) = stored.and_then(|stored| renamed_container(workload, stored)) {
+            self.learned.rename(old, new);
+            self.checkpoint.claim();
+        }
         if workload.is_scaled_on_utilization() {
             self.latest_cpu.get_or_insert_default();
         } else {
@@ -205,9 +213,21 @@ impl WorkloadState {
         }
         // A sample can arrive late, and be from before a restart.
         let started = Some(pod.started_at(container)).filter(|started| *started <= at).or(Some(pod.created));
+        let tracked = (self.follows_load && resource == Resource::Cpu).then(|| self.tracked_cpu(pod, container));
         self.learn(Some(pod), |learned| {
             learned.observe_pod(PodKey::of(&pod.name), container, Observation { resource, at, usage: needed, started })
         });
+        if let Some([of_all, of_group]) = tracked {
+            let now_tracked = self.tracked_cpu(pod, container);
+            self.is_strained |= now_tracked[0] > of_all || now_tracked[1] > of_group;
+        }
+    }
+
+    /// For all pods, and for this one's group.
+    fn tracked_cpu(&self, pod: &Pod, container: &str) -> [f64; 2] {
+        let group = self.membership.as_ref().and_then(|membership| membership.of(pod));
+        let of_group = group.map_or(0.0, |(name, _)| self.learned.of_group(name, Span(0)).tracked_cpu(container));
+        [self.learned.tracked_cpu(container), of_group]
     }
 
     /// Takes one sample of the memory that the kernel could not reclaim from a container.
@@ -299,6 +319,15 @@ impl WorkloadState {
     fn signals_mut(&mut self, pod: &Pod, container: &str) -> &mut Signals {
         self.signals.entry(pod.uid.clone()).or_default().get_or_default(container)
     }
+}
+
+/// The old and the new name, if the template's only regular container has just changed its name.
+fn renamed_container<'a>(workload: &'a Workload<'_>, stored: &'a Status) -> Option<(&'a str, &'a str)> {
+    let template = &workload.template.as_ref()?.resources;
+    let new = template.sole_container().filter(|name| stored.declared.containers.get(*name).is_none())?;
+    let mut gone = stored.declared.containers.keys().filter(|name| template.container(name).is_none());
+    let old = gone.next()?;
+    gone.next().is_none().then_some((old, new))
 }
 
 /// `None` unless the pod has a long-running container of that name.

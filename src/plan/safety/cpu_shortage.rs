@@ -65,7 +65,7 @@ fn relieve_throttling(context: &Context<'_>, running: &Running<'_>, state: &mut 
     if rules.limits == LimitMode::Keep || !Streak::has_lasted(running.signals.throttled, since, LASTING_THROTTLING) {
         return;
     }
-    let raised = limit.scale_up(THROTTLED_LIMIT_PERCENT, 100).min(rules.max_limit.unwrap_or(declared.times(2)));
+    let raised = limit.scale_up(THROTTLED_LIMIT_PERCENT, 100).min(rules.highest_limit(declared));
     if raised > limit && Some(raised) > state.floors().limit() {
         let (cause, until) = (Reason::LastingThrottling, context.now + THROTTLING_FLOOR_LASTS);
         state.raise_floor(Floor { cause, request: None, limit: Some(raised), until });

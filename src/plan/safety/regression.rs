@@ -3,7 +3,7 @@
 use super::exposure::{self, Exposure, Finding};
 use super::revert::Scope;
 use super::unschedulable;
-use crate::api::policy::LimitMode;
+use crate::api::policy::{LimitMode, Profile};
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
@@ -16,6 +16,7 @@ use crate::plan::state::group::GroupState;
 
 /// The kubelet stamps a kill in whole seconds, on its own clock.
 const KILL_SLACK: Span = Span::seconds(2);
+const LONGEST_SYMPTOM: Span = Span::minutes(5);
 const REPEATED_RESTARTS: u32 = 2;
 
 /// Which moves a check is for.
@@ -144,11 +145,17 @@ fn container_killed(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'
 
 /// How long a symptom must last. Half the observation leaves time for it to show before the canary is promoted.
 pub(super) fn symptom_duration(context: &Context<'_>) -> Span {
-    Span(context.settings().observe.0 / 2).clamp(Span::seconds(30), Span::minutes(5))
+    Span(context.settings().observe.0 / 2).clamp(Span::seconds(30), LONGEST_SYMPTOM)
+}
+
+/// A size that follows the load is meant to be passed now and then, and gets the time to rise by itself.
+fn shortage_duration(context: &Context<'_>) -> Span {
+    let follows_load = context.settings().profile == Profile::Adaptive && context.is_measured();
+    if follows_load { LONGEST_SYMPTOM } else { symptom_duration(context) }
 }
 
 fn cpu_throttled(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'_>) -> Finding {
-    let (pod, name, duration) = (exposure.pod, &exposure.container.name, symptom_duration(context));
+    let (pod, name, duration) = (exposure.pod, &exposure.container.name, shortage_duration(context));
     let streak = context.signals(pod, name).and_then(|signals| signals.throttled);
     if exposure.resource != Resource::Cpu || !Streak::has_lasted(streak, exposure.since, duration) {
         return Finding::Nothing;
@@ -159,7 +166,7 @@ fn cpu_throttled(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'_>)
 fn usage_above_request(context: &Context<'_>, _: &GroupState, exposure: &Exposure<'_>) -> Finding {
     let Exposure { pod, container, resource, since, .. } = *exposure;
     let streak = context.signals(pod, &container.name).and_then(|signals| signals.above_request[resource]);
-    let duration = symptom_duration(context);
+    let duration = shortage_duration(context);
     if !Streak::has_lasted(streak, since, duration) {
         return Finding::Nothing;
     }

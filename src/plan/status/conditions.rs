@@ -27,6 +27,7 @@ pub fn all(
         (ConditionType::ResizeBlocked, Some(resize_blocked)),
         (ConditionType::SizeTrimmed, Some(size_trimmed(view, findings, outlook))),
         (ConditionType::Persisted, findings.persist.persisted.clone()),
+        (ConditionType::MemoryLeak, findings.leak.clone().map(Verdict::yes)),
     ];
     let now = view.context.now;
     verdicts.into_iter().filter_map(|(kind, verdict)| Some(Condition::new(kind, verdict?, previous, now))).collect()

@@ -1,6 +1,7 @@
 //! What the steps of one reconcile have found.
 
 use super::groups::Described;
+use crate::base::reason::Note;
 use crate::plan::persist::PersistFindings;
 use crate::plan::rollout::canary::Progress;
 use crate::plan::rollout::pod_actions::PodActions;
@@ -12,4 +13,5 @@ pub struct Findings {
     pub pod_actions: PodActions,
     pub persist: PersistFindings,
     pub groups: Option<Described>,
+    pub leak: Option<Note>,
 }

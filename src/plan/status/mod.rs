@@ -4,6 +4,7 @@ mod conditions;
 mod drift;
 pub mod findings;
 pub mod groups;
+pub mod leak;
 mod outlook;
 mod resync;
 pub mod savings;

@@ -20,6 +20,8 @@ pub struct TargetFindings {
     pub blockers: Vec<Note>,
     /// When the first of those ends by itself.
     pub changes_at: Option<Time>,
+    /// Whether a target has just moved with the load.
+    pub has_followed_load: bool,
 }
 
 impl TargetFindings {
@@ -34,6 +36,7 @@ impl TargetFindings {
         if self.recommended.as_ref().is_none_or(|known| known.is_true) && group.recommended.is_some() {
             self.recommended.clone_from(&group.recommended);
         }
+        self.has_followed_load |= group.has_followed_load;
         self.trims.extend(group.trims.iter().map(|note| about_group(name, note.clone())));
         self.blockers.extend(group.blockers.iter().map(|note| about_group(name, note.clone())));
     }

@@ -68,14 +68,16 @@ pub fn recommend(
         // The HPA was tuned for the declared request, so nearly that is not good enough.
         is_exact: Some(request) == declared
             && in_force.is_some_and(|in_force| in_force < request || (may_fall && in_force > request)),
-        follows_cycle: false,
+        follows_load: false,
+        takes_back_to: None,
         origin: lack.unwrap_or(usual.origin),
         held_by: usual.held_by.or_else(|| Some(fit.note())),
     }
 }
 
 fn held(usual: SourceRecommendation, why: Note) -> SourceRecommendation {
-    let mut held = SourceRecommendation { may_rise: false, may_fall: false, follows_cycle: false, ..usual };
+    let mut held =
+        SourceRecommendation { may_rise: false, may_fall: false, follows_load: false, takes_back_to: None, ..usual };
     if why.reason == Reason::HPAHold {
         held.held_by = Some(why);
     } else if held.origin.reason.is_usable_source() {

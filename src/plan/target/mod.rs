@@ -21,7 +21,9 @@ use crate::api::size::{ByContainer, Targets};
 use crate::api::workload_size::{MoveState, Recommendation};
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::Resource;
+use crate::base::schedule::Span;
 use crate::model::pod_resources::PodResources;
+use crate::recommend::LONGEST_UNSEEN_LOAD;
 use resource::ContainerResource;
 
 pub use findings::TargetFindings;
@@ -43,7 +45,7 @@ pub fn update(
             continue;
         }
         let current = ContainerResource::new(context, group, running, name, resource);
-        let (recommended, origin) = match recommendation::recommend(context, current.state, name, resource) {
+        let (mut recommended, origin) = match recommendation::recommend(context, current.state, name, resource) {
             Ok(Some(recommended)) => (Some(recommended.clone()), Some(recommended.origin)),
             Ok(None) => (None, None),
             Err(why_not) => (None, Some(why_not)),
@@ -58,6 +60,20 @@ pub fn update(
             continue;
         }
 
+        let is_tracked = recommended.as_ref().is_some_and(|recommended| recommended.is_tracked(resource));
+        if is_tracked {
+            // With no samples, nothing else would cause a reconcile.
+            let newest = context.learned.coverage(name, resource).newest();
+            effects.requeue_at(newest.map(|newest| newest + LONGEST_UNSEEN_LOAD + Span(1)));
+        }
+        if let Some(recommended) = &mut recommended {
+            // An increase may be taken back only on all the usage that led to it.
+            let is_known = current.state.chosen_target().is_some()
+                && context.learned.coverage(name, resource).oldest() <= current.change.map(|change| change.started_at);
+            let must_wait = is_tracked && gates.is_short_of_writes;
+            recommended.takes_back_to.take_if(|_| must_wait || !is_known);
+            recommended.may_fall &= !must_wait;
+        }
         let next = next::choose(&current, recommended.as_ref(), gates.retarget, &mut findings);
         let untouched = current.untouched_by(next.target);
         let state = group.get_mut(name, resource);
@@ -66,6 +82,7 @@ pub fn update(
         }
         if let Some(retargeted) = state.propose(next.target, next.begins_as, untouched, context.now) {
             changes.push((name, resource, retargeted));
+            findings.has_followed_load |= is_tracked;
             if next.begins_as == MoveState::Urgent {
                 shortage = state.floors().after_shortage().map(|floor| floor.cause).or(shortage);
             }

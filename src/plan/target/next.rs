@@ -15,7 +15,7 @@ use crate::api::size::ResourceTarget;
 use crate::api::workload_size::{MoveState, RevertBackoff};
 use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
-use crate::base::schedule::Time;
+use crate::base::schedule::{Span, Time};
 use crate::plan::gates::Allow;
 use crate::plan::hold::{Hold, limit_despite_hold};
 use crate::plan::state::floors::Floor;
@@ -83,16 +83,20 @@ pub fn choose(
     let Some(mut next) = first_allowed(current, recommended, [towards_recommendation, staying], findings) else {
         return NextTarget::on_trial(resting);
     };
-    // A size that follows the time of day needs no canary within the range that has already passed one.
-    let is_proven = next.target.is_some_and(|target| current.state.is_within_proven_range(target.request));
-    if is_proven && recommended.is_some_and(|recommended| recommended.follows_cycle) {
+    if recommended.is_some_and(|recommended| recommended.follows_load) && is_proven(current, next.target) {
         next.begins_as = MoveState::Watched;
     }
-    // Nor does one that a new release is already using.
+    // A size that a new release is already using needs no canary either.
     if current.state.floors().of(Reason::NewRelease).is_some_and(|floor| floor.request > current.request_in_force()) {
         next.begins_as = MoveState::Watched;
     }
     next
+}
+
+/// Whether a size that follows the load can do without a canary: it is within the range that has passed one, or a raise.
+fn is_proven(current: &ContainerResource<'_>, target: Option<ResourceTarget>) -> bool {
+    let proven = current.state.proven_target().map(|proven| proven.request).or(current.request_in_force());
+    target.is_some_and(|target| current.state.is_within_proven_range(target.request) || Some(target.request) > proven)
 }
 
 fn fitted(
@@ -319,7 +323,12 @@ fn step_towards(
     let change = current
         .change
         .filter(|change| current.fitted_from.is_none() || Some(change.started_at) >= context.hpa_changed_at);
-    let cooldown_ends = change.map(|change| change.started_at + context.settings().cooldown);
+    let mut cooldown = recommended.cooldown(context.settings(), resource);
+    if recommended.is_tracked(resource) && current.state.is_on_trial() {
+        // Each move starts the observation afresh.
+        cooldown = cooldown.max(Span(context.settings().observe.0 + context.time_to_start().0));
+    }
+    let cooldown_ends = change.map(|change| change.started_at + cooldown);
     let cooling_until = cooldown_ends.filter(|ends| context.now < *ends);
     match decide(recommended, &rules, resource, current.request_in_force(), cooling_until) {
         Decision::Stay => None,

@@ -2,7 +2,7 @@
 //! target, or measured usage.
 
 use super::hpa_fit;
-use crate::api::policy::{Direction, LimitMode, Profile};
+use crate::api::policy::{Direction, LimitMode, Mode, Profile};
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
@@ -50,7 +50,8 @@ pub fn recommend(
 
 /// The time of the newest sample, if that is too long ago to lower anything by.
 pub fn stale_since(learned: &LearnedUsage, workload: &ObjectId, now: Time) -> Option<Time> {
-    let longest = if workload.built_in() == Some(BuiltIn::CronJob) { CRON_JOB_STALE_AFTER } else { STALE_AFTER };
+    let is_often_silent = workload.built_in() == Some(BuiltIn::CronJob) || learned.is_part_time();
+    let longest = if is_often_silent { CRON_JOB_STALE_AFTER } else { STALE_AFTER };
     learned.newest().filter(|newest| now - *newest > longest)
 }
 
@@ -73,7 +74,8 @@ fn given(request: Quantity, by: &str, origin: Note) -> SourceRecommendation {
         may_rise: true,
         may_fall: true,
         is_exact: false,
-        follows_cycle: false,
+        follows_load: false,
+        takes_back_to: None,
         held_by: None,
         origin,
     }
@@ -112,14 +114,15 @@ fn measured(
     container: &str,
     resource: Resource,
 ) -> Result<SourceRecommendation, Note> {
-    let (learned, settings) = (context.learned, context.settings());
-    let coverage = learned.coverage(container, resource);
+    let settings = context.settings();
+    let coverage = context.learned.coverage(container, resource);
     let mut fault = usage_fault(context).map(|cause| Reason::UsageUnavailable.because(cause));
     if fault.is_none() && coverage.ends_invalid() {
         let detail = format!("the {resource} usage of {container} comes back as NaN or out of range");
         fault = Some(Reason::UsageInvalid.because(detail));
     }
-    let Some(estimate) = estimate(context, state, container, resource) else {
+    let profile = if can_follow_load(context, container, resource) { settings.profile } else { Profile::Steady };
+    let Some(estimate) = estimate(context, state, container, resource, profile) else {
         let no_usage = || Reason::NoUsage.because(format!("no {resource} usage has been seen for {container} yet"));
         return Err(fault.unwrap_or_else(no_usage));
     };
@@ -127,39 +130,71 @@ fn measured(
     let lack = || lack_of_history(context, &coverage, container).map(|lack| Reason::InsufficientHistory.because(lack));
     let obstacle = fault.or_else(gap).or_else(lack);
     let held_by = unmeasured_volume(context, container).filter(|_| resource == Resource::Memory);
+    // Being at zero replicas is part of how a part-time workload runs.
+    let is_idle = context.workload.is_scaled_to_zero() && !coverage.is_part_time();
+    let is_free_to_fall = held_by.is_none() && !is_idle;
+    let may_rise = coverage.allows_increase(settings.min_history, context.workload.is_batch());
+    // A batch workload's few samples of a run may have missed its work.
+    let lacks_only_history = obstacle.as_ref().is_some_and(|obstacle| obstacle.reason == Reason::InsufficientHistory)
+        && may_rise
+        && is_free_to_fall
+        && !context.workload.is_batch();
+    let takes_back_to = lacks_only_history.then(|| declared_request(context, container, resource).unwrap_or_default());
     Ok(SourceRecommendation {
         recommendation: Recommendation {
             request: estimate.request,
             steps: estimate.steps.lines(resource).into_iter().collect(),
         },
-        may_rise: coverage.allows_increase(settings.min_history, context.workload.is_batch()),
-        may_fall: obstacle.is_none() && held_by.is_none() && !context.workload.is_scaled_to_zero(),
+        may_rise,
+        may_fall: obstacle.is_none() && is_free_to_fall,
         is_exact: false,
-        follows_cycle: settings.profile == Profile::Adaptive,
+        follows_load: profile == Profile::Adaptive,
+        takes_back_to,
         origin: obstacle.unwrap_or_else(|| Reason::MeasuredUsage.because("from measured usage")),
         held_by,
     })
 }
 
-fn estimate(context: &Context<'_>, state: &ResourceState, container: &str, resource: Resource) -> Option<Estimate> {
+/// A pod that cannot be resized freely keeps one size for its life, which must then cover the whole week.
+pub fn can_follow_load(context: &Context<'_>, container: &str, resource: Resource) -> bool {
+    let (workload, features) = (context.workload, context.workload.cluster.features);
+    let own = context.template.container(container);
+    let is_resizable = features.may_resize()
+        && (context.template.envelope.is_none() || features.resizes_envelopes())
+        && own
+            .is_none_or(|own| !own.restarts_on[resource] && (own.role == Role::Regular || features.resizes_sidecars()));
+    // A percentile would leave such a container throttled for the rest of the time.
+    let needs_peak = resource == Resource::Cpu && is_cpu_limit_its_request(context, container);
+    let may_resize_at_any_time = context.settings().mode != Mode::Initial && context.settings().windows.is_empty();
+    is_resizable && may_resize_at_any_time && !needs_peak && !workload.is_batch()
+}
+
+fn declared_request(context: &Context<'_>, container: &str, resource: Resource) -> Option<Quantity> {
+    context.declared_pod_with(container)?.container(container)?.resources.requests[resource]
+}
+
+pub fn estimate(
+    context: &Context<'_>,
+    state: &ResourceState,
+    container: &str,
+    resource: Resource,
+    profile: Profile,
+) -> Option<Estimate> {
     let (learned, settings) = (context.learned, context.settings());
     let mut tuning = settings.rules(container, resource).tuning;
     if resource == Resource::Cpu {
-        // A percentile would leave it throttled for the rest of the time.
         if is_cpu_limit_its_request(context, container) {
             tuning.percentile.get_or_insert(100.0);
-            return learned.estimate(container, resource, Profile::Steady, &tuning, context.now);
         }
-        return learned.estimate(container, resource, settings.profile, &tuning, context.now);
+        return learned.estimate(container, resource, profile, &tuning, context.now);
     }
-    let declared =
-        context.declared_pod_with(container).and_then(|pod| pod.container(container)?.resources.requests.memory);
+    let declared = declared_request(context, container, resource);
     let role = MemoryRole {
         covers_shared: covers_shared_memory(context, container),
         is_shared_unreclaimable: has_memory_volume(context),
         cache_ceiling: declared.max(state.target().map(|target| target.request)).unwrap_or_default(),
     };
-    learned.estimate_memory(container, settings.profile, &tuning, role)
+    learned.estimate_memory(container, profile, &tuning, role)
 }
 
 fn is_cpu_limit_its_request(context: &Context<'_>, name: &str) -> bool {

@@ -136,3 +136,30 @@ fn stale_usage_lowers_nothing() {
     web.observed.usage_fault = Some("it is from long ago".into());
     assert_preview(&web, "app 2 1Gi", &[Reason::UsageUnavailable; 2]);
 }
+
+#[test]
+fn the_report_prices_what_adaptive_then_saves() {
+    let mut web = Cluster::new("app 4 1Gi", 2);
+    web.set_policy(json!({"minHistory": "1d"}));
+    // Returns the mean of the cores requested.
+    let run_day = |web: &mut Cluster| {
+        let mut requested = 0.0;
+        for slot in 0..288 {
+            web.now = web.now + Span::minutes(5);
+            for pod in &web.pods {
+                web.observed.observe(pod, "app", Resource::Cpu, web.now, if slot < 72 { 2.0 } else { 0.2 });
+                web.observed.observe(pod, "app", Resource::Memory, web.now, 1e8);
+            }
+            web.settle();
+            requested +=
+                web.pods.iter().map(|pod| pod.resources.as_ref().unwrap().requests().cpu.units()).sum::<f64>() / 288.0;
+        }
+        requested
+    };
+    let steady = (0..9).fold(0.0, |_, _| run_day(&mut web));
+    let foreseen = web.reported()["summary"]["adaptiveMonthlyChange"].as_f64().unwrap();
+    web.set_policy(json!({"minHistory": "1d", "profile": "Adaptive"}));
+    run_day(&mut web);
+    let saved = (run_day(&mut web) - steady) * super::reports::PRICES.core_month;
+    assert!(foreseen < -50.0 && (saved / foreseen - 1.0).abs() < 0.1, "{foreseen} {saved}");
+}

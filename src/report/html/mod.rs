@@ -15,7 +15,7 @@ use super::summary::{Summary, Total};
 use super::text::count;
 use super::words::{dollars, headline, total, verdicts};
 
-const STYLE: &str = include_str!("page.css");
+pub const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 pub fn page(report: &Report) -> String {
@@ -41,7 +41,7 @@ pub fn page(report: &Report) -> String {
                 header {
                     p.about { b { (title) } " · " (place) " · " (workloads) " · " (time) }
                     h1 { (headline(summary, items)) }
-                    p { (verdicts(summary).join(" ")) }
+                    p { (verdicts(summary, items).join(" ")) }
                     (tiles(summary))
                 }
                 main {

@@ -13,6 +13,7 @@ use super::follower::Extra;
 use super::pod_groups::PodGroups;
 use super::reader::HISTORY_STEP;
 use super::{Error, Follower};
+use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::clock;
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
@@ -20,6 +21,7 @@ use crate::model::controller::Controller;
 use crate::model::meta::{BuiltIn, ObjectId};
 use crate::model::namespace_state::NamespaceState;
 use crate::model::workload_size::workload_size_name;
+use crate::plan::workload::settings_of;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage};
 use crate::usage::reading::teach_all;
 use crate::usage::{Reading, ticker};
@@ -51,16 +53,16 @@ impl NewWorkload {
     }
 
     /// Usage that came from a live source alone is no place to resume from, since the history may reach further back. Nor is
-    /// usage from before an HPA or groups.
-    fn resume_from(&mut self, stored: LearnedUsage, extra: Option<&Extra>, oldest: Time) {
-        let has_extra = match extra {
-            None => true,
-            Some(Extra::TotalDemand) => {
+    /// usage from before an HPA, groups or a named sidecar.
+    fn resume_from(&mut self, stored: LearnedUsage, extras: &[Extra], oldest: Time) {
+        let has_extra = |extra: &Extra| match extra {
+            Extra::TotalDemand => {
                 stored.total_demand.as_ref().is_some_and(|demand| demand.coverage.observed() >= SHORT_GAP)
             }
-            Some(Extra::Groups(by)) => stored.has_backfilled_groups(by),
+            Extra::Groups(by) => stored.has_backfilled_groups(by),
+            Extra::Sidecar(name) => stored.coverage(name, Resource::Memory).observed() >= SHORT_GAP,
         };
-        if stored.is_backfilled && has_extra {
+        if stored.is_backfilled && extras.iter().all(has_extra) {
             self.since = stored.newest().map_or(self.since, |newest| newest.max(oldest));
             self.learned = stored;
         }
@@ -84,14 +86,24 @@ fn managed_workloads<'a>(
     })
 }
 
-fn extra_of(cluster: &ClusterState, key: &WorkloadKey) -> Option<Extra> {
-    let namespace = cluster.namespaces.get(&key.namespace)?;
-    let stored = namespace.workload_sizes.get(&workload_size_name(&namespace.controller(&key.uid)?.id))?;
-    let status = stored.status.as_ref().ok()?;
+fn extras_of(cluster: &ClusterState, key: &WorkloadKey) -> Vec<Extra> {
+    let status = cluster.namespaces.get(&key.namespace).and_then(|namespace| {
+        namespace.workload_sizes.get(&workload_size_name(&namespace.controller(&key.uid)?.id))?.status.as_ref().ok()
+    });
+    let Some(status) = status else { return Vec::new() };
+    let newest =
+        cluster.namespaces[&key.namespace].pods_of(&key.uid).last().and_then(|pod| pod.resources.as_deref().ok());
+    let names = newest.into_iter().flat_map(|pod| pod.long_running()).map(|container| container.name.as_str());
+    let is_named = |name: &&str| {
+        settings_of(cluster, key, |settings| settings.named_containers().any(|named| named == *name)) == Some(true)
+    };
+    let sidecars = names.filter(|name| status.declared.containers.get(*name).is_none()).filter(is_named);
+    let mut extras: Vec<Extra> = sidecars.map(|name| Extra::Sidecar(name.into())).collect();
     match &status.grouped_by {
-        Some(by) => Some(Extra::Groups(by.to_string())),
-        None => (!status.hpas.is_empty()).then_some(Extra::TotalDemand),
+        Some(by) => extras.push(Extra::Groups(by.to_string())),
+        None => extras.extend((!status.hpas.is_empty()).then_some(Extra::TotalDemand)),
     }
+    extras
 }
 
 impl Follower {
@@ -129,7 +141,7 @@ impl Follower {
         }
     }
 
-    /// Also forgets the workloads that are gone, and those that have just got an HPA or groups.
+    /// Also forgets the workloads that are gone, and those that have just come to need more.
     fn namespaces_with_new_workloads(&self) -> HashSet<String> {
         let cluster = self.index.cluster();
         let workloads = cluster.opted_in().flat_map(|(name, namespace_state)| managed_workloads(name, namespace_state));
@@ -138,7 +150,8 @@ impl Follower {
         let mut read_for = self.extras.lock();
         read_for.retain(|key, _| keys.contains(key));
         positions.retain(|key, _| {
-            keys.contains(key) && extra_of(&cluster, key).is_none_or(|extra| read_for.get(key) == Some(&extra))
+            let was_read = |extra| read_for.get(key).is_some_and(|read| read.contains(extra));
+            keys.contains(key) && extras_of(&cluster, key).iter().all(was_read)
         });
         keys.into_iter().filter(|key| !positions.contains_key(key)).map(|key| key.namespace.into()).collect()
     }
@@ -166,11 +179,9 @@ impl Follower {
         let mut workloads = self.new_workloads_in(namespace, oldest);
         let keys: Vec<WorkloadKey> = workloads.iter().map(|workload| workload.key.clone()).collect();
         for (workload, stored) in workloads.iter_mut().zip(self.learned_usage(keys).await) {
-            let extra = extra_of(&self.index.cluster(), &workload.key);
-            workload.resume_from(stored, extra.as_ref(), oldest);
-            let mut read_for = self.extras.lock();
-            read_for.remove(&workload.key);
-            read_for.extend(extra.map(|extra| (workload.key.clone(), extra)));
+            let extras = extras_of(&self.index.cluster(), &workload.key);
+            workload.resume_from(stored, &extras, oldest);
+            self.extras.lock().insert(workload.key.clone(), extras);
         }
         let (short, long) = workloads.into_iter().partition(|workload| self.horizon() - workload.since < SHORT_GAP);
         let short_outcome = self.backfill_together(namespace, short).await;

@@ -30,7 +30,7 @@ pub struct Follower {
     /// How far each workload that has been backfilled has been read.
     pub(super) positions: Mutex<HashMap<WorkloadKey, Time>>,
     /// What each workload needed when its backfill began.
-    pub(super) extras: Mutex<HashMap<WorkloadKey, Extra>>,
+    pub(super) extras: Mutex<HashMap<WorkloadKey, Vec<Extra>>>,
 }
 
 /// What only some workloads need to have learned.
@@ -38,6 +38,8 @@ pub struct Follower {
 pub(super) enum Extra {
     TotalDemand,
     Groups(String),
+    /// An injected container, which is learned only once a policy names it.
+    Sidecar(String),
 }
 
 impl Follower {

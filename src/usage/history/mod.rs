@@ -23,6 +23,7 @@ use crate::api::workload_size::UsageSource;
 use crate::base::schedule::{Span, Time};
 
 pub use follower::Follower;
+pub use pod_names::workload_of_pod;
 pub use read_once::{learn, points_of_workload};
 
 pub trait HistorySource: Send + Sync {

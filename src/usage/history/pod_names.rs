@@ -43,6 +43,13 @@ pub fn could_name(kind: BuiltIn, workload: &str, pod: &str) -> bool {
     fits && stem.len() <= LONGEST_STEM && suffix.chars().all(|c| ALPHABET.contains(c))
 }
 
+/// The name of the workload that is likeliest to have given a pod this name, or else the name itself.
+pub fn workload_of_pod(pod: &str) -> &str {
+    let kinds = [BuiltIn::CronJob, BuiltIn::Deployment, BuiltIn::DaemonSet, BuiltIn::StatefulSet];
+    let starts = || pod.rmatch_indices('-').take(3).map(|(end, _)| &pod[..end]);
+    kinds.into_iter().find_map(|kind| starts().find(|workload| could_name(kind, workload, pod))).unwrap_or(pod)
+}
+
 /// Whether `text` is each part after a dash and then a last dash, or the start of that if it may be cut.
 fn has_parts(text: &str, parts: &[Part], may_be_cut: bool) -> bool {
     let Some(text) = text.strip_prefix('-') else { return text.is_empty() && may_be_cut };

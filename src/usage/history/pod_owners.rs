@@ -4,6 +4,9 @@
 //! its name must be one that only a single workload could have given.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use super::pod_names::{common_start, could_name};
 use super::{KindAndName, Ownership};
@@ -12,6 +15,7 @@ use crate::model::cluster_state::ClusterState;
 use crate::model::meta::{BuiltIn, Uid};
 use crate::model::pod::Pod;
 use crate::plan::admission::startup_boost::DEFAULT_DURATION as DEFAULT_BOOST_DURATION;
+use crate::usage::Point;
 
 #[derive(Debug, Default)]
 pub struct PodOwners {
@@ -21,6 +25,7 @@ pub struct PodOwners {
     boosts: HashMap<Uid, Option<Span>>,
     /// When each workload that has been reset was.
     resets: HashMap<Uid, Time>,
+    sole_containers: HashMap<Uid, SoleContainer>,
     /// The workload of each controller that exists.
     controllers: HashMap<KindAndName, Uid>,
     pods: HashMap<String, Present>,
@@ -34,6 +39,14 @@ struct Claimant {
     name: String,
     /// The kind whose pods are named as its own are.
     names_like: Option<BuiltIn>,
+}
+
+/// A workload's only regular container, which may have had another name.
+#[derive(Debug)]
+struct SoleContainer {
+    name: SmolStr,
+    /// Its sidecars and init containers, injected ones too.
+    others: BTreeSet<SmolStr>,
 }
 
 #[derive(Debug)]
@@ -70,6 +83,22 @@ impl PodOwners {
             }
             let Some(detail) = &controller.detail else { continue };
             pod_owners.resets.extend(detail.reset_at.map(|at| (id.uid.clone(), at)));
+            if let Some(template) = detail.template.as_ref().map(|template| &template.resources)
+                && let Some(name) = template.sole_container()
+            {
+                let pods = namespace_state.pods_of(&id.uid);
+                let present = pods
+                    .iter()
+                    .filter_map(|pod| pod.resources.as_deref().ok())
+                    .filter(|pod| pod.container(name).is_some());
+                let containers = present.chain([template]).flat_map(|pod| &pod.containers);
+                let others = containers
+                    .filter(|container| container.name != name)
+                    .map(|container| container.name.as_str().into());
+                pod_owners
+                    .sole_containers
+                    .insert(id.uid.clone(), SoleContainer { name: name.into(), others: others.collect() });
+            }
             let policies = cluster.policies_of(namespace_state, id, &detail.labels);
             let boosts = policies.into_iter().filter_map(|policy| policy.tuning.as_ref().ok()?.startup_boost);
             let claimant = Claimant {
@@ -126,6 +155,17 @@ impl PodOwners {
             boost: *self.boosts.get(workload)?,
             reset_at: self.resets.get(workload).copied(),
         })
+    }
+
+    /// Gives the points of one pod the name that its workload's only regular container has today.
+    pub fn rename_container(&self, workload: &Uid, points: &mut [Point]) {
+        let Some(sole) = self.sole_containers.get(workload) else { return };
+        let names: BTreeSet<&Arc<str>> = points.iter().map(|point| &point.container).collect();
+        let old = only(names.into_iter().filter(|name| !sole.others.contains(&***name))).cloned();
+        if let Some(old) = old.filter(|old| **old != *sole.name) {
+            let new: Arc<str> = sole.name.as_str().into();
+            points.iter_mut().filter(|point| point.container == old).for_each(|point| point.container = new.clone());
+        }
     }
 
     /// `None` if the reported owners do not tell, and `Some(None)` if they tell of no one workload that exists.

@@ -136,6 +136,7 @@ impl<'a> Reader<'a> {
         for (pod, mut points) in by_pod {
             let Some(identity) = self.pod_owners.identify(&pod) else { continue };
             let Some(earliest) = points.iter().map(|point| point.at).min() else { continue };
+            self.pod_owners.rename_container(&identity.workload, &mut points);
             let first_seen = *self.first_seen.entry(pod).or_insert(earliest);
             points.retain(|point| identity.reset_at.is_none_or(|reset_at| point.at - self.cpu_window >= reset_at));
             points.iter_mut().for_each(|point| self.place_in_life(point, &identity, first_seen));

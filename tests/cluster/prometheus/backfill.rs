@@ -6,6 +6,7 @@ use super::history::*;
 use super::server::{Prometheus, unused_address};
 use super::{recommended, start_podfit};
 use crate::support::cli;
+use crate::support::injector::{Injector, Order};
 use crate::support::namespace::ensure;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
@@ -34,6 +35,11 @@ fn cases(namespace: &str) -> History {
     }
     usual(&replica("boosted", 0), WEEK.start - HOUR..1);
     usual(&app("owned-adopted"), WEEK);
+    usual(&replica("renamed", 0).replace("\"app\"", "\"server\""), WEEK.start..-HOUR);
+    usual(&replica("renamed", 1), -HOUR..1);
+    for container in ["\"app\"", "\"mesh\""] {
+        usual(&replica("meshed", 0).replace("\"app\"", container), WEEK);
+    }
 
     history.steady(&replica("api-worker", 0), WEEK, 2.0, 900.0);
     history.steady(&replica("my-app", 0), WEEK, 2.0, 900.0);
@@ -134,6 +140,7 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     let weekly = add(&name, "CronJob", "weekly");
     weekly.policy(json!({"minHistory": "0s"}));
     let just_a_week = add(&name, "Deployment", "just-a-week");
+    let renamed = add(&name, "Deployment", "renamed");
     boosted.policy(json!({"startupBoost": {"maxDuration": "20m"}}));
     podfit.catch_up();
 
@@ -141,7 +148,7 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     within(Duration::from_secs(60), "there is a recommendation", || {
         (recommended(&api).0 > 0).then_some(()).ok_or_else(|| api.status().to_string())
     });
-    for workload in [&api, &dotted, &twice, &owned, &dip, &boosted] {
+    for workload in [&api, &dotted, &twice, &owned, &dip, &boosted, &renamed] {
         await_sized(workload, USUAL);
     }
     for workload in [&worker, &dashed] {
@@ -172,6 +179,15 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
         workload.await_next_pod("332m 2Gi");
         workload.await_condition("Recommended", "False", reason);
     }
+    let ns = Namespace::named(podfit.clone(), name.clone(), Some("initial"));
+    let injector = Injector::install(&ns, Order::BeforePodfit, "/spec/containers/-", container("mesh", "1 1Gi"));
+    let mut manifest = deployment("meshed", 1, pending(DECLARED_SIZE));
+    manifest["spec"]["template"] = injector.marked(manifest["spec"]["template"].take());
+    let meshed = ns.add(manifest);
+    await_sized(&meshed, USUAL);
+    meshed.policy(json!({"containers": [{"name": "mesh"}]}));
+    until_eq(|| meshed.status()["target"]["mesh"]["cpu"]["request"].take(), "332m");
+
     ensure(&partial, Some("initial"));
     let web = add(&partial, "Deployment", "web");
     web.await_condition("Recommended", "False", "UsageUnavailable");

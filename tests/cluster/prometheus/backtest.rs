@@ -37,13 +37,35 @@ fn a_gzipped_file_gives_a_score_and_a_size_for_each_row_in_its_order() {
     }
     file.finish().unwrap();
 
-    let table = backtest(folder.path(), "usage --profile adaptive --sizes sizes.csv").unwrap();
-    assert!(table.contains("=web 9.68 0.00 2.96 0.00 0.50 0.33 0.20"), "{table}");
+    let table = backtest(folder.path(), "usage --sizes sizes.csv").unwrap();
+    assert!(table.contains("=web 0.03 0.01 0.00 0.00 0.00 0.50 9.68 2.96 0.33 0.20"), "{table}");
+    assert!(table.contains("steady 0.03 0.01 ") && table.contains("adaptive 0.01 0.01 "), "{table}");
     let sizes = fs::read_to_string(folder.path().join("sizes.csv")).unwrap();
     let lines: Vec<&str> = sizes.lines().collect();
     assert_eq!(lines[..2], ["workload,time,cpu,memory", "'=web,1768002900,0.332,216006656"]);
     assert_eq!(lines[9 * 288..], ["'=web,1767225600,,"]);
     assert!(backtest(folder.path(), "usage --sizes ./usage").unwrap_err().contains("would overwrite"));
+}
+
+#[test]
+fn grafanas_exports_give_a_page_with_charts_on_which_names_stay_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, cell: &dyn Fn(i64) -> String| {
+        let line = |slot: i64| {
+            let time = jiff::Timestamp::from_second(1_767_225_600 + slot * 900).unwrap().strftime("%F %T");
+            format!("{time},{0},{0},{0}\n", cell(slot))
+        };
+        let lines: String = (0..9 * 96).map(line).collect();
+        fs::write(folder.path().join(name), format!("\"Time\",\"db-0\",\"db-1\",\"<b>\"\n{lines}")).unwrap();
+    };
+    write("cpu.csv", &|_| "0.300".into());
+    write("memory.csv", &|slot| format!("{} MiB", 412 + slot));
+    let table = backtest(folder.path(), "--cpu cpu.csv --memory memory.csv").unwrap();
+    assert!(table.contains(" db 0.03 ") && table.contains("the memory of db grows by about 96Mi a day"), "{table}");
+    let page = backtest(folder.path(), "--cpu cpu.csv --memory memory.csv -o html").unwrap();
+    assert!(page.contains("<h2>&lt;b&gt;</h2>") && !page.contains("<b>"));
+    assert_eq!(page.matches("<path class=\"adaptive\" d=\"M").count(), 4);
+    assert!(backtest(folder.path(), "cpu.csv").unwrap_err().contains("--cpu FILE --memory FILE"));
 }
 
 #[test]
@@ -77,10 +99,7 @@ fn a_workload_is_replayed_from_a_guarded_prometheus_with_sparse_scrapes_and_a_sm
         prometheus.address
     );
     let table = backtest(folder.path(), &good).unwrap();
-    assert!(
-        table.contains("shop/db/app ") && table.contains(" 0.00 2.96 0.00 ") && table.contains(" 0.33 0.20 "),
-        "{table}"
-    );
+    assert!(table.contains("shop/db/app ") && table.contains(" 2.96 0.33 0.20 "), "{table}");
     for (from, to, cause) in [
         ("file password", "file web", "401"),
         ("file password", "file missing", "cannot read missing"),

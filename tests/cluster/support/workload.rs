@@ -178,8 +178,9 @@ impl Workload {
             "Deployment" => self.newest_replica_set(),
             _ => self.read(),
         };
+        let template = &owner["spec"].pointer("/jobTemplate/spec").unwrap_or(&owner["spec"])["template"];
         let identity = json!({"kind": "Pod", "metadata": {"generateName": format!("{}-", self.name)}});
-        Object::of(&owner).owning(with(owner["spec"]["template"].clone(), identity))
+        Object::of(&owner).owning(with(template.clone(), identity))
     }
 
     #[track_caller]
