@@ -216,13 +216,14 @@ pub struct ResourceTuning {
     #[schemars(range(min = 1, max = 1000))]
     pub max_step_percent: Option<u16>,
     /// The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for
-    /// memory.
+    /// memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it.
     #[schemars(range(min = 1, max = 100))]
     pub percentile: Option<f64>,
-    /// The margin added to measured usage. Default: 9 for CPU, 3 for memory.
+    /// The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory.
     #[schemars(range(min = 0, max = 1000))]
     pub margin_percent: Option<u16>,
-    /// A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory.
+    /// A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU
+    /// under Adaptive.
     #[schemars(range(min = 0, max = 100))]
     pub min_change_percent: Option<u16>,
 }
@@ -352,8 +353,8 @@ pub struct Pacing {
     /// Auto (the default) promotes a canary after observe. Manual waits for the workload's podfit.dev/promote
     /// annotation to take a new value.
     pub promote: Option<Promote>,
-    /// The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h, and none for
-    /// CPU under Adaptive.
+    /// The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h, and none
+    /// under Adaptive.
     pub cooldown: Option<Span>,
     /// The most pods being resized at once. Default: a quarter of the pods, rounded up.
     #[schemars(range(min = 1, max = 100_000))]

@@ -35,14 +35,14 @@ pub struct SourceRecommendation {
 }
 
 impl SourceRecommendation {
-    /// Whether it is the tracker's, which needs no deadband or cooldown to keep it calm.
+    /// Whether it is the tracker's, which needs no deadband to keep it calm.
     pub fn is_tracked(&self, resource: Resource) -> bool {
         self.follows_load && resource == Resource::Cpu
     }
 
-    /// How long after a change it may not fall.
-    pub fn cooldown(&self, settings: &Settings<'_>, resource: Resource) -> Span {
-        if self.is_tracked(resource) && !settings.is_cooldown_chosen { Span(0) } else { settings.cooldown }
+    /// How long after a change it may not fall. Where CPU follows the load, memory might never see an hour without one.
+    pub fn cooldown(&self, settings: &Settings<'_>) -> Span {
+        if self.follows_load && !settings.is_cooldown_chosen { Span(0) } else { settings.cooldown }
     }
 
     /// Where to take an increase back to. The widening of a short history narrows each day, which is no reason for that.

@@ -79,6 +79,6 @@ fn decision(
         held_by: None,
         origin: Reason::MeasuredUsage.because(""),
     };
-    let cooling = last_change.map(|at| at + recommendation.cooldown(settings, resource)).filter(|until| now < *until);
+    let cooling = last_change.map(|at| at + recommendation.cooldown(settings)).filter(|until| now < *until);
     Some(decide(&recommendation, &rules, resource, in_force[resource], cooling))
 }

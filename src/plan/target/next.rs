@@ -323,8 +323,8 @@ fn step_towards(
     let change = current
         .change
         .filter(|change| current.fitted_from.is_none() || Some(change.started_at) >= context.hpa_changed_at);
-    let mut cooldown = recommended.cooldown(context.settings(), resource);
-    if recommended.is_tracked(resource) && current.state.is_on_trial() {
+    let mut cooldown = recommended.cooldown(context.settings());
+    if recommended.follows_load && current.state.is_on_trial() {
         // Each move starts the observation afresh.
         cooldown = cooldown.max(Span(context.settings().observe.0 + context.time_to_start().0));
     }

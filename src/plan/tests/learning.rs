@@ -166,11 +166,10 @@ fn a_leak_gets_a_condition_and_one_event_and_loses_the_condition_when_it_ends() 
 
 #[test]
 fn the_sole_container_keeps_its_history_under_a_new_name() {
-    for (before, after, keeps) in [("app 2 1Gi", "server 2 1Gi", true), ("app 2 1Gi; b 1", "server 2 1Gi; b 1", false)]
-    {
+    for (before, keeps) in [("app 2 1Gi", true), ("app 2 1Gi; b 1", false)] {
         let mut web = Cluster::new(before, 1);
         web.run_using(0.3, 100.0, Span::hours(1));
-        web.edit_template(after);
+        web.edit_deployment(|web| web["spec"]["template"]["spec"]["containers"][0]["name"] = "server".into());
         web.settle();
         web.restart_podfit();
         assert_eq!(web.observed.learned.coverage("server", Resource::Cpu).observed() > Span::minutes(50), keeps);
