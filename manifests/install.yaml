@@ -133,7 +133,7 @@ spec:
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
-                            9 for CPU, 3 for memory.'
+                            9 for CPU, or 0 under Adaptive, and 3 for memory.'
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -162,14 +162,16 @@ spec:
                           x-kubernetes-int-or-string: true
                         minChangePercent:
                           description: 'A smaller change to a measured or VPA size
-                            is not made. Default: 10, but 2 for measured memory.'
+                            is not made. Default: 10, but 2 for measured memory, and
+                            1 for CPU under Adaptive.'
                           maximum: 100
                           minimum: 0
                           type: integer
                         percentile:
                           description: 'The percentile of measured usage that the
                             request covers. Default: 95 for CPU, and 100 of the daily
-                            peaks for memory.'
+                            peaks for memory. For CPU under Adaptive it is one of
+                            past rises, and by default podfit chooses it.'
                           maximum: 100
                           minimum: 1
                           type: number
@@ -207,7 +209,7 @@ spec:
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
-                            9 for CPU, 3 for memory.'
+                            9 for CPU, or 0 under Adaptive, and 3 for memory.'
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -236,14 +238,16 @@ spec:
                           x-kubernetes-int-or-string: true
                         minChangePercent:
                           description: 'A smaller change to a measured or VPA size
-                            is not made. Default: 10, but 2 for measured memory.'
+                            is not made. Default: 10, but 2 for measured memory, and
+                            1 for CPU under Adaptive.'
                           maximum: 100
                           minimum: 0
                           type: integer
                         percentile:
                           description: 'The percentile of measured usage that the
                             request covers. Default: 95 for CPU, and 100 of the daily
-                            peaks for memory.'
+                            peaks for memory. For CPU under Adaptive it is one of
+                            past rises, and by default podfit chooses it.'
                           maximum: 100
                           minimum: 1
                           type: number
@@ -363,7 +367,7 @@ spec:
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
-                      CPU, 3 for memory.'
+                      CPU, or 0 under Adaptive, and 3 for memory.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -392,14 +396,16 @@ spec:
                     x-kubernetes-int-or-string: true
                   minChangePercent:
                     description: 'A smaller change to a measured or VPA size is not
-                      made. Default: 10, but 2 for measured memory.'
+                      made. Default: 10, but 2 for measured memory, and 1 for CPU
+                      under Adaptive.'
                     maximum: 100
                     minimum: 0
                     type: integer
                   percentile:
                     description: 'The percentile of measured usage that the request
                       covers. Default: 95 for CPU, and 100 of the daily peaks for
-                      memory.'
+                      memory. For CPU under Adaptive it is one of past rises, and
+                      by default podfit chooses it.'
                     maximum: 100
                     minimum: 1
                     type: number
@@ -510,7 +516,7 @@ spec:
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
-                      CPU, 3 for memory.'
+                      CPU, or 0 under Adaptive, and 3 for memory.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -539,14 +545,16 @@ spec:
                     x-kubernetes-int-or-string: true
                   minChangePercent:
                     description: 'A smaller change to a measured or VPA size is not
-                      made. Default: 10, but 2 for measured memory.'
+                      made. Default: 10, but 2 for measured memory, and 1 for CPU
+                      under Adaptive.'
                     maximum: 100
                     minimum: 0
                     type: integer
                   percentile:
                     description: 'The percentile of measured usage that the request
                       covers. Default: 95 for CPU, and 100 of the daily peaks for
-                      memory.'
+                      memory. For CPU under Adaptive it is one of past rises, and
+                      by default podfit chooses it.'
                     maximum: 100
                     minimum: 1
                     type: number
@@ -586,7 +594,7 @@ spec:
                     type: integer
                   cooldown:
                     description: 'The time after a change before a measured or VPA
-                      size may fall. 0s is allowed. Default: 1h.'
+                      size may fall. 0s is allowed. Default: 1h, and none under Adaptive.'
                     maxLength: 32
                     pattern: ^([0-9]{1,7}[smhd]){1,4}$
                     type: string
@@ -695,8 +703,8 @@ spec:
                 type: integer
               profile:
                 description: 'Steady (the default) gives one size that covers the
-                  week, and changes it rarely. Adaptive also follows the daily and
-                  weekly cycle; it cannot be combined with persist or promote: Manual.'
+                  week, and changes it rarely. Adaptive follows the load, with resizes
+                  in place; it cannot be combined with persist or promote: Manual.'
                 enum:
                 - Steady
                 - Adaptive
@@ -1034,7 +1042,7 @@ spec:
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
-                            9 for CPU, 3 for memory.'
+                            9 for CPU, or 0 under Adaptive, and 3 for memory.'
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -1063,14 +1071,16 @@ spec:
                           x-kubernetes-int-or-string: true
                         minChangePercent:
                           description: 'A smaller change to a measured or VPA size
-                            is not made. Default: 10, but 2 for measured memory.'
+                            is not made. Default: 10, but 2 for measured memory, and
+                            1 for CPU under Adaptive.'
                           maximum: 100
                           minimum: 0
                           type: integer
                         percentile:
                           description: 'The percentile of measured usage that the
                             request covers. Default: 95 for CPU, and 100 of the daily
-                            peaks for memory.'
+                            peaks for memory. For CPU under Adaptive it is one of
+                            past rises, and by default podfit chooses it.'
                           maximum: 100
                           minimum: 1
                           type: number
@@ -1108,7 +1118,7 @@ spec:
                           type: string
                         marginPercent:
                           description: 'The margin added to measured usage. Default:
-                            9 for CPU, 3 for memory.'
+                            9 for CPU, or 0 under Adaptive, and 3 for memory.'
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -1137,14 +1147,16 @@ spec:
                           x-kubernetes-int-or-string: true
                         minChangePercent:
                           description: 'A smaller change to a measured or VPA size
-                            is not made. Default: 10, but 2 for measured memory.'
+                            is not made. Default: 10, but 2 for measured memory, and
+                            1 for CPU under Adaptive.'
                           maximum: 100
                           minimum: 0
                           type: integer
                         percentile:
                           description: 'The percentile of measured usage that the
                             request covers. Default: 95 for CPU, and 100 of the daily
-                            peaks for memory.'
+                            peaks for memory. For CPU under Adaptive it is one of
+                            past rises, and by default podfit chooses it.'
                           maximum: 100
                           minimum: 1
                           type: number
@@ -1264,7 +1276,7 @@ spec:
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
-                      CPU, 3 for memory.'
+                      CPU, or 0 under Adaptive, and 3 for memory.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -1293,14 +1305,16 @@ spec:
                     x-kubernetes-int-or-string: true
                   minChangePercent:
                     description: 'A smaller change to a measured or VPA size is not
-                      made. Default: 10, but 2 for measured memory.'
+                      made. Default: 10, but 2 for measured memory, and 1 for CPU
+                      under Adaptive.'
                     maximum: 100
                     minimum: 0
                     type: integer
                   percentile:
                     description: 'The percentile of measured usage that the request
                       covers. Default: 95 for CPU, and 100 of the daily peaks for
-                      memory.'
+                      memory. For CPU under Adaptive it is one of past rises, and
+                      by default podfit chooses it.'
                     maximum: 100
                     minimum: 1
                     type: number
@@ -1443,7 +1457,7 @@ spec:
                     type: string
                   marginPercent:
                     description: 'The margin added to measured usage. Default: 9 for
-                      CPU, 3 for memory.'
+                      CPU, or 0 under Adaptive, and 3 for memory.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -1472,14 +1486,16 @@ spec:
                     x-kubernetes-int-or-string: true
                   minChangePercent:
                     description: 'A smaller change to a measured or VPA size is not
-                      made. Default: 10, but 2 for measured memory.'
+                      made. Default: 10, but 2 for measured memory, and 1 for CPU
+                      under Adaptive.'
                     maximum: 100
                     minimum: 0
                     type: integer
                   percentile:
                     description: 'The percentile of measured usage that the request
                       covers. Default: 95 for CPU, and 100 of the daily peaks for
-                      memory.'
+                      memory. For CPU under Adaptive it is one of past rises, and
+                      by default podfit chooses it.'
                     maximum: 100
                     minimum: 1
                     type: number
@@ -1560,7 +1576,7 @@ spec:
                     type: integer
                   cooldown:
                     description: 'The time after a change before a measured or VPA
-                      size may fall. 0s is allowed. Default: 1h.'
+                      size may fall. 0s is allowed. Default: 1h, and none under Adaptive.'
                     maxLength: 32
                     pattern: ^([0-9]{1,7}[smhd]){1,4}$
                     type: string
@@ -1669,8 +1685,8 @@ spec:
                 type: integer
               profile:
                 description: 'Steady (the default) gives one size that covers the
-                  week, and changes it rarely. Adaptive also follows the daily and
-                  weekly cycle; it cannot be combined with persist or promote: Manual.'
+                  week, and changes it rarely. Adaptive follows the load, with resizes
+                  in place; it cannot be combined with persist or promote: Manual.'
                 enum:
                 - Steady
                 - Adaptive

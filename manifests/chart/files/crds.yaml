@@ -77,7 +77,7 @@ spec:
                           - Remove
                           type: string
                         marginPercent:
-                          description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                          description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                           maximum: 1000.0
                           minimum: 0.0
                           type: integer
@@ -102,12 +102,12 @@ spec:
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         minChangePercent:
-                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
                         percentile:
-                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                           maximum: 100.0
                           minimum: 1.0
                           type: number
@@ -142,7 +142,7 @@ spec:
                           - Remove
                           type: string
                         marginPercent:
-                          description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                          description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                           maximum: 1000.0
                           minimum: 0.0
                           type: integer
@@ -167,12 +167,12 @@ spec:
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         minChangePercent:
-                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
                         percentile:
-                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                           maximum: 100.0
                           minimum: 1.0
                           type: number
@@ -320,7 +320,7 @@ spec:
                     - Remove
                     type: string
                   marginPercent:
-                    description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                    description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                     maximum: 1000.0
                     minimum: 0.0
                     type: integer
@@ -345,12 +345,12 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   minChangePercent:
-                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
                   percentile:
-                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                     maximum: 100.0
                     minimum: 1.0
                     type: number
@@ -455,7 +455,7 @@ spec:
                     - Remove
                     type: string
                   marginPercent:
-                    description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                    description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                     maximum: 1000.0
                     minimum: 0.0
                     type: integer
@@ -480,12 +480,12 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   minChangePercent:
-                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
                   percentile:
-                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                     maximum: 100.0
                     minimum: 1.0
                     type: number
@@ -523,7 +523,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   cooldown:
-                    description: "The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h."
+                    description: "The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h, and none under Adaptive."
                     maxLength: 32
                     pattern: ^([0-9]{1,7}[smhd]){1,4}$
                     type: string
@@ -620,7 +620,7 @@ spec:
                 format: int32
                 type: integer
               profile:
-                description: "Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive also follows the daily and weekly cycle; it cannot be combined with persist or promote: Manual."
+                description: "Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive follows the load, with resizes in place; it cannot be combined with persist or promote: Manual."
                 enum:
                 - Steady
                 - Adaptive
@@ -937,7 +937,7 @@ spec:
                           - Remove
                           type: string
                         marginPercent:
-                          description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                          description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                           maximum: 1000.0
                           minimum: 0.0
                           type: integer
@@ -962,12 +962,12 @@ spec:
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         minChangePercent:
-                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
                         percentile:
-                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                           maximum: 100.0
                           minimum: 1.0
                           type: number
@@ -1002,7 +1002,7 @@ spec:
                           - Remove
                           type: string
                         marginPercent:
-                          description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                          description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                           maximum: 1000.0
                           minimum: 0.0
                           type: integer
@@ -1027,12 +1027,12 @@ spec:
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         minChangePercent:
-                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                          description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
                         percentile:
-                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                          description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                           maximum: 100.0
                           minimum: 1.0
                           type: number
@@ -1180,7 +1180,7 @@ spec:
                     - Remove
                     type: string
                   marginPercent:
-                    description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                    description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                     maximum: 1000.0
                     minimum: 0.0
                     type: integer
@@ -1205,12 +1205,12 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   minChangePercent:
-                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
                   percentile:
-                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                     maximum: 100.0
                     minimum: 1.0
                     type: number
@@ -1348,7 +1348,7 @@ spec:
                     - Remove
                     type: string
                   marginPercent:
-                    description: "The margin added to measured usage. Default: 9 for CPU, 3 for memory."
+                    description: "The margin added to measured usage. Default: 9 for CPU, or 0 under Adaptive, and 3 for memory."
                     maximum: 1000.0
                     minimum: 0.0
                     type: integer
@@ -1373,12 +1373,12 @@ spec:
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   minChangePercent:
-                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory."
+                    description: "A smaller change to a measured or VPA size is not made. Default: 10, but 2 for measured memory, and 1 for CPU under Adaptive."
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
                   percentile:
-                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory."
+                    description: "The percentile of measured usage that the request covers. Default: 95 for CPU, and 100 of the daily peaks for memory. For CPU under Adaptive it is one of past rises, and by default podfit chooses it."
                     maximum: 100.0
                     minimum: 1.0
                     type: number
@@ -1456,7 +1456,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   cooldown:
-                    description: "The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h."
+                    description: "The time after a change before a measured or VPA size may fall. 0s is allowed. Default: 1h, and none under Adaptive."
                     maxLength: 32
                     pattern: ^([0-9]{1,7}[smhd]){1,4}$
                     type: string
@@ -1553,7 +1553,7 @@ spec:
                 format: int32
                 type: integer
               profile:
-                description: "Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive also follows the daily and weekly cycle; it cannot be combined with persist or promote: Manual."
+                description: "Steady (the default) gives one size that covers the week, and changes it rarely. Adaptive follows the load, with resizes in place; it cannot be combined with persist or promote: Manual."
                 enum:
                 - Steady
                 - Adaptive
