@@ -120,7 +120,7 @@ impl CpuModel {
         };
         let days: Vec<TopTwo> = (0..DAYS_KEPT as i64).rev().map(top_of_day).filter(|day| day.first.is_some()).collect();
         let highs: Vec<f64> = days.iter().filter_map(|day| day.second.or(day.first)).map(cores_at).collect();
-        let since = fall::days_since(&highs)?;
+        let since = fall::days_since(&highs, &highs)?;
         Some((since as u8, days.iter().rev().take(since).filter_map(|day| day.first).max()?))
     }
 

@@ -1,6 +1,5 @@
 //! Whether a recommendation is worth acting on: the policy's bounds, the deadband and the cooldown.
 
-use super::estimate::WIDENING;
 use crate::api::policy::Direction;
 use crate::api::workload_size::Recommendation;
 use crate::base::quantity::Quantity;
@@ -15,6 +14,8 @@ const DEFAULT_MIN_CHANGE_PERCENT: PerResource<u16> = PerResource { cpu: 10, memo
 const VPA_MIN_CHANGE_PERCENT: u16 = 10;
 /// The tracker has a pace of its own.
 const TRACKED_MIN_CHANGE_PERCENT: u16 = 1;
+/// An estimate from a short history moves a good deal, and its widening narrows each day. Neither is a reason to take back.
+const CLEARLY_TOO_LARGE: f64 = 2.0;
 
 /// What a source asks for, and how far it can be trusted.
 #[derive(Clone, Debug)]
@@ -45,10 +46,10 @@ impl SourceRecommendation {
         if self.follows_load && !settings.is_cooldown_chosen { Span(0) } else { settings.cooldown }
     }
 
-    /// Where to take an increase back to. The widening of a short history narrows each day, which is no reason for that.
+    /// Where to take an increase back to.
     fn taken_back(&self, goal: Quantity, in_force: Quantity, resource: Resource) -> Option<Quantity> {
         let goal = goal.max(self.takes_back_to.filter(|_| !self.may_fall)?);
-        let least_ratio = if self.is_tracked(resource) { 1.0 } else { 1.0 + WIDENING };
+        let least_ratio = if self.is_tracked(resource) { 1.0 } else { CLEARLY_TOO_LARGE };
         (in_force.units() > goal.units() * least_ratio).then_some(goal)
     }
 }

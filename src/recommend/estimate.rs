@@ -18,7 +18,7 @@ const SWING_SHARE: f64 = 0.25;
 /// Under Adaptive, this much of the way from the peak of today and yesterday to that of the week.
 const SHARE_OF_WEEKS_PEAK: f64 = 0.15;
 /// Added on the first day, and less on each day until a week is known.
-pub(super) const WIDENING: f64 = 0.25;
+const WIDENING: f64 = 0.25;
 /// A pod always holds a little beyond its containers, for its sandbox.
 const NEGLIGIBLE_SHARED_BYTES: f64 = (8 << 20) as f64;
 /// With no sample for this long the load may have risen unseen, so Adaptive gives at least what Steady does.

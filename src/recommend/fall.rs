@@ -8,13 +8,14 @@ const LEAST_DAYS_SINCE: usize = 2;
 /// With fewer, the earlier days may hold no weekend.
 const LEAST_DAYS_KNOWN: usize = 9;
 
-/// How many of the latest `highs` are from after the fall. There is one for each day, and the last is today's.
-pub fn days_since(highs: &[f64]) -> Option<usize> {
+/// How many of the latest `highs` are from after the fall. There is one for each day, and the last is today's. They are held
+/// against the `usual` amounts of the earlier days.
+pub fn days_since(highs: &[f64], usual: &[f64]) -> Option<usize> {
     if highs.len() < LEAST_DAYS_KNOWN {
         return None;
     }
     let has_fallen = |days: &usize| {
-        let (earlier, since) = highs.split_at(highs.len() - days);
+        let (earlier, since) = (&usual[..highs.len() - days], &highs[highs.len() - days..]);
         // The day of the fall itself has some of both.
         let earlier = &earlier[..(earlier.len() - 1).max(1)];
         let quietest = earlier.iter().copied().fold(f64::INFINITY, f64::min);
@@ -39,8 +40,10 @@ mod tests {
             (&[1.0, 1.0, 1.0, 1.0], Some(4)),
             (&[1.0, 1.0, 9.0], None),
         ] {
-            assert_eq!(days_since(&[&week, later].concat()), expected, "{later:?}");
+            let highs = [&week, later].concat();
+            assert_eq!(days_since(&highs, &highs), expected, "{later:?}");
         }
-        assert_eq!(days_since(&[9.0, 9.0, 9.0, 9.0, 9.0, 3.0, 3.0]), None);
+        let first_week = [9.0, 9.0, 9.0, 9.0, 9.0, 3.0, 3.0];
+        assert_eq!(days_since(&first_week, &first_week), None);
     }
 }

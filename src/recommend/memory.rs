@@ -100,8 +100,9 @@ impl MemoryModel {
         Some(self.peak(100.0, DAYS_KEPT)?.max(self.start_up_peak()))
     }
 
+    /// Against the earlier days' means, since two days without a spike are no fall.
     pub fn days_since_fall(&self) -> Option<usize> {
-        fall::days_since(&self.highs().amounts)
+        fall::days_since(&self.highs().amounts, &self.days.iter().map(Day::mean).collect::<Vec<_>>())
     }
 
     /// How far today's peak is above the mean of so many days ago.

@@ -98,3 +98,10 @@ fn growth_that_is_page_cache_is_no_leak() {
         assert_eq!(learned.leak("app").is_some(), is_leak);
     }
 }
+
+#[test]
+fn two_days_without_a_memory_spike_are_no_fall() {
+    let usage = |at: i64| if at < 10 * DAY && at % DAY == HOUR { 2048.0 } else { 256.0 };
+    let rows: Vec<Row> = slots(13).map(|at| row(at, 0.1, MIB * usage(at))).collect();
+    assert!(last_size(&rows, Profile::Steady).1 > 2048.0);
+}
