@@ -49,6 +49,7 @@ fn run(seed: u64) -> Vec<&'static str> {
 
     let (mut alone, mut was_pinned, mut was_lowered) = (least, false, false);
     let (mut reserved, mut reserved_alone) = (0.0, 0.0);
+    let (mut last_request, mut answered_surges) = (declared, 0);
     let peak_of = |hours: &[f64]| hours.iter().copied().fold(0.0, f64::max);
     for (hour, cores) in hours.iter().copied().enumerate() {
         for _ in 0..3 {
@@ -56,6 +57,7 @@ fn run(seed: u64) -> Vec<&'static str> {
         }
         was_pinned |= alone == spec.most;
         hpa.react(cores);
+        let has_woken = hpa.replicas() > alone;
         // Pods are sampled once their start is over, and the HPA looks again when podfit has had its say.
         for (minutes, is_sampled) in [(10, true), (20, false), (30, false)] {
             reserved += hpa.requested() * f64::from(minutes) / 60.0;
@@ -81,10 +83,13 @@ fn run(seed: u64) -> Vec<&'static str> {
             "hour {hour}: {request} is outside {lowest}..{highest} for {spec:?}"
         );
         was_lowered |= request < declared * 0.99;
+        answered_surges += u32::from(has_woken && request > last_request + 1e-9);
+        last_request = request;
     }
-    // A surge just after a decrease has the HPA overshoot until its next look, before anything has been saved.
+    // A surge just after a decrease has the HPA overshoot until its next look, before anything has been saved. podfit answers it
+    // with the declared request, or with a new one if it has seen the demand first.
     let returns = hpa.web.driver.events.iter().filter(|event| event.reason == Reason::HPAScaledOut).count();
-    let overshoot = returns as f64 * f64::from(spec.most) * declared / 2.0;
+    let overshoot = f64::from(answered_surges) * f64::from(spec.most) * declared / 2.0;
     if !was_pinned {
         assert!(
             reserved <= reserved_alone + overshoot + 1e-6,
