@@ -16,7 +16,7 @@ impl Referee {
     pub fn check_at_rest(&mut self, workload: &str, now: Time) {
         self.now = now;
         self.check_nothing_is_half_done(workload);
-        self.check_harm_is_undone(workload);
+        self.books[workload].memory.keys().for_each(|group| self.check_harm_is_undone(workload, group));
         self.check_settled_is_true(workload);
         self.check_groups_are_true(workload);
     }
@@ -59,8 +59,8 @@ impl Referee {
         }
     }
 
-    fn check_harm_is_undone(&self, workload: &str) {
-        let Some(harmful) = self.books[workload].harmful_request(self.now) else { return };
+    fn check_harm_is_undone(&self, workload: &str, group: &str) {
+        let Some(harmful) = self.books[workload].harmful_request(group, self.now) else { return };
         // podfit says that it holds the request for an HPA, or that a quota has no room for a revert. Where it has
         // stopped, it names only the reason for that.
         let workload_size = self.objects.workload_size(workload);
@@ -74,7 +74,7 @@ impl Referee {
         self.coverage.count("promise 5: a size that hurt is gone");
         let has_it = |pod: &Value| amount(app(pod), MEMORY_REQUEST) == Some(harmful);
         let may_restart = self.policy(workload)["disruption"] != "Never";
-        for pod in self.objects.pods_of(workload) {
+        for pod in self.objects.pods_of(workload).into_iter().filter(|pod| self.memory_group(pod) == group) {
             let is_backing_off = self.refused_pods.contains(uid(&pod));
             // Only a kubelet that can resize pod-level resources reports them.
             let is_envelope_fixed = !pod["spec"]["resources"].is_null() && pod["status"]["resources"].is_null();
@@ -89,7 +89,7 @@ impl Referee {
             is_rollout_stuck || !has_it(template),
             "promise 5: the template of {workload} still has the {harmful} that hurt"
         );
-        if let Some(pod) = self.next_pod(workload) {
+        if let Some(pod) = self.next_pod(workload).filter(|pod| self.memory_group(pod) == group) {
             assert!(!has_it(pod), "promise 5: a new pod of {workload} still gets the {harmful} that hurt");
         }
     }

@@ -11,7 +11,7 @@ use crate::base::schedule::{Span, Time};
 use crate::simulation::cluster::kubelet::is_resize_stuck;
 use crate::simulation::log::{Actor, Write};
 use crate::simulation::objects::{HPAS, NAMESPACE, Object, count, is_terminating, items, name, text, uid, workload_of};
-use crate::simulation::sizes::{MEMORY_LIMIT, MEMORY_REQUEST, amount, app, app_status, set_amount};
+use crate::simulation::sizes::{MEMORY_LIMIT, MEMORY_REQUEST, allocatable, amount, app, app_status, set_amount};
 
 pub const RAISE_HOLDS: Span = Span::hours(24);
 pub const RESCUE_HOLDS: Span = Span::hours(1);
@@ -39,17 +39,23 @@ pub struct Books {
     /// Every request that the main container has had in a pod or in the template.
     pub past_requests: PerResource<BTreeSet<Quantity>>,
     pub highest_memory_limit: Option<Quantity>,
-    pub decrease: Option<Decrease>,
-    /// The memory request from before the canary that is under way, which a further change is measured against.
-    pub before_canary: Option<Quantity>,
-    /// A decrease that was followed by an OOM kill, and when that was.
-    pub harm: Option<(Quantity, Time)>,
+    /// By the name of the group, since each has its own floors. That is empty where memory is not sized apart.
+    pub memory: BTreeMap<String, MemoryBooks>,
     /// The last pod that the webhook was asked about, as it left it.
     pub newest_admission: Option<(Object, Time)>,
     /// Nothing is left for podfit to do, so it may write to no pod or template.
     pub is_steady: bool,
     /// A pod that is created from this moment on must need no resize.
     pub right_sized_from: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct MemoryBooks {
+    decrease: Option<Decrease>,
+    /// The request from before the canary that is under way, which a further change is measured against.
+    before_canary: Option<Quantity>,
+    /// A decrease that was followed by an OOM kill, and when that was.
+    harm: Option<(Quantity, Time)>,
 }
 
 pub struct Raise {
@@ -72,8 +78,8 @@ impl Books {
         self.raises.iter().filter(move |raise| now < raise.at + RAISE_HOLDS)
     }
 
-    pub fn harmful_request(&self, now: Time) -> Option<Quantity> {
-        self.harm.filter(|(_, at)| now < *at + HARM_IS_REMEMBERED).map(|(request, _)| request)
+    pub fn harmful_request(&self, group: &str, now: Time) -> Option<Quantity> {
+        self.memory.get(group)?.harm.filter(|(_, at)| now < *at + HARM_IS_REMEMBERED).map(|(request, _)| request)
     }
 
     fn note_requests(&mut self, pod: &Value) {
@@ -94,6 +100,21 @@ impl Books {
 }
 
 impl Referee {
+    /// The group that shares this pod's memory size.
+    pub(super) fn memory_group(&self, pod: &Value) -> String {
+        match text(&self.policy(workload_of(pod))["groups"]["by"]) {
+            "Ordinal" => name(pod).rsplit('-').next().unwrap().into(),
+            "NodeSize" => {
+                let pinned = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
+                let node =
+                    self.objects.get("nodes", text(pod["spec"].pointer(pinned).unwrap_or(&pod["spec"]["nodeName"])));
+                node.map(|node| allocatable(node, Resource::Cpu).units().log2().round().exp2().to_string())
+                    .unwrap_or_default()
+            }
+            _ => String::new(),
+        }
+    }
+
     pub(super) fn keep_books(&mut self, write: &Write) {
         let object = write.object();
         if write.is_to_pod_or_template() {
@@ -108,7 +129,7 @@ impl Referee {
                 books.is_hpa_acknowledged = false;
                 // An HPA's hold ends the watch on a decrease of its resource.
                 if object["spec"]["metrics"][0]["resource"]["name"] == "memory" {
-                    books.decrease = None;
+                    books.memory.values_mut().for_each(|memory| memory.decrease = None);
                 }
             }
             _ if write.is_to_workload() => self.note_workload(write),
@@ -178,6 +199,7 @@ impl Referee {
         if write.actor == Actor::Rollout && !is_terminating(before) {
             self.check_rollout(workload);
         }
+        let group = self.memory_group(pod);
         let books = self.books_mut(workload);
         if before["spec"] != pod["spec"] {
             books.note_requests(pod);
@@ -197,8 +219,9 @@ impl Referee {
                     && app(pod)["resources"] == app_status(pod)["resources"]
                     && amount(&books.declared, MEMORY_REQUEST) > Some(decrease.to)
             };
-            if let Some(decrease) = books.decrease.filter(has_size) {
-                books.harm = Some((decrease.to, now));
+            let memory = books.memory.entry(group).or_default();
+            if let Some(decrease) = memory.decrease.filter(has_size) {
+                memory.harm = Some((decrease.to, now));
             }
         }
     }
@@ -214,14 +237,18 @@ impl Referee {
         books.is_hpa_acknowledged |= write.is_by_podfit();
         for entry in items(&status["history"]).iter().filter(|entry| !known.contains(entry)) {
             if let Some((from, to)) = memory_change(text(&entry["message"])) {
+                let message = text(&entry["message"]);
+                let group = message.strip_prefix("group ").and_then(|rest| rest.split_once(':')).map(|(name, _)| name);
+                let memory =
+                    books.memory.entry(group.filter(|name| *name != "(all)").unwrap_or_default().into()).or_default();
                 let is_routine = entry["reason"] == "SizeChanged";
-                let proven = books.before_canary.unwrap_or(from);
-                books.decrease = (is_routine && to < proven).then_some(Decrease { to, at: now });
-                books.before_canary = is_routine.then_some(proven);
+                let proven = memory.before_canary.unwrap_or(from);
+                memory.decrease = (is_routine && to < proven).then_some(Decrease { to, at: now });
+                memory.before_canary = is_routine.then_some(proven);
             }
         }
         if status["phase"] != "Canary" && status["phase"] != "Observing" {
-            books.before_canary = None;
+            books.memory.values_mut().for_each(|memory| memory.before_canary = None);
         }
     }
 }

@@ -130,7 +130,7 @@ impl Referee {
     fn check_new_size(&self, before: &Value, after: &Value, what: &str) {
         let workload = workload_of(after);
         let books = &self.books[workload];
-        if let Some(harmful) = books.harmful_request(self.now) {
+        if let Some(harmful) = books.harmful_request(&self.memory_group(after), self.now) {
             self.coverage.count("promise 5: a size that hurt is not tried again");
             let (old, new) = (amount(app(before), MEMORY_REQUEST), amount(app(after), MEMORY_REQUEST));
             assert!(new >= old || new > Some(harmful), "promise 5: {harmful} had hurt, and podfit took {what}");
