@@ -14,6 +14,7 @@ mod sizing;
 
 // I/O, and no decisions.
 mod clock;
+mod gitops;
 mod http_server;
 mod index;
 mod k8s;

@@ -6,8 +6,8 @@ use std::fs;
 use std::path::Path;
 
 /// A module may import those of earlier layers, and no other of its own layer.
-const PURE_LAYERS: [&[&str]; 6] =
-    [&["base"], &["api"], &["model"], &["recommend", "sizing", "patch"], &["plan"], &["report"]];
+const PURE_LAYERS: [&[&str]; 7] =
+    [&["base"], &["api"], &["model"], &["recommend", "sizing", "patch"], &["plan"], &["report"], &["gitops"]];
 const OTHER_LAYERS: [&[&str]; 8] = [
     &["clock", "http_server"],
     &["index"],

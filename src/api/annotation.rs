@@ -48,6 +48,9 @@ pub struct Declared {
     /// submitted with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persisted: Option<PodSize>,
+    /// On a workload, `persisted` came from a kustomize Component of `podfit export`, and not from a persist.
+    #[serde(rename = "exported", default, skip_serializing_if = "is_default")]
+    pub is_exported: bool,
 }
 
 /// On a pod: how things stood at podfit's latest resize, so that later harm can be told from earlier.

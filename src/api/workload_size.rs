@@ -63,6 +63,9 @@ pub struct Status {
     /// The template's requests and limits as podfit last wrote them.
     #[serde(skip_serializing_if = "is_default")]
     pub persisted: Option<PodSize>,
+    /// Those values came from podfit export by way of Git, so podfit leaves the template to Git.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merged: bool,
     /// The template's requests and limits as last seen. The webhook never lowers a value that arrives above these.
     #[serde(skip_serializing_if = "is_default")]
     pub basis: PodSize,

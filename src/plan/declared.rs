@@ -3,6 +3,7 @@
 //! Limits keep their declared ratio and ceilings are multiples of the declared limit, so a size that podfit wrote must
 //! never be taken for a declared one. It would drift with every change.
 
+use super::merged::Edit;
 use super::workload::Workload;
 use crate::api::annotation::Declared;
 use crate::api::size::PodSize;
@@ -23,6 +24,8 @@ pub struct DeclaredSizes {
     pub declared: PodSize,
     /// As podfit last wrote them, if that differs.
     pub persisted: Option<PodSize>,
+    /// `persisted` came from `podfit export` by way of Git, so podfit leaves the template to Git.
+    pub is_merged: bool,
     /// As they are now.
     pub in_template: PodSize,
 }
@@ -73,6 +76,7 @@ impl DeclaredSizes {
         Self {
             declared: status.declared.clone(),
             persisted: status.persisted.clone(),
+            is_merged: status.merged,
             in_template: status.basis.clone(),
         }
     }
@@ -80,11 +84,12 @@ impl DeclaredSizes {
     pub fn store(&self, status: &mut Status) {
         status.declared.clone_from(&self.declared);
         status.persisted.clone_from(&self.persisted);
+        status.merged = self.is_merged;
         status.basis.clone_from(&self.in_template);
     }
 }
 
-/// A template value that is neither the declared one nor podfit's last write becomes declared.
+/// A template value becomes declared unless it is the declared one, podfit's last write, or a merged export.
 pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes, TemplateChanges) {
     let last = stored.map(DeclaredSizes::load).unwrap_or_default();
     let Some(template) = workload.template.as_ref().map(|template| template.resources.size()) else {
@@ -110,6 +115,9 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
         declared.envelope = None;
     }
 
+    let edit = stored.map(|stored| Edit { workload, stored, before: last_seen, after: &template });
+    let mut is_merged =
+        open.is_none() && (last.is_merged || annotation.is_some_and(|annotation| annotation.is_exported));
     let known_containers = template.containers.keys().filter(|name| known.size.containers.get(name).is_some());
     let holders = known_containers.map(|name| Some(name.as_str())).chain([None]);
     for (holder, key) in holders.flat_map(|holder| KEYS.map(|key| (holder, key))) {
@@ -130,8 +138,11 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
         if !is_raised_again && (is_being_written || is_annotated || present == was_written) {
             set(&mut declared, holder, key, was_declared);
         } else if present == was_declared {
-            changes.is_persist_overwritten |= present != of(last_seen);
+            changes.is_persist_overwritten |= present != of(last_seen) && !last.is_merged;
             set(&mut persisted, holder, key, was_written);
+        } else if (is_merged || !has_podfit_written) && edit.as_ref().is_some_and(|edit| edit.is_merged(holder, key)) {
+            set(&mut declared, holder, key, was_declared);
+            is_merged = true;
         } else {
             set(&mut declared, holder, key, present);
             let raised_to = if present > of(landed.unwrap_or(last_seen)) { present } else { None };
@@ -139,7 +150,8 @@ pub fn track(workload: &Workload<'_>, stored: Option<&Status>) -> (DeclaredSizes
         }
     }
     let persisted = if persisted == declared { None } else { Some(persisted) };
-    (DeclaredSizes { declared, persisted, in_template: template }, changes)
+    let is_merged = is_merged && persisted.is_some();
+    (DeclaredSizes { declared, persisted, is_merged, in_template: template }, changes)
 }
 
 /// A tool can put the old size back before any reconcile has seen the new one. The annotation, which came in the same
@@ -155,7 +167,7 @@ fn was_undone_during_rollout(workload: &Workload<'_>, open: &OpenPersist, templa
 /// What was declared and persisted: from the WorkloadSize, else from the workload's annotation, else all is the user's.
 fn known_sizes(last: &DeclaredSizes, annotation: Option<&Declared>, template: &PodSize) -> Declared {
     if !last.declared.containers.is_empty() {
-        return Declared { size: last.declared.clone(), persisted: last.persisted.clone(), owner: None };
+        return Declared { size: last.declared.clone(), persisted: last.persisted.clone(), ..Declared::default() };
     }
     annotation.cloned().unwrap_or_else(|| Declared { size: template.clone(), ..Declared::default() })
 }

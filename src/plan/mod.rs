@@ -29,6 +29,7 @@ pub mod gates;
 pub mod grouping;
 pub mod hold;
 pub mod largest;
+mod merged;
 mod nudges;
 pub mod observed;
 pub mod pods;

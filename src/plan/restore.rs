@@ -84,7 +84,10 @@ fn of_workload(workload: &Workload<'_>, persisted: Option<&PodSize>, now: Time) 
     for pod in context.pods.active() {
         match &pod.resources {
             Ok(present) => {
-                let declared = baseline.declared_running_pod(workload, pod, present);
+                let mut declared = baseline.declared_running_pod(workload, pod, present);
+                if sizes.is_merged {
+                    declared = declared.with_size(&context.template.size());
+                }
                 let size = annotated_size(&declared, |name| workload.sizes_container(name));
                 restoration.pods.extend(of_pod(workload.cluster, pod, present, declared, size));
             }
@@ -120,7 +123,7 @@ fn template(context: &Context<'_>, open: Option<&OpenPersist>) -> Option<Templat
     let detail = context.workload.detail;
     let is_untouched =
         present == declared && detail.declared.is_none() && !detail.is_owned_by_podfit && detail.held_by.is_none();
-    if context.workload.kind().is_none() || is_untouched {
+    if context.workload.kind().is_none() || is_untouched || context.sizes.is_merged {
         return None;
     }
     Some(TemplateRestoration {

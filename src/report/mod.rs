@@ -29,7 +29,7 @@ pub mod table;
 mod tests;
 pub mod text;
 mod uneven;
-mod words;
+pub mod words;
 pub mod workload;
 
 use serde::Serialize;

@@ -41,7 +41,7 @@ pub enum Evidence {
     WhateverThereIs,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Preview {
     /// A new pod as the user declared it, and as podfit would size it.
     pub declared: PodResources,
@@ -49,6 +49,8 @@ pub struct Preview {
     /// The template that gives each of those. What a default supplies is not in it.
     pub declared_template: PodResources,
     pub sized_template: PodResources,
+    /// The template as Git has it: the declared one, with any sizes from an export that have been merged since.
+    pub committed_template: PodResources,
     pub used: ByContainer<Quantity>,
     pub recommended: ByContainer<Recommendation>,
     /// What keeps `sized` from `recommended`, or a decrease from freeing anything.
@@ -63,8 +65,6 @@ pub struct Preview {
     pub groups: Vec<(SmolStr, Preview)>,
     /// What would size its pods apart, if they are not already and could be.
     pub setting_for_groups: Option<&'static str>,
-    /// The containers whose CPU limit a policy asks to have removed.
-    pub without_cpu_limit: Vec<String>,
     /// The cores and bytes by which one pod's mean requests under Adaptive would differ from `sized`.
     pub adaptive_change: PerResource<f64>,
 }
@@ -169,9 +169,8 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
     keep_persisted(context, &mut targets);
     let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone() };
     let has_limit_removed = |name: &&str| workload.settings.rules(name, Resource::Cpu).limits == LimitMode::Remove;
-    let without_cpu_limit: Vec<String> =
-        context.sized_containers().into_iter().filter(has_limit_removed).map(String::from).collect();
-    if !targets.is_empty() || (shared.sizes_new_pods && !without_cpu_limit.is_empty()) {
+    let removes_cpu_limit = context.sized_containers().iter().any(has_limit_removed);
+    if !targets.is_empty() || (shared.sizes_new_pods && removes_cpu_limit) {
         match template::sized(context, &context.template, &targets) {
             Ok(sized) => new = sized,
             Err(cause) => held_by.push(cause),
@@ -212,6 +211,10 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
         groups: Vec::new(),
         setting_for_groups: uneven::setting(context),
         sized_template: with_values(&declared_template, &new.values),
+        committed_template: with_values(
+            &declared_template,
+            if context.sizes.is_merged { &context.sizes.in_template } else { &context.sizes.declared },
+        ),
         used,
         recommended: findings.recommendations.filter_map(|name, resource, recommendation| {
             let request = recommendation.request.max(workload.settings.rules(name, resource).min);
@@ -221,7 +224,6 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
         pods: replicas.unwrap_or(context.pods.active().count().try_into().unwrap_or(u32::MAX)),
         is_batch: workload.is_batch(),
         higher_target: hpa::higher_target(context),
-        without_cpu_limit,
         adaptive_change,
         declared,
         sized,

@@ -105,7 +105,8 @@ pub(super) fn size_pod(
         let size = annotated_size(&declared, is_sized);
         let mut persisted = (declared != *submitted).then(|| annotated_size(&submitted, is_sized));
         persisted.take_if(|persisted| *persisted == size);
-        annotation = Some(Declared { size, persisted, owner: Some(String::from(&*owner.uid)) }.text());
+        annotation =
+            Some(Declared { size, persisted, owner: Some(String::from(&*owner.uid)), is_exported: false }.text());
     }
     let annotations = vec![(Declared::KEY, annotation), (Boost::KEY, boost)];
     if annotation_bytes_with(arrival.meta, &annotations) > MOST_ANNOTATION_BYTES {

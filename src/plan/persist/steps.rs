@@ -124,7 +124,7 @@ impl Situation<'_> {
         let declared = Declared {
             size: self.declared.clone(),
             persisted: Some(size.clone()).filter(|size| size != self.declared),
-            owner: None,
+            ..Declared::default()
         };
         if !has_unreadable::<Declared>(workload) {
             annotate(workload, Declared::KEY, Some(declared.text()));

@@ -18,7 +18,7 @@ pub struct NewTemplate {
 
 /// The template without the reverted sizes, if podfit had written any of them there.
 pub fn reverted(context: &Context<'_>, group: &GroupState) -> Option<NewTemplate> {
-    context.sizes.persisted.as_ref()?;
+    context.sizes.persisted.as_ref().filter(|_| !context.sizes.is_merged)?;
     let declared = context.baseline.declared_pod(&context.template, None);
     let reverts = group.reverts_for(&context.template, true, context.now);
     let (mut start, mut targets) = (context.template.clone(), Targets::default());

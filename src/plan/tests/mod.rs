@@ -11,6 +11,7 @@ mod gaps;
 mod hpa_histories;
 mod hpas;
 mod learning;
+mod merges;
 mod neighbours;
 mod nodes;
 mod nudges;

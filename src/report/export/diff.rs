@@ -10,7 +10,7 @@ use crate::report::workload::NamedWorkload;
 
 /// Empty if nothing changes.
 pub fn of(workload: &NamedWorkload, preview: &Preview) -> String {
-    let (before, after) = (&preview.declared_template, &preview.sized_template);
+    let (before, after) = (&preview.committed_template, &preview.sized_template);
     let mut hunks = String::new();
     for (old, new) in before.containers.iter().zip(&after.containers) {
         hunks += &hunk(&format!("{}: {}", old.role.list(), old.name), old.resources, new.resources);

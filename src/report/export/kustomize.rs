@@ -1,17 +1,20 @@
 //! The steady sizes as a kustomize Component, with one strategic merge patch for each workload.
 //!
-//! It has every size, changed or not. Once it is applied its sizes are the declared ones, and a later export that left
-//! them out would undo them.
+//! It has only the sizes that differ from the declared ones. It also notes those on each workload, since a later export would
+//! otherwise take the applied sizes for the declared ones, leave them out, and so undo them.
 
 use serde_json::{Value, json};
 
-use crate::base::resources::Resources;
+use crate::api::annotation::{Annotation, Declared};
+use crate::base::resources::{KEYS, Resources};
 use crate::model::cluster_state::ClusterState;
 use crate::model::meta::BuiltIn;
 
 use crate::patch::template::object_at;
 use crate::report::preview::Preview;
 use crate::report::workload::NamedWorkload;
+
+const LISTS: [&str; 2] = ["initContainers", "containers"];
 
 /// Why a patch would not work for this workload.
 pub fn obstacle(cluster: &ClusterState, workload: &NamedWorkload) -> Option<&'static str> {
@@ -29,51 +32,71 @@ pub fn component(sizes: &[(&NamedWorkload, Preview)], names_namespaces: bool) ->
     let mut patches = Vec::new();
     for (NamedWorkload { id, key, .. }, preview) in sizes {
         let (Some(kind), Some(spec)) = (id.built_in(), pod_spec(preview)) else { continue };
-        let mut patch = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": {"name": id.name}});
-        kind.template_pointer().split('/').skip(1).fold(&mut patch, object_at)["spec"] = spec;
-        // A target's name is a regular expression.
-        let mut target = json!({"group": id.group(), "kind": id.kind, "name": id.name.replace('.', "[.]")});
+        let mut target = json!({"group": id.group(), "kind": id.kind, "name": name_pattern(&id.name)});
         if names_namespaces {
             target["namespace"] = key.namespace.as_str().into();
         }
+        let guards = guards(kind, &spec);
+        if !guards.is_empty() {
+            patches.push(json!({"target": target, "patch": serde_saphyr::to_string(&guards)?}));
+        }
+        let (size, persisted) = (preview.declared_template.size(), Some(preview.sized_template.size()));
+        let declared = Declared { size, persisted, is_exported: true, owner: None };
+        let metadata = json!({"name": id.name, "annotations": {Declared::KEY: declared.text()}});
+        let mut patch = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata});
+        kind.template_pointer().split('/').skip(1).fold(&mut patch, object_at)["spec"] = spec;
         patches.push(json!({"target": target, "patch": serde_saphyr::to_string(&patch)?}));
     }
     let component = json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches});
     Ok(format!("# Written by `podfit export`.\n{}", serde_saphyr::to_string(&component)?))
 }
 
-/// Every container is named, in order: kustomize moves those that a patch names to the front, and a sidecar that
-/// overtook an init container would start too soon. `None` if there is no size to write.
-fn pod_spec(preview: &Preview) -> Option<Value> {
-    let template = &preview.sized_template;
-    // A patch keeps what it does not name, so a limit has to be removed by every export.
-    let values = |resources: Resources, removes_cpu_limit: bool| {
-        let mut values = json!(resources);
-        if removes_cpu_limit && resources.limits.cpu.is_none() {
-            values["limits"]["cpu"] = Value::Null;
+/// A patch's target is a regular expression.
+pub fn name_pattern(name: &str) -> String {
+    name.replace('.', "[.]")
+}
+
+/// A merge would bring back, with no image, a container that has left the base. These stop the build instead.
+fn guards(kind: BuiltIn, spec: &Value) -> Vec<Value> {
+    let mut tests = Vec::new();
+    for list in LISTS {
+        for (index, container) in spec[list].as_array().into_iter().flatten().enumerate() {
+            let path = format!("{}/spec/{list}/{index}/name", kind.template_pointer());
+            tests.push(json!({"op": "test", "path": path, "value": container["name"]}));
         }
-        values
-    };
-    let is_set = |resources: &Resources| *resources != Resources::default();
+    }
+    tests
+}
+
+/// The containers before one that changes are named too: kustomize moves those that a patch names to the front, and a
+/// sidecar that overtook an init container would start too soon. `None` if nothing changes.
+fn pod_spec(preview: &Preview) -> Option<Value> {
+    let (declared, sized) = (&preview.declared_template, &preview.sized_template);
     let mut spec = json!({});
-    for list in ["initContainers", "containers"] {
-        let entries = template.containers.iter().filter(|container| container.role.list() == list).map(|container| {
-            let is_sized =
-                is_set(&container.resources) && template.long_running().any(|sized| sized.name == container.name);
-            if is_sized {
-                let removes_cpu_limit = preview.without_cpu_limit.iter().any(|name| *name == container.name);
-                json!({"name": container.name, "resources": values(container.resources, removes_cpu_limit)})
-            } else {
-                json!({"name": container.name})
-            }
-        });
-        let entries: Vec<Value> = entries.collect();
-        if entries.iter().any(|entry| entry.get("resources").is_some()) {
+    for list in LISTS {
+        let pairs = declared.containers.iter().zip(&sized.containers).filter(|(old, _)| old.role.list() == list);
+        let mut entries: Vec<Value> = pairs
+            .map(|(old, new)| match changed_values(old.resources, new.resources) {
+                Some(resources) => json!({"name": old.name, "resources": resources}),
+                None => json!({"name": old.name}),
+            })
+            .collect();
+        while entries.pop_if(|last| last.get("resources").is_none()).is_some() {}
+        if !entries.is_empty() {
             spec[list] = entries.into();
         }
     }
-    if let Some(envelope) = template.envelope.filter(is_set) {
-        spec["resources"] = values(envelope, !preview.without_cpu_limit.is_empty());
+    if let Some(resources) = changed_values(declared.envelope.unwrap_or_default(), sized.envelope.unwrap_or_default()) {
+        spec["resources"] = resources;
     }
     (spec != json!({})).then_some(spec)
+}
+
+/// A null removes a value.
+fn changed_values(old: Resources, new: Resources) -> Option<Value> {
+    let mut values = Value::Null;
+    for key @ (resource, side) in KEYS.into_iter().filter(|key| old[*key] != new[*key]) {
+        values[side.field()][resource.name()] = json!(new[key]);
+    }
+    (old != new).then_some(values)
 }

@@ -7,5 +7,5 @@ pub mod kustomize;
 use crate::report::preview::Preview;
 
 pub fn is_changed(preview: &Preview) -> bool {
-    preview.declared_template != preview.sized_template
+    preview.committed_template != preview.sized_template
 }

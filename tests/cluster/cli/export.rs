@@ -64,6 +64,15 @@ fn the_patches_apply_to_every_kind_and_a_second_export_keeps_them() {
     }
     assert_eq!(ns.run("export --no-prometheus -o kustomize").ok(), exported.stdout);
     assert_eq!(ns.run("export --no-prometheus deployments").ok(), "");
+
+    // What the Component does not change still comes from the base, and a container that leaves the base stays away.
+    let base = fs::read_to_string(folder.path().join("workloads.yaml")).unwrap();
+    let build = |from: &str, to: &str| {
+        write("workloads.yaml", base.replace(from, to));
+        std::process::Command::new("kubectl").arg("kustomize").arg(folder.path()).output().unwrap()
+    };
+    assert!(String::from_utf8(build(r#""cpu":"4""#, r#""cpu":"7""#).stdout).unwrap().contains("cpu: \"7\""));
+    assert!(!build("proxy", "other").status.success());
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! podfit beside the programs that people really run: runtimes, Helm, and a second metric store. `make test-programs`
+//! podfit beside the programs that people really run: runtimes, Git, kustomize, Helm, and a second metric store. `make test-programs`
 //! installs those, and runs these tests.
 
+mod git;
 mod helm;
 mod memory;
 mod runtimes;

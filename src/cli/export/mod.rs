@@ -1,5 +1,9 @@
 //! `podfit export`: prints the steady sizes, for someone who keeps templates in Git. This module reads the cluster and
-//! the usage, and `report::export` renders the diff or the kustomize Component.
+//! the usage, and `report::export` renders the diff or the kustomize Component. `write` puts them into a checkout instead.
+
+mod files;
+mod tools;
+mod write;
 
 use anyhow::bail;
 
@@ -15,6 +19,9 @@ Sizes come from podfit's checkpoints and from Prometheus, and are those that aut
 
 Examples:
   podfit export -n shop
+  podfit export -n shop --write . --summary /tmp/summary.md
+  podfit export -n shop --write . --kustomize overlays/prod
+  podfit export -n shop --write . --chart charts/shop --values prod.yaml
   podfit export -n shop -o kustomize > sizes/kustomization.yaml   # then add `components: [sizes]`";
 
 /// Without these a size could be exported that was reverted, that upsets an HPA, or that no pod may have.
@@ -36,6 +43,8 @@ pub struct Options {
     output: Format,
     #[command(flatten)]
     usage: usage::Options,
+    #[command(flatten)]
+    checkout: write::Options,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,6 +56,7 @@ enum Format {
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
+    let job = write::Job::prepare(&options.checkout)?;
     let (session, snapshot, workloads) = options.scope.open(Depth::EverythingEvenWithoutPodfit).await?;
     if let Some(watched_kind) = NEEDED.iter().find(|watched_kind| snapshot.unreadable.contains(watched_kind)) {
         bail!(
@@ -75,6 +85,9 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     }
     for (workload, _) in sizes.iter().filter(|(_, preview)| !preview.groups.is_empty()) {
         notice(format!("A template holds one size, so {workload} gets that of its largest group."));
+    }
+    if let Some(job) = job {
+        return job.run(&sizes);
     }
     let held = sizes.iter().filter(|(_, preview)| !preview.held_by.is_empty()).count();
     match options.output {
