@@ -324,7 +324,7 @@ impl WorkloadState {
 /// The old and the new name, if the template's only regular container has just changed its name.
 fn renamed_container<'a>(workload: &'a Workload<'_>, stored: &'a Status) -> Option<(&'a str, &'a str)> {
     let template = &workload.template.as_ref()?.resources;
-    let new = template.sole_container().filter(|name| stored.declared.containers.get(*name).is_none())?;
+    let new = template.sole_container().filter(|name| stored.declared.containers.get(name).is_none())?;
     let mut gone = stored.declared.containers.keys().filter(|name| template.container(name).is_none());
     let old = gone.next()?;
     gone.next().is_none().then_some((old, new))

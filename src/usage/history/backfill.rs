@@ -97,7 +97,7 @@ fn extras_of(cluster: &ClusterState, key: &WorkloadKey) -> Vec<Extra> {
     let is_named = |name: &&str| {
         settings_of(cluster, key, |settings| settings.named_containers().any(|named| named == *name)) == Some(true)
     };
-    let sidecars = names.filter(|name| status.declared.containers.get(*name).is_none()).filter(is_named);
+    let sidecars = names.filter(|name| status.declared.containers.get(name).is_none()).filter(is_named);
     let mut extras: Vec<Extra> = sidecars.map(|name| Extra::Sidecar(name.into())).collect();
     match &status.grouped_by {
         Some(by) => extras.push(Extra::Groups(by.to_string())),
