@@ -253,13 +253,14 @@ impl Situation<'_> {
         }))
     }
 
-    /// The Deployment controller copies annotations to the ReplicaSet, and never removes one.
+    /// The Deployment controller copies annotations to the ReplicaSet, and never removes one. The copy may be of an earlier
+    /// persist, whose WorkloadSize was lost just after it had released the Deployment.
     fn tidy_up(&self) -> Option<Step> {
-        let marked = self
-            .revisions
-            .iter()
-            .find(|revision| self.kind == BuiltIn::Deployment && self.marker(revision).is_some())?;
-        let deadline = self.marker(marked)?.deadline;
+        let any_marker = |object| Marker::parse(annotation(object, Marker::KEY)?).ok();
+        let in_use = any_marker(self.workload).map(|marker| marker.id);
+        let mut copies = self.revisions.iter().filter_map(|revision| Some((revision, any_marker(revision)?)));
+        let (marked, Marker { deadline, .. }) =
+            copies.find(|(_, copy)| self.kind == BuiltIn::Deployment && Some(&copy.id) != in_use.as_ref())?;
         if !Rollout::of(self.kind, self.workload).is_observed && self.now <= deadline {
             return Some(Step::Wait(deadline + Span(1)));
         }

@@ -210,3 +210,14 @@ fn an_annotation_of_a_later_podfit_survives_the_revert_of_a_template() {
     web.assert_pods("app 500m");
     assert_eq!(web.deployment["metadata"]["annotations"]["podfit.dev/declared"], later);
 }
+
+#[test]
+fn a_marker_that_a_lost_persist_has_left_on_a_replica_set_goes_with_the_next() {
+    let mut web = Cluster::new("app 1 1Gi", 2);
+    let lost = json!({"version": 1, "id": "lost", "template": "x", "deadline": web.now}).to_string();
+    web.replica_sets[0]["metadata"]["annotations"]["podfit.dev/persisting"] = lost.into();
+    web.set_policy(fixed("app 500m", json!({"persist": {"when": "AfterSuccessfulResize"}})));
+    web.wait(Span::minutes(20));
+    assert!(web.has_event(Reason::Persisted));
+    assert!(web.replica_sets[0]["metadata"]["annotations"]["podfit.dev/persisting"].is_null());
+}

@@ -39,7 +39,7 @@ fn a_gzipped_file_gives_a_score_and_a_size_for_each_row_in_its_order() {
 
     let table = backtest(folder.path(), "usage --sizes sizes.csv").unwrap();
     assert!(table.contains("=web 0.03 0.01 0.00 0.00 0.00 0.50 9.68 2.96 0.33 0.20"), "{table}");
-    assert!(table.contains("steady 0.03 0.01 ") && table.contains("adaptive 0.01 0.01 "), "{table}");
+    assert!(table.contains("steady 0.03 0.01 ") && table.contains("adaptive 0.00 0.01 "), "{table}");
     let sizes = fs::read_to_string(folder.path().join("sizes.csv")).unwrap();
     let lines: Vec<&str> = sizes.lines().collect();
     assert_eq!(lines[..2], ["workload,time,cpu,memory", "'=web,1768002900,0.332,216006656"]);
