@@ -6,6 +6,7 @@ use super::cluster::key;
 use super::cluster::{CAPS, Cluster};
 use super::driver::Fate;
 use super::{fixed, persisted};
+use crate::base::reason::Reason;
 use crate::base::schedule::Span;
 use crate::fixtures::pod_resources;
 use crate::model::cluster_state::WorkloadKey;
