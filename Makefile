@@ -43,19 +43,20 @@ LIST_SKIPPED = @test ! -s $(SKIPPED) || { echo; echo "These tests were skipped:"
 
 # Cluster tests mostly wait, so once all is built they run side by side on clusters of their own, the longest first.
 # The safety tests race a container's death, and so get a kubelet that is not short of CPU.
-test: prerequisites test-unit
+test: prerequisites
 	rm -f $(SKIPPED)
 	tests/lab/prometheus
 	$(CLUSTER) install
+	cargo test --locked --no-run
 	cargo test --locked --test cluster --no-run
-	$(MAKE) --jobs 3 --output-sync test-shard-slow test-shard-rest test-shard-commands test-shard-main-job
+	$(MAKE) --jobs 3 --output-sync test-shard-slow test-shard-rest test-shard-commands test-shard-main-job test-unit
 	$(MAKE) test-shard-safety
 	$(LIST_SKIPPED)
 
 # An emulated node takes both cores of a small machine, so the suites that have one run alone.
 test-all: test installables
-	$(MAKE) --jobs 4 --output-sync test-inside test-tenants test-hpa test-groups test-demo test-agent $(VERSION_TESTS) test-outside test-pressure \
-		test-kubelet-settings test-monitoring test-programs
+	$(MAKE) --jobs 4 --output-sync test-inside test-outside test-tenants test-hpa test-programs test-groups test-demo test-agent \
+		$(VERSION_TESTS) test-pressure test-kubelet-settings test-monitoring
 	$(MAKE) test-nodes
 	$(MAKE) test-lab
 	$(LIST_SKIPPED)
@@ -187,7 +188,6 @@ test-install: installables
 
 # The image has the dev profile here, which shares its dependencies with the tests.
 installables:
-	tests/package/install
 	tests/package/image
 	cargo test --locked --test cluster --no-run
 
@@ -195,6 +195,7 @@ test-inside:
 	HELM=$$(tests/lab/helm) && export HELM && $(NATIVE_CLUSTER) with $(TEST_BINARY) --test-threads 1 --nocapture install::inside::$(T)
 
 test-outside:
+	tests/package/install
 	$(FAST_CLUSTER) with $(TEST_BINARY) --test-threads 1 install::outside::$(T)
 
 .PHONY: test-agent test-cgroup2 bench-rescue

@@ -25,13 +25,13 @@ fn is_held(web: &Cluster) -> bool {
 #[test]
 fn a_merged_size_is_no_raise_and_leaves_what_was_declared_even_if_the_recommendation_has_moved() {
     for (mode, merged) in [("recommend", "app 415m/415m 129Mi/1Gi"), ("auto", "app 403m/403m 133Mi/1Gi")] {
-        let mut web = measured("app 100m/300m 512Mi/1Gi", mode);
+        let mut web = measured("app 100m/400m 512Mi/1Gi", mode);
         web.edit_template(merged);
         web.wait(Span::minutes(10));
         web.restart_podfit();
         web.settle();
         assert!(web.status().merged && !is_held(&web), "{mode}");
-        assert_eq!(web.status().declared, pod_resources("app 100m/300m 512Mi/1Gi").size());
+        assert_eq!(web.status().declared, pod_resources("app 100m/400m 512Mi/1Gi").size());
         let seen = preview(&web.state, &key(), &web.observed, Evidence::AsPoliciesAsk, web.now).unwrap();
         assert_eq!(seen.committed_template.size(), pod_resources(merged).size());
     }
