@@ -2925,6 +2925,11 @@ spec:
                   type: object
                 description: When a lack of memory last raised a limit, by container.
                 type: object
+              merged:
+                description: >-
+                  Those values came from podfit export by way of Git, so podfit leaves the
+                  template to Git.
+                type: boolean
               mode:
                 description: "The mode in force: the namespace's label, lowered by any policy."
                 enum:

@@ -85,12 +85,12 @@ impl Repository {
 
     #[track_caller]
     fn await_pods(&self, workload: &str, container: &str, expected: &str) {
-        let workload = self.workload(workload);
-        until_it(
-            expected,
-            || workload.pods().iter().map(|pod| size(pod, container)).collect::<Vec<_>>(),
-            |sizes| sizes.iter().any(|size| size == expected),
-        );
+        let sizes = || {
+            let pods = api::get(&api::collection("Pod", &self.ns.name)).unwrap();
+            let own = items(&pods["items"]).iter().filter(|pod| text(&pod["metadata"]["name"]).starts_with(workload));
+            own.map(|pod| size(pod, container)).collect::<Vec<_>>()
+        };
+        until_it(expected, sizes, |sizes| sizes.iter().any(|size| size == expected));
     }
 }
 
