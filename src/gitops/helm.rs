@@ -32,7 +32,7 @@ struct Fed {
 }
 
 pub fn release_of(workload: &NamedWorkload) -> Option<&str> {
-    RELEASE_LABELS.iter().find_map(|label| workload.labels.get(*label)).map(|release| release.as_str())
+    RELEASE_LABELS.iter().find_map(|label| workload.labels.get(label)).map(|release| release.as_str())
 }
 
 /// Whether the rendered chart has this workload.
