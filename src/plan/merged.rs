@@ -1,7 +1,8 @@
 //! Tells a size that came from `podfit export`, by way of Git, from a person's own edit.
 //!
 //! An export only reads the cluster, so there is no record of it, and the recommendation has moved a little by the time of the
-//! merge. A request is therefore taken for podfit's if it is the one that podfit wants, or is close to that and no round number.
+//! merge. An edit is therefore taken for podfit's if one of its values is the one that podfit wants, or is a decrease to near that and
+//! no round number. Its other values must be near too. A raise alone takes an exact match, since a person's has to win.
 
 use super::workload::Workload;
 use crate::api::policy::{LimitMode, PersistWhen};
@@ -25,7 +26,7 @@ pub struct Edit<'a> {
 enum Likeness {
     Unchanged,
     Foreign,
-    /// To a round number that podfit could have chosen.
+    /// To near what podfit wants, in a way that a person might have chosen too.
     Possible,
     Evident,
 }
@@ -68,7 +69,7 @@ impl Edit<'_> {
             Likeness::Evident
         } else if self.workload.settings.source.is_some() || !wanted.any(|wanted| is_near(moved, wanted)) {
             Likeness::Foreign
-        } else if is_round(moved, resource) {
+        } else if is_round(moved, resource) || after.request > before.request || after.limit > before.limit {
             Likeness::Possible
         } else {
             Likeness::Evident

@@ -79,6 +79,8 @@ fn histories_that_found_faults_keep_every_promise() {
         (1280, "a node fills up before a Guaranteed pod's nudge"),
         (1348, "a rescue meets a pending resize that would restart the container"),
         (1388, "a quota refuses a fixed size that is approached in steps"),
+        (1230, "a person's raise comes near what podfit wants"),
+        (1607, "under an HPA, the only running pod is from before a person's raise"),
         (3814, "a rescue only clears the way for a limit that is already pending"),
         (4157, "a quota refuses a fixed size above a floor"),
         (6715, "a person raises a template to the value that podfit is about to write"),

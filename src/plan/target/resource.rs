@@ -5,6 +5,7 @@ use crate::api::policy::{LimitMode, QosMode};
 use crate::api::size::ResourceTarget;
 use crate::api::workload_size::Change;
 use crate::base::quantity::Quantity;
+use crate::base::reason::Reason;
 use crate::base::resources::{RequestLimit, Resource};
 use crate::model::pod_resources::PodResources;
 use crate::model::settings::Rules;
@@ -92,11 +93,16 @@ impl<'a> ContainerResource<'a> {
         containers.any(|container| container.resources.requests[self.resource] == Some(request))
     }
 
-    /// A target that gives new pods `values`, and leaves running ones alone.
+    /// A target that gives new pods `values`, and leaves running ones alone. Those may be from before a person's raise.
     pub fn copy_of(&self, values: RequestLimit) -> Option<ResourceTarget> {
         let keeps_limit = values.limit > self.template.limit || self.memory_limit_follows_request();
         let least_limit = if keeps_limit { values.limit } else { None };
-        Some(ResourceTarget { least_limit, copies_pods: true, ..ResourceTarget::at(values.request?) })
+        let raised = self.state.floors().of(Reason::RaisedByUser).and_then(|floor| floor.request);
+        Some(ResourceTarget {
+            least_limit,
+            copies_pods: true,
+            ..ResourceTarget::at(values.request?.max(raised.unwrap_or_default()))
+        })
     }
 
     /// A target that makes new pods like the running ones, if the template would not.

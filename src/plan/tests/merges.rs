@@ -38,8 +38,8 @@ fn a_merged_size_is_no_raise_and_leaves_what_was_declared_even_if_the_recommenda
 }
 
 #[test]
-fn a_round_or_distant_number_is_a_persons_and_so_is_a_limit_that_they_add_to_the_change() {
-    for edited in ["app 400m/2 512Mi/1Gi", "app 537m/2 512Mi/1Gi", "app 415m/3 512Mi/1Gi"] {
+fn an_inexact_raise_is_a_persons_and_so_is_a_limit_that_they_add_to_the_change() {
+    for edited in ["app 400m/2 512Mi/1Gi", "app 403m/2 512Mi/1Gi", "app 537m/2 512Mi/1Gi", "app 415m/3 512Mi/1Gi"] {
         let mut web = measured("app 100m/2 512Mi/1Gi", "recommend");
         web.edit_template(edited);
         web.settle();

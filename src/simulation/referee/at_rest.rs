@@ -9,7 +9,7 @@ use crate::base::resources::{Resource, Side};
 use crate::base::schedule::Time;
 use crate::simulation::cluster::kubelet::is_resize_stuck;
 use crate::simulation::objects::items;
-use crate::simulation::objects::{Object, condition, is_ready, name, text, uid};
+use crate::simulation::objects::{HPAS, Object, condition, is_ready, name, text, uid};
 use crate::simulation::sizes::{MEMORY_REQUEST, amount, app, describe, quantity, restarts_on};
 
 impl Referee {
@@ -164,7 +164,7 @@ impl Referee {
         let may_drift = self.is_measured(workload) && books.has_usage_varied;
         // A revert's target stands for an hour, and an HPA's hold only then copies the running pods again.
         let has_recent_revert = workload_size["status"]["moves"].to_string().contains("Withdrawn");
-        let awaits_hpa_hold = has_recent_revert && self.hpa(workload).is_some();
+        let awaits_hpa_hold = has_recent_revert && self.objects.get(HPAS, workload).is_some();
         is_settled(&workload_size)
             && !awaits_hpa_hold
             && !may_drift
