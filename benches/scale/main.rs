@@ -34,8 +34,8 @@ use table::Table;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const ROWS: [&str; 10] =
-    ["reviews", "flood", "create", "busy", "crowded", "memory", "outsiders", "idle", "calls", "groups"];
+const ROWS: [&str; 11] =
+    ["reviews", "flood", "create", "busy", "crowded", "memory", "outsiders", "idle", "rest", "calls", "groups"];
 
 fn main() -> Result<ExitCode> {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
@@ -87,6 +87,9 @@ async fn run(most: usize, wants: &dyn Fn(&str) -> bool, table: &mut Table) -> Re
     let tenth = if wants("idle") { Some(scale_rows::cost(rig).await?) } else { None };
 
     rig.grow_to(most).await?;
+    if wants("rest") {
+        scale_rows::rest(rig, table).await?;
+    }
     if let Some(tenth) = tenth {
         scale_rows::idle(rig, table, tenth).await?;
     }

@@ -75,10 +75,17 @@ impl Rig {
             seed.plant(&self.api, NAMESPACE, mould).await?;
         }
         // Samples count only for workloads that the controller has already looked at.
-        self.start(&["--usage-interval", "2s"]).await?;
+        let unlimited = ["--usage-interval", "2s", "--max-writes-per-second", "10000"];
+        self.start(&unlimited).await?;
         until("there are WorkloadSizes", async || Ok(self.api.list("WorkloadSize", NAMESPACE).await?.len() == MOULDS))
             .await?;
         self.usage.lock().answer = Answer::History;
+        self.settled(NAMESPACE, MOULDS).await?;
+        self.podfit.take().map(Process::terminate).transpose()?;
+        // A size that follows the load may have been chosen partway through the history. A new podfit looks at each again.
+        self.usage.lock().answer = Answer::Nothing;
+        self.start(&unlimited).await?;
+        self.running().await?;
         self.settled(NAMESPACE, MOULDS).await?;
         self.podfit.take().map(Process::terminate).transpose()?;
         self.usage.lock().answer = Answer::Usage;

@@ -72,6 +72,18 @@ pub async fn cost(rig: &mut Rig) -> Result<Cost> {
     Ok(Cost { seconds_to_ready, round: at_rest(rig, podfit, &[]).await?.0 })
 }
 
+pub async fn rest(rig: &mut Rig, table: &mut Table) -> Result<()> {
+    let (writes, podfit) = (rig.api.calls(&["pods"], &WRITES).await?, rig.running().await?);
+    let (round, _) = at_rest(rig, podfit, &[]).await?;
+    table.under(
+        &format!("CPU at rest under {}, with reading usage, in % of a core", profile()),
+        round.percent_of_core,
+        1.5,
+    );
+    table.at_most("Writes to pods meanwhile", rig.api.calls(&["pods"], &WRITES).await? - writes, 0.0);
+    Ok(())
+}
+
 pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
     let others = async |rig: &Rig| rig.api.calls(&["pods", "deployments", "replicasets"], &WRITES).await;
     let other_writes = others(rig).await?;
@@ -96,7 +108,6 @@ pub async fn idle(rig: &mut Rig, table: &mut Table, tenth: Cost) -> Result<()> {
         format!("{:.2} and {silent:.2}", reading - silent),
     );
     table.under("CPU when nothing changes, beyond reading usage, in % of a core", usual - (reading - silent), 1.0);
-    table.under(&format!("CPU at rest under {}, with reading usage, in % of a core", profile()), usual, 1.5);
     table.at_most("Writes to pods and templates when nothing changes", others(rig).await? - other_writes, 0.0);
 
     // An hour is too long to wait, but each object says when it was written, and none was written twice.
