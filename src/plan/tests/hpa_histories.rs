@@ -34,6 +34,17 @@ fn demand(rng: &mut StdRng, parked_capacity: f64) -> Vec<f64> {
     hours
 }
 
+/// The replicas after the HPA has looked. As in `Autoscaled::react`, it does not scale down just after it has scaled up.
+fn without_podfit(spec: Spec, before: u32, cores: f64, declared: f64) -> u32 {
+    let (mut replicas, mut has_scaled_up) = (before, false);
+    for _ in 0..10 {
+        let desired = spec.desired(replicas, cores, f64::from(replicas) * declared);
+        has_scaled_up |= desired > replicas;
+        replicas = if has_scaled_up { desired.max(replicas) } else { desired };
+    }
+    replicas
+}
+
 /// Returns what the history reached.
 fn run(seed: u64) -> Vec<&'static str> {
     let rng = &mut StdRng::seed_from_u64(seed);
@@ -52,15 +63,14 @@ fn run(seed: u64) -> Vec<&'static str> {
     let (mut last_request, mut answered_surges) = (declared, 0);
     let peak_of = |hours: &[f64]| hours.iter().copied().fold(0.0, f64::max);
     for (hour, cores) in hours.iter().copied().enumerate() {
-        for _ in 0..3 {
-            alone = spec.desired(alone, cores, f64::from(alone) * declared);
-        }
+        alone = without_podfit(spec, alone, cores, declared);
         was_pinned |= alone == spec.most;
         hpa.react(cores);
         let has_woken = hpa.replicas() > alone;
         // Pods are sampled once their start is over, and the HPA looks again when podfit has had its say.
         for (minutes, is_sampled) in [(10, true), (20, false), (30, false)] {
             reserved += hpa.requested() * f64::from(minutes) / 60.0;
+            reserved_alone += f64::from(alone) * declared * f64::from(minutes) / 60.0;
             hpa.web.idle(Span::minutes(minutes.into()));
             if is_sampled {
                 // A round of samples is added up when the next begins.
@@ -70,8 +80,8 @@ fn run(seed: u64) -> Vec<&'static str> {
                 hpa.web.settle();
             }
             hpa.react(cores);
+            alone = without_podfit(spec, alone, cores, declared);
         }
-        reserved_alone += f64::from(alone) * declared;
 
         // Both bounds come from the demand alone, so a request that fed on itself would pass one.
         let request = hpa.requested() / f64::from(hpa.replicas());
