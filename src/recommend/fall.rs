@@ -15,9 +15,9 @@ pub fn days_since(highs: &[f64], usual: &[f64]) -> Option<usize> {
         return None;
     }
     let has_fallen = |days: &usize| {
-        let (before, since) = highs.split_at(highs.len() - days);
-        // The day of the fall itself has some of both. In the end it is all that is left of the earlier days.
-        let earlier = if before.len() > 1 { &usual[..before.len() - 1] } else { before };
+        let (before, since) = (highs.len() - days, &highs[highs.len() - days..]);
+        // The day of the fall itself has some of both.
+        let earlier = &usual[..(before - 1).max(1)];
         let quietest = earlier.iter().copied().fold(f64::INFINITY, f64::min);
         since.iter().all(|high| *high < CLEARLY_LOWER * quietest)
     };
