@@ -43,8 +43,8 @@ impl MemoryModel {
     pub fn observe_smaller_pod(&mut self, at: Time, bytes: f64, is_starting: bool) {
         if self.days.is_empty() || at.0 / DAY > self.last / DAY {
             // Otherwise the day of the fall would be the only earlier one tomorrow, and would pass for a spike.
-            if let Some(since) = self.days_since_fall().filter(|since| since + 2 >= DAYS_KEPT) {
-                self.days.drain(..self.days.len() - since);
+            if self.days.len() == DAYS_KEPT && self.days_since_fall() == Some(DAYS_KEPT - 2) {
+                self.days.drain(..2);
             }
             super::push_keeping(&mut self.days, Day::default(), DAYS_KEPT);
         }
