@@ -3667,6 +3667,25 @@ spec:
                       - start
                       type: object
                     type: array
+                  months:
+                    description: The days before those, added up by calendar month,
+                      for 13 months.
+                    items:
+                      properties:
+                        cpu:
+                          format: int64
+                          type: integer
+                        memory:
+                          format: int64
+                          type: integer
+                        start:
+                          description: Its start, at midnight UTC.
+                          format: date-time
+                          type: string
+                      required:
+                      - start
+                      type: object
+                    type: array
                   rate:
                     description: What all pods declare less what they hold, in millicores
                       and Mi.
@@ -4072,6 +4091,10 @@ spec:
                     description: For Prometheus, what went into the query. podfit
                       explain prints it whole.
                     properties:
+                      labels:
+                        description: The labels that the store names otherwise, such
+                          as pod=k8s_pod_name.
+                        type: string
                       matchers:
                         description: The label matchers, apart from the namespace.
                         type: string

@@ -54,3 +54,74 @@ fn workloads_can_be_chosen_and_a_cluster_cannot() {
         "{refused:?}"
     );
 }
+
+const RELAX: &str = "\
+apiVersion: podfit.dev/v1alpha1
+kind: SizingPolicy
+metadata: {name: relax}
+spec:
+  target: {name: orders-db}
+  qos: Relax
+";
+
+fn with_policy(bytes: &[u8], format: &str) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    run(&["--policy", file.path().to_str().unwrap(), "-o", format])
+}
+
+#[test]
+fn a_policy_from_a_file_frees_what_was_held_back_however_the_file_was_saved() {
+    let summary = |output: Output| serde_json::from_slice::<Value>(&output.stdout).unwrap()["summary"].take();
+    let (before, after) = (summary(run(&["-o", "json"])), summary(with_policy(RELAX.as_bytes(), "json")));
+    let dollars = |amount: &Value| amount.as_f64().unwrap();
+    let gain = dollars(&after["monthlySaving"]) - dollars(&before["monthlySaving"]);
+    assert!(gain > 50.0 && (gain - dollars(&before["heldBack"]["QosWouldChange"])).abs() < 0.02, "{before} {after}");
+    assert_eq!(after["policy"], json!({"matched": 1, "monthlySavingWithout": before["monthlySaving"]}));
+    assert!(after["heldBack"]["QosWouldChange"].is_null());
+
+    let from_windows = format!("\u{feff}{}", RELAX.replace('\n', "\r\n"));
+    let in_utf16: Vec<u8> = from_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let among_others = format!("---\n# All of it\n---\nkind: Service\napiVersion: v1\n---\n{RELAX}---\n");
+    let as_list = json!({"kind": "List", "items": [serde_saphyr::from_str::<Value>(RELAX).unwrap()]}).to_string();
+    for bytes in [from_windows.as_bytes(), &in_utf16, among_others.as_bytes(), as_list.as_bytes()] {
+        assert_eq!(summary(with_policy(bytes, "json")), after, "{}", String::from_utf8_lossy(bytes));
+    }
+}
+
+#[test]
+fn a_policy_that_the_cluster_would_refuse_is_an_error_that_names_the_cause() {
+    for (right, wrong, cause) in [
+        ("qos:", "qso:", "there is no field spec.qso; did you mean qos?"),
+        ("{name: orders-db}", "{nmae: orders-db}", "there is no field spec.target.nmae"),
+        ("{name: orders-db}", "orders-db", "spec.target must be"),
+        ("  qos:", "qos:", "settings go under spec"),
+        ("Relax", "relaxed", "unknown variant `relaxed`"),
+        ("qos: Relax", "pacing: {canaryPercent: 200}", "must be at most 100"),
+        ("qos: Relax", "cpu: {min: '2', max: '1'}", "cpu.min 2 is above cpu.max 1"),
+        ("{name: relax}", "{name: relax, namespace: other}", "is for namespace other"),
+        ("{name: relax}", "{}", "no metadata.name"),
+        ("kind: SizingPolicy", "kind: Policy", "neither SizingPolicy nor"),
+        ("v1alpha1", "v1", "must have apiVersion"),
+        (RELAX, "", "it has no SizingPolicy"),
+        ("spec:", "spec: [", "line"),
+    ] {
+        let output = with_policy(RELAX.replace(right, wrong).as_bytes(), "wide");
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(1) && error.contains(cause), "{wrong}: {error}");
+    }
+}
+
+#[test]
+fn totals_by_team_add_up_to_the_headline_and_workloads_come_by_their_stake() {
+    let report: Value = serde_json::from_str(&printed(&["--by", "team", "-o", "json"])).unwrap();
+    let (summary, cents) = (&report["summary"], |amount: &Value| (100.0 * amount.as_f64().unwrap()).round() as i64);
+    let teams = summary["totals"].as_object().unwrap();
+    assert_eq!(teams.keys().collect::<Vec<_>>(), ["catalog", "orders", "web"]);
+    assert_eq!(teams.values().map(|team| cents(&team["monthlySaving"])).sum::<i64>(), cents(&summary["monthlySaving"]));
+    let names: Vec<&Value> = (0..3).map(|position| &report["items"][position]["workload"]["name"]).collect();
+    assert_eq!(names, ["storefront", "search", "orders-db"]);
+
+    let sheet = printed(&["--by", "team", "--totals", "-o", "csv"]);
+    assert!(sheet.starts_with("team,workloads,") && sheet.lines().count() == 4, "{sheet}");
+}

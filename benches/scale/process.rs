@@ -67,6 +67,11 @@ impl Watched {
         self.status_mib("VmRSS:")
     }
 
+    /// The heap and the stacks. How much of the code is resident depends on the page cache.
+    pub fn anonymous_mib(self) -> Result<f64> {
+        self.status_mib("RssAnon:")
+    }
+
     pub fn peak_mib(self) -> Result<f64> {
         self.status_mib("VmHWM:")
     }

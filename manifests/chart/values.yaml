@@ -1,12 +1,33 @@
 image:
-  # No image is published. Push the one that `make image` builds, and name it here.
+  # The chart of a release names that release's image. In a checkout, push the one that `make image` builds.
   repository: localhost/podfit
   # Default: the chart's appVersion.
   tag: ""
+  # Pins the image, unless you give a tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 replicas: 2
+
+webhook:
+  # The port in the pod. The Service's is 443.
+  port: 8443
+  # For the MutatingWebhookConfiguration.
+  annotations: {}
+metrics:
+  # The port in the pod of the metrics and the probes. The Service's is 8080.
+  port: 8080
+  # The most workloads that get gauges of their own. 0 turns those off.
+  workloadSeries: 0
+# Listens on the node's own address, for an API server that cannot reach pods. Each replica then needs its own node.
+hostNetwork: false
+
+openshift:
+  # Grants the SecurityContextConstraints that the agent and hostNetwork need.
+  enabled: false
+  # Also makes the account podfit-prometheus, which may read the cluster's monitoring, and a Secret with its token.
+  monitoringAccount: false
 
 permissions:
   # No webhook, and no right to write to any pod or workload, whatever the two switches below say.
@@ -43,8 +64,47 @@ crds:
 # auto, prometheus, metrics-api or kubelet.
 usageSource: auto
 prometheus:
-  # The Prometheus that podfit queries. It needs none.
+  # The Prometheus that podfit queries. It needs none, and without one the values below are ignored.
   url: ""
+  # Reads only each workload's past from it, and live usage from the cluster.
+  historyOnly: false
+  # aws, google or azure. podfit signs in with its workload identity, unless there is a credentialsSecret.
+  auth: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or with Google's key.json, or with AZURE_TENANT_ID,
+  # AZURE_CLIENT_ID and AZURE_CLIENT_SECRET.
+  credentialsSecret: ""
+  # Default for both: what the URL names.
+  awsRegion: ""
+  awsService: ""
+  # A Secret whose key `token` is sent as a bearer token.
+  tokenSecret: ""
+  # For basic auth, with a Secret that has the key `password`.
+  user: ""
+  passwordSecret: ""
+  # By a header's name, its value.
+  headers: {}
+  # By a header's name, a Secret that has the key `value`.
+  headerSecrets: {}
+  # A ConfigMap whose key `caKey` is trusted instead of the system's certificates.
+  caConfigMap: ""
+  caKey: ca.crt
+  # Such as [cluster=prod].
+  matchers: []
+  # opentelemetry, cloudwatch, or pairs such as pod=pod_name,container=container_name.
+  labels: ""
+  # The most queries in a second. 0 is podfit's default, 10.
+  rate: 0
+  # How long a sample may take to reach the store. Default: 1m.
+  delay: ""
+datadog:
+  # Reads each workload's past from this site, such as datadoghq.com.
+  site: ""
+  # A Secret with the keys `api-key` and `app-key`.
+  keysSecret: ""
+  # Such as [kube_cluster_name:prod].
+  tags: []
+  # The most queries in a second. 0 is podfit's default, 2.
+  rate: 0
 # For kubelets with self-signed certificates, on a cluster with no metrics-server.
 kubeletInsecureTLS: false
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::size::PodSize;
+use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, Resource, Resources, is_default};
 use crate::base::schedule::{Span, Time};
@@ -64,7 +65,7 @@ pub struct Resized {
     pub changed_at: Option<PerResource<Time>>,
     /// How many times each container had ended.
     #[serde(skip_serializing_if = "is_default")]
-    pub deaths: BTreeMap<String, u32>,
+    pub deaths: ByName<u32>,
     /// The requests that the resize added.
     #[serde(skip_serializing_if = "is_default")]
     pub added: PerResource<Quantity>,
@@ -75,13 +76,13 @@ pub struct Resized {
     pub envelope: Option<Box<EnvelopeChange>>,
     /// The memory limit that each nudged container would have without its nudges.
     #[serde(skip_serializing_if = "is_default")]
-    pub nudged: BTreeMap<String, Quantity>,
+    pub nudged: ByName<Quantity>,
     /// A rescue shows in `managedFields` only until the limit is next written, so each resize carries it on.
     #[serde(skip_serializing_if = "is_default")]
     pub rescue: Option<Box<Rescue>>,
     /// The same goes for a person's resize.
     #[serde(skip_serializing_if = "is_default")]
-    pub edits: Vec<Edit>,
+    pub edits: Box<[Edit]>,
 }
 
 /// A person's resize of one resource of a running pod.

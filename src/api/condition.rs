@@ -43,7 +43,7 @@ pub struct Verdict {
 }
 
 impl ConditionType {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Recommended => "Recommended",
             Self::ResizeBlocked => "ResizeBlocked",

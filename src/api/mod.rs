@@ -9,6 +9,7 @@ pub mod group;
 pub mod ledger;
 pub mod lines;
 pub mod policy;
+pub mod schema;
 pub mod selector;
 pub mod size;
 pub mod workload_size;

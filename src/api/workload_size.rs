@@ -134,7 +134,7 @@ pub struct Status {
     pub rolled_out_target: Option<SmolStr>,
     /// Why the latest persist did not hold, and when to try again.
     #[serde(rename = "persistSetback", skip_serializing_if = "is_default")]
-    pub persist_backoff: Option<Backoff>,
+    pub persist_backoff: Option<Box<Backoff>>,
     /// The requests that podfit has freed, net of increases, up to savedAt.
     #[serde(skip_serializing_if = "is_default")]
     pub savings: Option<Ledger>,
@@ -193,6 +193,9 @@ pub struct UsageQuery {
     /// The label matchers, apart from the namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub matchers: String,
+    /// The labels that the store names otherwise, such as pod=k8s_pod_name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: String,
     /// The span over which memory's peak is taken.
     pub step: Span,
     /// The span over which CPU's rate is taken.

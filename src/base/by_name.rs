@@ -14,7 +14,7 @@ use smol_str::SmolStr;
 
 /// In order of name, with no spare capacity.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct ByName<V>(Vec<(SmolStr, V)>);
+pub struct ByName<V>(Box<[(SmolStr, V)]>);
 
 impl<V> ByName<V> {
     fn position(&self, name: &str) -> Result<usize, usize> {
@@ -27,8 +27,16 @@ impl<V> ByName<V> {
     }
 
     fn add(&mut self, at: usize, name: SmolStr, value: V) {
-        self.0.reserve_exact(1);
-        self.0.insert(at, (name, value));
+        self.edit(|entries| {
+            entries.reserve_exact(1);
+            entries.insert(at, (name, value));
+        });
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Vec<(SmolStr, V)>)) {
+        let mut entries = std::mem::take(&mut self.0).into_vec();
+        change(&mut entries);
+        self.0 = entries.into();
     }
 
     pub fn get(&self, name: &str) -> Option<&V> {
@@ -58,7 +66,7 @@ impl<V> ByName<V> {
     }
 
     pub fn retain(&mut self, mut is_kept: impl FnMut(&str) -> bool) {
-        self.0.retain(|(name, _)| is_kept(name));
+        self.edit(|entries| entries.retain(|(name, _)| is_kept(name)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,7 +88,7 @@ impl<V> ByName<V> {
 
 impl<V> Default for ByName<V> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(Box::default())
     }
 }
 
@@ -100,8 +108,7 @@ impl<V> From<Vec<(SmolStr, V)>> for ByName<V> {
             entries.sort_by(|one, other| one.0.cmp(&other.0));
             entries.dedup_by(|one, other| one.0 == other.0);
         }
-        entries.shrink_to_fit();
-        Self(entries)
+        Self(entries.into())
     }
 }
 
@@ -119,7 +126,7 @@ impl<V> IntoIterator for ByName<V> {
     type IntoIter = std::vec::IntoIter<(SmolStr, V)>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        self.0.into_vec().into_iter()
     }
 }
 

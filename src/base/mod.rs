@@ -7,3 +7,4 @@ pub mod quantity;
 pub mod reason;
 pub mod resources;
 pub mod schedule;
+pub mod sharer;

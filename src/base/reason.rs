@@ -73,6 +73,7 @@ pub enum Reason {
     MemoryPeak,
     EnvelopeFull,
     NotFreed,
+    InjectedContainer,
 
     // Resizing a running pod.
     ResizeUnchanged,

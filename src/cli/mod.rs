@@ -4,6 +4,7 @@
 
 mod backtest;
 mod connect;
+mod dashboard;
 mod doctor;
 mod explain;
 mod export;
@@ -16,6 +17,7 @@ mod restore;
 mod savings;
 mod status;
 mod steer;
+mod totals;
 mod usage;
 
 use std::ffi::OsString;
@@ -43,6 +45,8 @@ enum Command {
     /// Show what podfit would change and save. It only reads, and needs nothing installed
     #[command(after_help = report::EXAMPLES)]
     Report(Box<report::Options>),
+    /// Serve the report to your browser, and keep it up to date. It only reads, and needs nothing installed
+    Dashboard(Box<dashboard::Options>),
     /// Print the steady sizes as a diff, or as kustomize patches for Git
     #[command(after_help = export::EXAMPLES)]
     Export(Box<export::Options>),
@@ -101,7 +105,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         // Reading Prometheus takes a runtime with threads.
-        Command::Report(options) => tokio::runtime::Runtime::new()?.block_on(report::run(*options)),
+        Command::Report(options) => tokio::runtime::Runtime::new()?.block_on(report::run(&options)),
+        Command::Dashboard(options) => tokio::runtime::Runtime::new()?.block_on(dashboard::run(&options)),
         Command::Export(options) => tokio::runtime::Runtime::new()?.block_on(export::run(&options)),
         Command::Backtest(options) => print(&backtest::run(&options)?),
         Command::Doctor(options) => block_on(doctor::run(&options)),

@@ -12,13 +12,13 @@ use super::output::progress;
 use crate::base::schedule::Time;
 use crate::clock;
 use crate::model::meta::{ObjectId, Uid};
-use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::plan::observed::WorkloadState;
 use crate::plan::target::recommendation::stale_since;
 use crate::recommend::LearnedUsage;
 use crate::report::inputs::Source;
 use crate::report::preview::{Evidence, Preview, preview};
-use crate::usage::history;
+use crate::usage::datadog::{self, Datadog};
+use crate::usage::history::{self, HistorySource};
 use crate::usage::prometheus::{Connection, Prometheus, Service};
 
 const MOST_CANDIDATES: usize = 8;
@@ -27,7 +27,7 @@ const PARALLEL_NAMESPACES: usize = 4;
 
 #[derive(clap::Args)]
 #[group(id = "survey")]
-#[command(mut_args(without_url))]
+#[command(mut_args(adapt_flag))]
 pub struct Options {
     #[command(flatten)]
     prometheus: Connection,
@@ -37,12 +37,34 @@ pub struct Options {
     /// Do not look for a Prometheus
     #[arg(long, conflicts_with_all = ["prometheus_url", "prometheus_service"], help_heading = "Prometheus")]
     no_prometheus: bool,
+    #[command(flatten)]
+    datadog: datadog::Connection,
 }
 
-/// Here headers and matchers apply to a Service too.
-fn without_url(flag: clap::Arg) -> clap::Arg {
+impl Options {
+    /// A store does not know which cluster a context leads to, so each would be sized by the same usage.
+    pub fn check_for_several_contexts(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.prometheus.is_one_for_all_contexts(),
+            "every cluster would get the same usage from that Prometheus; write {{context}} where the context's name \
+             belongs, as in --prometheus-matcher 'cluster={{context}}'"
+        );
+        ensure!(
+            !self.datadog.is_one_for_all_contexts(),
+            "every cluster would get the same usage from Datadog; write {{context}} where the context's name belongs, \
+             as in --datadog-tag 'kube_cluster_name:{{context}}'"
+        );
+        Ok(())
+    }
+}
+
+/// Here headers and matchers apply to a Service too, and there are no guardrails that would need a second store.
+fn adapt_flag(flag: clap::Arg) -> clap::Arg {
     match flag.get_id().as_str() {
-        "prometheus_header" | "prometheus_matcher" => flag.requires(Resettable::<clap::Id>::Reset),
+        "prometheus_header" | "prometheus_header_file" | "prometheus_matcher" => {
+            flag.requires(Resettable::<clap::Id>::Reset)
+        }
+        "datadog_site" => flag.conflicts_with_all(["prometheus_url", "prometheus_service"]),
         _ => flag,
     }
 }
@@ -50,9 +72,9 @@ fn without_url(flag: clap::Arg) -> clap::Arg {
 pub struct UsageByWorkload {
     pub snapshot: Snapshot,
     pub now: Time,
-    /// The name of the Prometheus that was read.
-    pub prometheus: Option<String>,
-    /// Why one that was found went unused.
+    /// The metric store that was read, and its name.
+    pub store: Option<(Source, String)>,
+    /// Why a store that was found or named went unused.
     pub passed_over: Option<String>,
     usage: HashMap<Uid, KnownUsage>,
     nothing: WorkloadState,
@@ -67,27 +89,17 @@ struct KnownUsage {
 
 impl UsageByWorkload {
     pub fn without_usage(snapshot: Snapshot, now: Time) -> Self {
-        Self {
-            snapshot,
-            now,
-            prometheus: None,
-            passed_over: None,
-            usage: HashMap::new(),
-            nothing: WorkloadState::default(),
-        }
+        Self { snapshot, now, store: None, passed_over: None, usage: HashMap::new(), nothing: WorkloadState::default() }
     }
 
-    /// Reads podfit's checkpoints and Prometheus. For each container the longer history wins, as in the server.
+    /// Reads podfit's checkpoints and a metric store. For each container the longer history wins, as in the server.
     pub async fn take(
         options: &Options,
         session: &Session,
         mut snapshot: Snapshot,
         workloads: &[NamedWorkload],
     ) -> anyhow::Result<Self> {
-        // An HPA that cannot be seen may hold any request.
-        if snapshot.unreadable.contains(&WatchedKind::Hpas) {
-            snapshot.cluster.health.insert(WatchedKind::Hpas, WatchHealth::Failing("you have no permission".into()));
-        }
+        snapshot.distrust_unseen_hpas();
         let mut stored = snapshot.stored_usage(session, workloads).await?;
         let mut usage_by_workload = Self::without_usage(snapshot, clock::now());
         for workload in workloads {
@@ -99,8 +111,19 @@ impl UsageByWorkload {
                 usage_by_workload.usage.insert(workload.key.uid.clone(), known);
             }
         }
-        if let Some(prometheus) = usage_by_workload.connect(options, session).await? {
-            usage_by_workload.read(&prometheus, workloads).await?;
+        if let Some(datadog) = Datadog::connect(&options.datadog.in_context(&session.cluster_name))? {
+            let learned = usage_by_workload.read(&datadog, &datadog.name(), workloads).await?;
+            if learned.is_empty() {
+                let advice = datadog.advice_if_empty();
+                usage_by_workload.passed_over = Some(format!("Datadog has no usage for these pods; {advice}"));
+            }
+            usage_by_workload.add(Source::Datadog, learned);
+            usage_by_workload.store = Some((Source::Datadog, datadog.name()));
+        } else if let Some(prometheus) = usage_by_workload.connect(options, session).await? {
+            let fix = "name another with --prometheus-url or --prometheus-service, or pass --no-prometheus";
+            let learned = usage_by_workload.read(&prometheus, &prometheus.name(), workloads).await;
+            usage_by_workload.add(Source::Prometheus, learned.map_err(|error| anyhow!("{error}; {fix}"))?);
+            usage_by_workload.store = Some((Source::Prometheus, prometheus.name()));
         }
         Ok(usage_by_workload)
     }
@@ -112,7 +135,7 @@ impl UsageByWorkload {
             if known.is_stale {
                 *known = nothing();
             }
-            if source == Source::Prometheus {
+            if matches!(source, Source::Prometheus | Source::Datadog) {
                 let before = known.state.learned.newest();
                 known.state.learned.adopt(learned);
                 if known.state.learned.newest() != before {
@@ -137,8 +160,9 @@ impl UsageByWorkload {
     }
 
     async fn connect(&mut self, options: &Options, session: &Session) -> anyhow::Result<Option<Prometheus>> {
-        let inside = |service| Prometheus::inside(&session.api_server, service, &options.prometheus);
-        let named = Prometheus::connect(&options.prometheus)?.or(options.prometheus_service.as_ref().map(inside));
+        let connection = options.prometheus.in_context(&session.cluster_name)?;
+        let inside = |service| Prometheus::inside(&session.api_server, service, &connection);
+        let named = Prometheus::connect(&connection)?.or(options.prometheus_service.as_ref().map(inside));
         if named.is_some() || options.no_prometheus {
             return Ok(named);
         }
@@ -175,23 +199,24 @@ impl UsageByWorkload {
         Ok(None)
     }
 
-    async fn read(&mut self, prometheus: &Prometheus, workloads: &[NamedWorkload]) -> anyhow::Result<()> {
+    async fn read(
+        &self,
+        store: &dyn HistorySource,
+        name: &str,
+        workloads: &[NamedWorkload],
+    ) -> anyhow::Result<Vec<(Uid, LearnedUsage)>> {
         let mut namespaces = BTreeMap::<&str, Vec<&ObjectId>>::new();
         workloads.iter().for_each(|workload| namespaces.entry(&workload.key.namespace).or_default().push(&workload.id));
-        let (name, total) = (prometheus.name(), namespaces.len());
+        let total = namespaces.len();
         let bar = progress(format!("Reading two weeks of usage from {name}"));
         let reads = namespaces
             .iter()
-            .map(|(namespace, ids)| history::learn(prometheus, &self.snapshot.cluster, namespace, ids, self.now));
+            .map(|(namespace, ids)| history::learn(store, &self.snapshot.cluster, namespace, ids, self.now));
         let (mut reads, mut all) = (stream::iter(reads).buffer_unordered(PARALLEL_NAMESPACES), Vec::new());
         while let Some(learned) = reads.next().await {
-            let fix = "name another with --prometheus-url or --prometheus-service, or pass --no-prometheus";
-            all.push(learned.map_err(|cause| anyhow!("cannot read usage from {name}: {cause}; {fix}"))?);
+            all.push(learned.map_err(|cause| anyhow!("cannot read usage from {name}: {cause}"))?);
             bar.set_message(format!("Reading two weeks of usage from {name}: {} of {total} namespaces", all.len()));
         }
-        drop(reads);
-        self.add(Source::Prometheus, all.into_iter().flatten());
-        self.prometheus = Some(name);
-        Ok(())
+        Ok(all.into_iter().flatten().collect())
     }
 }

@@ -16,6 +16,7 @@ pub mod policy_status;
 mod readings;
 mod reconciler;
 mod restarts;
+mod stale_gauges;
 mod workers;
 mod workqueue;
 
@@ -65,6 +66,7 @@ pub async fn run(
     };
     let Some(mut reconciler) = stop.run_until_cancelled(start).await else { return };
     let (touches, mut beats) = (index.touches(), tokio::time::interval(Pulse::INTERVAL));
+    let mut gauge_turns = tokio::time::interval(stale_gauges::PAUSE);
     reconciler.touch(Touched::Everything);
     loop {
         pulse.beat();
@@ -82,6 +84,10 @@ pub async fn run(
             },
             () = reconciler.queue.next_timer(now) => {}
             _ = beats.tick() => {}
+            _ = gauge_turns.tick(), if !reconciler.stale_gauges.is_empty() => {
+                reconciler.refresh_some_gauges();
+                gauge_turns.reset();
+            }
             () = tokio::task::yield_now(), if has_work => {}
         }
         reconciler.release_throttled();

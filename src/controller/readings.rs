@@ -93,7 +93,7 @@ impl Reconciler {
         let running = pod.filter(|pod| pod.is_active() && pod.created <= point.at);
         let state = &mut self.workloads.get_mut(key)?.state;
         let Some(pod) = running else {
-            state.learn(None, |learned| point.teach(learned));
+            state.learn_from_past_pod(|learned| point.teach(learned));
             return Some(());
         };
         if point.throttled.is_some() {
@@ -101,14 +101,14 @@ impl Reconciler {
         }
         for resource in Resource::ALL {
             if let Some(usage) = point.usage[resource] {
-                state.observe(pod, &point.container, resource, point.at, usage);
+                state.observe(pod, &cluster.nodes, &point.container, resource, point.at, usage);
             }
         }
         if let Some(bytes) = point.unreclaimable {
-            state.observe_unreclaimable(pod, &point.container, point.at, bytes);
+            state.observe_unreclaimable(pod, &cluster.nodes, &point.container, point.at, bytes);
         }
         if let Some(bytes) = point.shared {
-            state.observe_shared(pod, point.at, bytes);
+            state.observe_shared(pod, &cluster.nodes, point.at, bytes);
         }
         Some(())
     }
@@ -119,7 +119,9 @@ impl Reconciler {
         let cluster = index.cluster();
         let pod = cluster.namespaces.get(&seen.workload.namespace)?.pod(&seen.pod)?;
         let state = &mut self.workloads.get_mut(&seen.workload)?.state;
-        state.observe_node(pod, &seen.container, &seen.usage, clock::now()).then(|| self.queue.push(seen.workload))
+        state
+            .observe_node(pod, &cluster.nodes, &seen.container, &seen.usage, clock::now())
+            .then(|| self.queue.push(seen.workload))
     }
 
     /// They are all about one pod, at one time.
@@ -143,10 +145,12 @@ impl Reconciler {
             match *measure {
                 // A running container always has some memory, so zero is a source that has not measured it yet.
                 Measure::Usage(Resource::Memory, bytes) if bytes <= 0.0 => {}
-                Measure::Usage(resource, usage) => state.observe(pod, container, resource, *at, usage),
+                Measure::Usage(resource, usage) => state.observe(pod, &cluster.nodes, container, resource, *at, usage),
                 Measure::Throttling(share) => state.observe_throttling(pod, container, *at, share),
-                Measure::Unreclaimable(bytes) => state.observe_unreclaimable(pod, container, *at, bytes),
-                Measure::Shared(bytes) => state.observe_shared(pod, *at, bytes),
+                Measure::Unreclaimable(bytes) => {
+                    state.observe_unreclaimable(pod, &cluster.nodes, container, *at, bytes)
+                }
+                Measure::Shared(bytes) => state.observe_shared(pod, &cluster.nodes, *at, bytes),
             }
         }
         tracked.lane_after_samples(now).map(|lane| self.queue.push_to(lane, key))

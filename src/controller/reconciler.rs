@@ -10,6 +10,7 @@ use super::bypass;
 use super::context::Context;
 use super::execution::{self, Report};
 use super::pod::Finding;
+use super::stale_gauges::StaleGauges;
 use super::workers::{WORKERS, Workers};
 use super::workqueue::{Lane, WorkQueue};
 use crate::api::policy::Mode;
@@ -26,6 +27,7 @@ use crate::plan::actions::Watch;
 use crate::plan::cluster_limits::{Caps, ClusterLimits};
 use crate::plan::observed::WorkloadState;
 use crate::plan::reconcile::{Plan, reconcile};
+use crate::telemetry::Figures;
 use crate::usage::Watchlist;
 
 /// Reconciles made before the loop checks its watches and timers again.
@@ -38,6 +40,7 @@ pub struct Reconciler {
     pub queue: WorkQueue,
     pub workloads: HashMap<WorkloadKey, Box<Tracked>>,
     pub executions: JoinSet<(WorkloadKey, Report)>,
+    pub stale_gauges: StaleGauges,
     watchlist: Watchlist,
     limits: ClusterLimits,
     workers: Workers,
@@ -51,7 +54,7 @@ pub struct Tracked {
     /// Jobs in a row that have failed.
     failures: u32,
     /// Why a step of the open persist was refused.
-    persist_refusal: Option<Note>,
+    persist_refusal: Option<Box<Note>>,
     is_unreadable: bool,
     has_been_reconciled: bool,
     judged: bypass::Judged,
@@ -77,6 +80,7 @@ impl Reconciler {
             queue: WorkQueue::new(writes_per_second, clock::instant()),
             workloads: HashMap::default(),
             executions: JoinSet::new(),
+            stale_gauges: StaleGauges::default(),
             watchlist,
             limits,
             workers: Workers::default(),
@@ -144,6 +148,14 @@ impl Reconciler {
         }
     }
 
+    pub fn refresh_some_gauges(&mut self) {
+        let (cluster, now) = (self.context.index.cluster(), clock::now());
+        for key in self.stale_gauges.take_batch() {
+            let figures = self.workloads.get(&key).and_then(|tracked| Figures::of(&cluster, &key, &tracked.state, now));
+            self.context.metrics.workloads.set(key, figures);
+        }
+    }
+
     /// Hands a workload what was learned of an earlier one with its kind and name.
     fn inherit(&mut self, key: &WorkloadKey) -> Option<()> {
         let cluster = self.context.index.cluster();
@@ -153,13 +165,18 @@ impl Reconciler {
         if stored.workload.uid == key.uid || !stored.belongs_to(id) {
             return None;
         }
-        let earlier = self.workloads.remove(&WorkloadKey { uid: stored.workload.uid.clone(), ..key.clone() })?;
+        let earlier_key = WorkloadKey { uid: stored.workload.uid.clone(), ..key.clone() };
+        let earlier = self.workloads.remove(&earlier_key)?;
+        self.context.metrics.workloads.set(earlier_key, None);
         self.workloads.entry(key.clone()).or_default().state.inherit(earlier.state);
         Some(())
     }
 
     fn reconcile_one(&mut self, key: WorkloadKey, lane: Lane) {
         self.inherit(&key);
+        if self.context.metrics.workloads.are_on() {
+            self.stale_gauges.add(&key);
+        }
         let (index, now) = (&self.context.index, clock::now());
         let tracked = self.workloads.entry(key.clone()).or_default();
         let bypassed = tracked.judged.find_new(&index.cluster(), &key, now);
@@ -244,7 +261,7 @@ impl Reconciler {
             }
         }
         if let Some(refusal) = report.persist_refusals.into_iter().next_back() {
-            tracked.persist_refusal = Some(refusal);
+            tracked.persist_refusal = Some(Box::new(refusal));
         }
         match report.persist {
             Some((_, Standing::Waits(deadline))) => {
@@ -252,7 +269,8 @@ impl Reconciler {
             }
             Some((id, Standing::Ended(outcome))) => {
                 let refusal = tracked.persist_refusal.take();
-                state.persist_ended = Some((id, outcome.map_err(|why| refusal.unwrap_or(why))));
+                state.persist_ended =
+                    Some(Box::new((id, outcome.map_err(|why| refusal.map_or(why, |refusal| *refusal)))));
                 needs_reconcile = true;
             }
             None => {}

@@ -14,6 +14,8 @@ use crate::base::pace::Pace;
 use crate::clock;
 use crate::model::cluster_state::WorkloadKey;
 
+/// The room that an empty line keeps.
+const USUAL_LINE: usize = 64;
 /// How often a workload that a cap holds back is offered a turn, if no resize has ended meanwhile.
 const THROTTLE_TICK: Duration = Duration::from_secs(1);
 
@@ -68,6 +70,10 @@ impl Line {
         let turn = self.turns.pop(may_go)?;
         if let Turn::Reconcile(key) = &turn {
             self.members.remove(key);
+        }
+        // Every workload is in line once after a start, and few are from then on.
+        if self.members.is_empty() {
+            self.members.shrink_to(USUAL_LINE);
         }
         Some(turn)
     }

@@ -6,7 +6,7 @@ use crate::base::quantity::Quantity;
 use crate::base::resources::{PerResource, RequestLimit, Resource};
 use crate::report::prices::Prices;
 use crate::report::text::count;
-use crate::report::words::{amount, dollars, signed_dollars};
+use crate::report::words::{amount, dollars, saving};
 
 pub fn lines(outcome: &Outcome<'_>) -> Vec<String> {
     let changes = outcome.changes.iter().map(|change| {
@@ -29,11 +29,11 @@ pub fn markdown(outcome: &Outcome<'_>, prices: Prices) -> String {
     };
     if !outcome.changes.is_empty() {
         text += "\nMerging starts a rollout. Usage is the 95th percentile of CPU and the peak of memory.\n\n";
-        text += "| Container | Resource | Change | Usage | Reason | Monthly | File |\n|---|---|---|---|---|---|---|\n";
+        text += "| Container | Resource | Change | Usage | Reason | Monthly saving | File |\n|---|---|---|---|---|---|---|\n";
     }
     for change in &outcome.changes {
         let used = change.holder.container.and_then(|name| change.holder.preview.used.get(name, change.resource));
-        let price = monthly_change(change, prices).map(|change| signed_dollars((change * 100.0).round() / 100.0 + 0.0));
+        let price = monthly_change(change, prices).map(|change| saving(-change));
         text += &row(&[
             &change.holder.name(),
             change.resource.name(),

@@ -23,11 +23,29 @@ pub struct Store {
 }
 
 struct Known {
-    /// Zero if it is no number.
-    version: u64,
-    /// Whether the latest list has included it.
-    is_listed: bool,
+    stamp: Stamp,
     form: Form,
+}
+
+/// An object's version, and in the highest bit whether the latest list has included it. There is one for every object,
+/// and a flag of its own would take as much room as the version.
+#[derive(Clone, Copy)]
+struct Stamp(u64);
+
+impl Stamp {
+    const LISTED: u64 = 1 << 63;
+
+    fn new(version: u64, is_listed: bool) -> Self {
+        Self(if is_listed { version | Self::LISTED } else { version })
+    }
+
+    fn version(self) -> u64 {
+        self.0 & !Self::LISTED
+    }
+
+    fn is_listed(self) -> bool {
+        self.0 & Self::LISTED != 0
+    }
 }
 
 enum Form {
@@ -35,8 +53,9 @@ enum Form {
     Outline(Option<Box<Tenancy>>),
 }
 
+/// Zero if it is no number that etcd gives.
 fn version_of(meta: &Meta) -> u64 {
-    meta.resource_version.parse().unwrap_or(0)
+    meta.resource_version.parse().ok().filter(|version| *version < Stamp::LISTED).unwrap_or(0)
 }
 
 impl Store {
@@ -92,9 +111,9 @@ impl Store {
         match (origin, self.get(watched_kind, &meta.namespace, &meta.name)) {
             (Origin::List, _) | (Origin::Watch, None) => false,
             (Origin::Reply, None) => *watched_kind != WatchedKind::WorkloadSizes,
-            (Origin::Watch | Origin::Reply, Some(old)) => version != 0 && version <= old.version,
+            (Origin::Watch | Origin::Reply, Some(old)) => version != 0 && version <= old.stamp.version(),
             (Origin::Filling, None | Some(Known { form: Form::Whole(_), .. })) => true,
-            (Origin::Filling, Some(old)) => version < old.version,
+            (Origin::Filling, Some(old)) => version < old.stamp.version(),
         }
     }
 
@@ -104,7 +123,7 @@ impl Store {
         }
         let (namespace, version) = (meta.namespace.as_str(), version_of(meta));
         let old = self.get(watched_kind, namespace, &meta.name);
-        let is_listed = origin == Origin::List || old.is_some_and(|old| old.is_listed);
+        let is_listed = origin == Origin::List || old.is_some_and(|old| old.stamp.is_listed());
         let may_outline = self.is_sparing && matches!(watched_kind, WatchedKind::Pods | WatchedKind::Controllers(_));
         let is_outline = may_outline && !self.has_business_in(namespace);
         let kept =
@@ -120,7 +139,7 @@ impl Store {
             Form::Whole(kept.unwrap_or_else(|| meta.uid.clone()))
         };
         let shelf = self.known.entry(watched_kind.clone()).or_default().entry(namespace.into()).or_default();
-        shelf.insert(meta.name.as_str().into(), Known { version, is_listed, form });
+        shelf.insert(meta.name.as_str().into(), Known { stamp: Stamp::new(version, is_listed), form });
         touched.extend(
             (*watched_kind == WatchedKind::WorkloadSizes && self.needs_filling(namespace))
                 .then_some(Touched::Structure),
@@ -161,13 +180,13 @@ impl Store {
 
     pub fn begin_list(&mut self, watched_kind: &WatchedKind) {
         let shelves = self.known.get_mut(watched_kind).into_iter().flat_map(HashMap::values_mut);
-        shelves.flat_map(Shelf::values_mut).for_each(|known| known.is_listed = false);
+        shelves.flat_map(Shelf::values_mut).for_each(|known| known.stamp = Stamp::new(known.stamp.version(), false));
     }
 
     pub fn unlisted(&self, watched_kind: &WatchedKind) -> Vec<Name> {
         let shelves = self.known.get(watched_kind).into_iter().flatten();
         let all = shelves.flat_map(|(namespace, shelf)| shelf.iter().map(move |entry| (namespace, entry)));
-        let unlisted = all.filter(|(_, (_, known))| !known.is_listed);
+        let unlisted = all.filter(|(_, (_, known))| !known.stamp.is_listed());
         unlisted.map(|(namespace, (name, _))| (namespace.to_string(), name.to_string())).collect()
     }
 }

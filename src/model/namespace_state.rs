@@ -1,7 +1,7 @@
 //! Everything that podfit knows about one namespace, and who owns what in it.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
@@ -42,8 +42,8 @@ pub struct NamespaceState {
     quota_usage: BTreeMap<String, QuotaUsage>,
     controllers: HashMap<Uid, Controller>,
     pods: HashMap<Uid, Box<Pod>>,
-    /// The pods and controllers that each controller owns.
-    children: HashMap<Uid, BTreeSet<Uid>>,
+    /// The pods and controllers that each controller owns, in order. Most own a few, for which a set is twice as large.
+    children: HashMap<Uid, Vec<Uid>>,
     /// The latest deleted pods that ran out of memory. A controller can remove one before podfit has seen the kill.
     deleted_oom_pods: VecDeque<Pod>,
 }
@@ -221,13 +221,18 @@ impl NamespaceState {
         }
         if let Some(old) = old
             && let Some(siblings) = self.children.get_mut(&old.uid)
-            && siblings.remove(child)
-            && siblings.is_empty()
+            && let Ok(position) = siblings.binary_search(child)
         {
-            self.children.remove(&old.uid);
+            siblings.remove(position);
+            if siblings.is_empty() {
+                self.children.remove(&old.uid);
+            }
         }
         if let Some(new) = new {
-            self.children.entry(new.uid.clone()).or_default().insert(child.clone());
+            let siblings = self.children.entry(new.uid.clone()).or_default();
+            if let Err(position) = siblings.binary_search(child) {
+                siblings.insert(position, child.clone());
+            }
         }
     }
 

@@ -21,8 +21,8 @@ pub struct PodStatus {
     pub readiness_changed: Option<Time>,
     /// What the kubelet says about the latest resize, while it is not done.
     pub resize: Option<Box<Note>>,
-    /// Since when the scheduler has found no node with enough of each resource.
-    pub unschedulable: PerResource<Option<Time>>,
+    /// Since when the scheduler has found no node with enough of each resource. Only for a pod that it cannot place.
+    pub unschedulable: Option<Box<PerResource<Option<Time>>>>,
     /// The kubelet evicted the pod for using more memory than it requested.
     pub is_evicted_above_request: bool,
     pub containers: Vec<ContainerStatus>,
@@ -60,7 +60,9 @@ pub struct ContainerStatus {
     pub kill: Option<Kill>,
 }
 
+/// Without padding, which would take the status of every container in the index past 128 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed)]
 pub struct Kill {
     /// When the runtime misses the OOM event, all that shows is exit code 137.
     pub is_oom: bool,
@@ -144,10 +146,9 @@ impl PodStatus {
             is_ready: ready.is_some_and(|ready| ready.status == "True"),
             readiness_changed: ready.and_then(|ready| ready.last_transition_time),
             resize: raw.resize(generation).map(Box::new),
-            unschedulable: PerResource::from_fn(|resource| {
-                unscheduled
-                    .filter(|found| found.message.contains(&format!("Insufficient {resource}")))?
-                    .last_transition_time
+            unschedulable: unscheduled.map(|found| {
+                let lacks = |resource| found.message.contains(&format!("Insufficient {resource}"));
+                Box::new(PerResource::from_fn(|resource| found.last_transition_time.filter(|_| lacks(resource))))
             }),
             is_evicted_above_request: raw.reason == "Evicted"
                 && raw.message.contains("low on resource: memory")

@@ -128,6 +128,8 @@ impl<'a> QuotaAccount<'a> {
             let most = match workload.group_pods {
                 // Pods that differ on purpose have no equal shares.
                 Some(growing) => present + free.scale_down(1, growing.max(1)),
+                // Its missing siblings may be arriving too, and each of them sees the same free room.
+                None if matches!(charge, Charge::Arriving) => equal_share.min(present + free.scale_down(1, missing)),
                 None => equal_share.min(present.max(reached) + free),
             };
             ceiling[key] = Some(most.max(present));

@@ -1,6 +1,7 @@
 //! Everything that the steps of a reconcile read, and that none of them changes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
@@ -17,6 +18,7 @@ use crate::api::size::Targets;
 use crate::base::reason::Note;
 use crate::base::resources::{PerResource, Resource, Resources};
 use crate::base::schedule::{Span, Time};
+use crate::base::sharer::Sharer;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::settings::Settings;
@@ -64,7 +66,8 @@ pub struct ManagedPod<'a> {
     pub pod: &'a Pod,
     /// What its spec says now.
     pub resources: &'a PodResources,
-    pub declared: PodResources,
+    /// Shared with the other pods that declare the same.
+    pub declared: Arc<PodResources>,
 }
 
 impl<'a> Context<'a> {
@@ -88,10 +91,11 @@ impl<'a> Context<'a> {
         let baseline = Baseline::new(workload, &sizes, state.persist.open());
         let pods = WorkloadPods::of(workload);
         let (mut managed_pods, mut unreadable_pods) = (Vec::new(), Vec::new());
+        let mut declared_sizes = Sharer::default();
         for pod in pods.resizable() {
             match pod.resources.as_deref() {
                 Ok(resources) => {
-                    let declared = baseline.declared_running_pod(workload, pod, resources);
+                    let declared = declared_sizes.share(baseline.declared_running_pod(workload, pod, resources));
                     managed_pods.push(ManagedPod { pod, resources, declared });
                 }
                 Err(fault) => unreadable_pods.push(fault),
@@ -122,11 +126,12 @@ impl<'a> Context<'a> {
     pub fn split(&self) -> Vec<Context<'_>> {
         let Ok(Some(grouping)) = &self.grouping else { return Vec::new() };
         let position_of = |pod: &Pod| grouping.position_of(pod, &self.workload.cluster.nodes);
-        let mut managed = vec![Vec::new(); grouping.names.len()];
+        let members = self.pods.split(grouping.names.len(), position_of);
+        let mut managed: Vec<Vec<_>> = members.iter().map(|pods| Vec::with_capacity(pods.active().count())).collect();
         for pod in &self.managed_pods {
             position_of(pod.pod).into_iter().for_each(|position| managed[position].push(pod.clone()));
         }
-        let members = self.pods.split(grouping.names.len(), position_of).into_iter().zip(managed);
+        let members = members.into_iter().zip(managed);
         let mut contexts = Vec::new();
         for (name, (mut pods, mut managed_pods)) in grouping.names.iter().zip(members) {
             let mut group_pods = Some(pods.active().count() as i64);
@@ -219,7 +224,7 @@ impl<'a> Context<'a> {
         if self.template.container(container).is_some() {
             return Some(self.declared_template());
         }
-        self.managed_pods.iter().rev().map(|pod| &pod.declared).find(|pod| pod.container(container).is_some()).cloned()
+        self.managed_pods.iter().rev().map(|pod| &*pod.declared).find(|pod| pod.container(container).is_some()).cloned()
     }
 
     /// The template's long-running containers, and the injected ones that a policy names.
@@ -258,6 +263,6 @@ impl<'a> Context<'a> {
 impl ManagedPod<'_> {
     /// Whether podfit has had a hand in the pod's size, at creation, by a resize or through its template.
     pub fn was_sized(&self) -> bool {
-        self.pod.declared.is_some() || self.declared != *self.resources
+        self.pod.declared.is_some() || *self.declared != *self.resources
     }
 }

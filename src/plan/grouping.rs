@@ -47,13 +47,13 @@ impl Grouping {
         }
         let stored = stored.filter(|status| status.grouped_by.as_deref() == Some(by));
         let stored = stored.map_or(&[][..], |status| &status.groups);
-        let keys: Vec<Option<SmolStr>> =
-            WorkloadPods::of(workload).active().map(|pod| key_of(by, pod, &workload.cluster.nodes)).collect();
+        let pods = WorkloadPods::of(workload);
+        let keys = pods.active().map(|pod| key_of(by, pod, &workload.cluster.nodes));
         let containers = workload.template.as_ref().map_or(1, |template| template.resources.long_running().count());
-        let names = choose_names(by, stored, &keys, (MOST_CONTAINERS / containers.max(1)).clamp(1, MOST_GROUPS), now);
+        let names = choose_names(by, stored, keys, (MOST_CONTAINERS / containers.max(1)).clamp(1, MOST_GROUPS), now);
         match by.by {
             _ if names.iter().any(|name| name != ALL && name != OTHER) => Ok(Some(Self { by: by.clone(), names })),
-            _ if keys.is_empty() => Ok(None),
+            _ if pods.active().next().is_none() => Ok(None),
             GroupBy::PodLabel => unusable("no pod has that label"),
             GroupBy::NodeLabel => unusable("no node of its pods has that label"),
             GroupBy::Ordinal | GroupBy::NodeSize => Ok(None),
@@ -92,21 +92,32 @@ fn obstacle(workload: &Workload<'_>, by: &Groups) -> Option<&'static str> {
 }
 
 /// A group keeps its place for as long as it has pods. Free places go to the keys of the oldest pods.
-fn choose_names(by: &Groups, stored: &[GroupStatus], keys: &[Option<SmolStr>], most: usize, now: Time) -> Vec<SmolStr> {
-    let has_pods = |name: &SmolStr| keys.iter().flatten().any(|key| key == name);
+fn choose_names(
+    by: &Groups,
+    stored: &[GroupStatus],
+    keys: impl Iterator<Item = Option<SmolStr>> + Clone,
+    most: usize,
+    now: Time,
+) -> Vec<SmolStr> {
+    let mut occupied = Vec::new();
+    for key in keys.clone().flatten() {
+        if stored.iter().any(|group| group.name == key) && !occupied.contains(&key) {
+            occupied.push(key);
+        }
+    }
     let is_empty_for = |group: &GroupStatus, span| {
-        group.empty_since.is_some_and(|since| now >= since + span) && !has_pods(&group.name)
+        group.empty_since.is_some_and(|since| now >= since + span) && !occupied.contains(&group.name)
     };
     let mut kept: Vec<&GroupStatus> = stored.iter().filter(|group| !is_empty_for(group, EMPTY_GROUP_LASTS)).collect();
     let had_other = kept.iter().any(|group| group.name == OTHER);
     kept.retain(|group| group.name != OTHER && group.name != ALL);
     kept.truncate(most);
 
-    let mut new = Vec::<&SmolStr>::new();
+    let mut new = Vec::new();
     let mut needs_other = had_other;
     for key in keys {
         match key {
-            Some(key) if kept.iter().any(|group| group.name == *key) || new.contains(&key) => {}
+            Some(key) if kept.iter().any(|group| group.name == key) || new.contains(&key) => {}
             Some(key) if kept.len() + new.len() < most => new.push(key),
             Some(key)
                 if let Some(idle) = kept.iter().position(|group| is_empty_for(group, EMPTY_GROUP_HOLDS_PLACE)) =>
@@ -117,7 +128,7 @@ fn choose_names(by: &Groups, stored: &[GroupStatus], keys: &[Option<SmolStr>], m
             _ => needs_other = true,
         }
     }
-    let mut names: Vec<SmolStr> = kept.iter().map(|group| &group.name).chain(new).cloned().collect();
+    let mut names: Vec<SmolStr> = kept.iter().map(|group| group.name.clone()).chain(new).collect();
     names.sort_by_key(|name| (name.parse::<u64>().ok(), name.clone()));
     let first = (by.by == GroupBy::PodLabel).then_some(ALL.into());
     first.into_iter().chain(names).chain(needs_other.then_some(OTHER.into())).collect()

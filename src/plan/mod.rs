@@ -43,6 +43,7 @@ mod gone;
 pub mod persist;
 pub mod reconcile;
 mod rollout;
+mod room_on_node;
 pub mod safety;
 pub mod status;
 pub mod target;

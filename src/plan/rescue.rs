@@ -10,6 +10,7 @@ use super::hold::Hold;
 use super::observed::WorkloadState;
 use super::pods::recent_edits;
 use super::refusal::unsupported;
+use super::room_on_node::most_requests;
 use super::workload::{Workload, controller_of};
 use crate::api::agent::{ALARM_PERCENT, Alarm};
 use crate::api::annotation::{Declared, Rescue, Resized};
@@ -180,10 +181,8 @@ fn size_for_limit(
     declared: &PodResources,
     limit: Quantity,
 ) -> Sized {
-    let room = match pod.node.as_ref().and_then(|name| context.workload.cluster.nodes.free(name)) {
-        Some(free) => Room::from_fn(|resource| pod.footprint()[resource] + free[resource]),
-        None => base.requests(),
-    };
+    let room = most_requests(&context.workload.cluster.nodes, pod, base, Room::default());
+    let room = room.unwrap_or_else(|| base.requests());
     let charge = Charge::Existing(context.workload.template.is_some().then_some(&context.template));
     let mut constraints =
         context.constraints.on(base, &pod.traits, charge, NodeBound::Own(room), context.least_envelope);

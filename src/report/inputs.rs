@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 
+use super::by::By;
 use super::namespaces::Namespaces;
 use super::prices::Prices;
 use super::workload::NamedWorkload;
@@ -12,17 +13,19 @@ use crate::model::watched_kind::WatchedKind;
 use crate::plan::observed::WorkloadState;
 
 pub struct Inputs<'a> {
+    /// The kube context's.
+    pub name: &'a str,
     pub cluster: &'a ClusterState,
     pub namespaces: &'a Namespaces,
     pub now: Time,
     pub prices: Prices,
-    pub is_demo: bool,
+    pub by: &'a By,
     /// In order of namespace and name.
     pub workloads: Vec<WorkloadUsage<'a>>,
-    /// The name of the Prometheus that was read.
-    pub prometheus: Option<&'a str>,
-    /// Why a Prometheus that was found went unused.
-    pub unused_prometheus: Option<&'a str>,
+    /// The metric store that was read, and its name.
+    pub store: Option<(Source, &'a str)>,
+    /// Why a store that was found went unused.
+    pub unused_store: Option<&'a str>,
     /// Why live usage could not be sampled.
     pub sampling_error: Option<&'a str>,
     /// The kinds that the user may not list.
@@ -42,6 +45,7 @@ pub struct WorkloadUsage<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
     Prometheus,
+    Datadog,
     /// What the controller has learned and stored.
     #[serde(rename = "Record")]
     Checkpoint,

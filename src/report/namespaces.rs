@@ -14,6 +14,13 @@ impl Namespaces {
         Self::Only([name.to_owned()].into())
     }
 
+    pub fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Only(first), Self::Only(second)) => Self::Only(&first | &second),
+            _ => Self::All,
+        }
+    }
+
     /// The name, if there is exactly one.
     pub fn single(&self) -> Option<&str> {
         match self.each()[..] {

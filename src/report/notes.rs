@@ -1,24 +1,28 @@
 //! The notes under a report. They say where the usage came from, and what the figures leave out.
 
+use super::by::{By, UNLABELLED};
 use super::findings::Item;
 use super::hpa::HigherTarget;
 use super::inputs::{Inputs, Source};
+use super::prices::Prices;
 use super::text::count;
 use super::words::dollars;
 use crate::base::reason::Reason;
 
-pub fn notes(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
-    let mut notes = on_higher_targets(items);
-    notes.extend(on_sources(inputs, items));
+pub fn on_cluster(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
+    let mut notes = on_sources(inputs, items);
     notes.extend(on_gaps(inputs, items));
-    notes.push(format!(
-        "Prices are ${} a core and ${} a GiB for a month. Freed requests save money once nodes are removed.",
-        inputs.prices.core_month, inputs.prices.gib_month
-    ));
     notes
 }
 
-fn on_higher_targets(items: &[Item]) -> Vec<String> {
+pub fn on_prices(Prices { core_month, gib_month }: Prices) -> String {
+    format!(
+        "Prices are ${core_month} a core and ${gib_month} a GiB for a month. Freed requests save money once nodes are \
+         removed, which --nodes works out."
+    )
+}
+
+pub fn on_higher_targets(items: &[&Item]) -> Vec<String> {
     const MOST_SHOWN: usize = 5;
     let mut all: Vec<_> =
         items.iter().filter_map(|item| Some((&item.workload, item.higher_target.as_ref()?))).collect();
@@ -41,11 +45,12 @@ fn on_sources(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
     if from(Source::Generated).is_some() {
         notes.push("This is a demo: the workloads and their usage are generated, and no cluster was read.".into());
     }
-    if let Some(name) = inputs.prometheus {
-        notes.push(match from(Source::Prometheus) {
-            Some(workloads) => format!("The usage of {workloads} is from Prometheus at {name}."),
-            None => format!("Prometheus at {name} adds no usage for these pods."),
-        });
+    if let Some((store, name)) = inputs.store {
+        if let Some(workloads) = from(store) {
+            notes.push(format!("The usage of {workloads} is from {store:?} at {name}."));
+        } else if inputs.unused_store.is_none() {
+            notes.push(format!("{store:?} at {name} adds no usage for these pods."));
+        }
     }
     if let Some(workloads) = from(Source::Checkpoint) {
         notes.push(format!("The usage of {workloads} is from podfit's checkpoints."));
@@ -56,7 +61,7 @@ fn on_sources(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
              --prometheus-url, or run podfit in recommend mode for a week."
         ));
     }
-    if let Some(cause) = inputs.unused_prometheus {
+    if let Some(cause) = inputs.unused_store {
         notes.push(format!("{cause}."));
     }
     if let Some(cause) = inputs.sampling_error {
@@ -79,6 +84,11 @@ fn on_gaps(inputs: &Inputs<'_>, items: &[Item]) -> Vec<String> {
     }
     if let Some(workloads) = count_workloads(items, |item| item.share_of_time.is_none()) {
         notes.push(format!("The totals leave out {workloads} with too few completed Jobs to tell how long they run."));
+    }
+    if let By::Label(key) = inputs.by
+        && let Some(workloads) = count_workloads(items, |item| item.counted_under == UNLABELLED)
+    {
+        notes.push(format!("{UNLABELLED} stands for {workloads} without the label {key}, on itself or its namespace."));
     }
     if !inputs.unreadable.is_empty() {
         let kinds: Vec<&str> = inputs.unreadable.iter().map(|watched_kind| watched_kind.kind().1).collect();

@@ -5,7 +5,7 @@
 use smol_str::SmolStr;
 
 use super::hpa::{self, HigherTarget};
-use super::{adaptive, uneven};
+use super::{adaptive, injected, uneven};
 use crate::api::policy::{Direction, LimitMode, Mode, Profile, ResourceTuning};
 use crate::api::size::{ByContainer, PodSize, ResourceTarget, Targets};
 use crate::api::workload_size::Recommendation;
@@ -15,7 +15,7 @@ use crate::base::resources::{PerResource, Resource, Side};
 use crate::base::schedule::{Span, Time};
 use crate::model::cluster_state::{ClusterState, WorkloadKey};
 use crate::model::pod_resources::PodResources;
-use crate::model::settings::Settings;
+use crate::model::settings::{DEFAULT_MIN, Settings};
 use crate::model::workload_size::Unreadable;
 use crate::plan::context::Context;
 use crate::plan::effects::Effects;
@@ -43,7 +43,7 @@ pub enum Evidence {
 
 #[derive(Debug, Default)]
 pub struct Preview {
-    /// A new pod as the user declared it, and as podfit would size it.
+    /// A new pod with what is injected into it, as declared and as podfit would size it.
     pub declared: PodResources,
     pub sized: PodResources,
     /// The template that gives each of those. What a default supplies is not in it.
@@ -51,6 +51,8 @@ pub struct Preview {
     pub sized_template: PodResources,
     /// The template as Git has it: the declared one, with any sizes from an export that have been merged since.
     pub committed_template: PodResources,
+    /// The containers that its pods have and its template lacks.
+    pub injected: Vec<SmolStr>,
     pub used: ByContainer<Quantity>,
     pub recommended: ByContainer<Recommendation>,
     /// What keeps `sized` from `recommended`, or a decrease from freeing anything.
@@ -69,8 +71,54 @@ pub struct Preview {
     pub adaptive_change: PerResource<f64>,
 }
 
+impl Preview {
+    /// One for each set of pods that share a size, with the name of its group if it is one.
+    pub fn parts(&self) -> Vec<(Option<&SmolStr>, &Self)> {
+        if self.groups.is_empty() {
+            return vec![(None, self)];
+        }
+        self.groups.iter().map(|(name, group)| (Some(name), group)).collect()
+    }
+
+    /// The cores and bytes that all of its pods request, if each is like the one that `pod` picks.
+    pub fn requests(&self, pod: impl Fn(&Self) -> &PodResources) -> PerResource<f64> {
+        let of_part = |part: &Self, resource| f64::from(part.pods) * pod(part).requests()[resource].units();
+        PerResource::from_fn(|resource| self.parts().iter().map(|(_, part)| of_part(part, resource)).sum())
+    }
+
+    /// The size of the pods of that group, or of all pods.
+    pub fn size_of(&self, group: Option<&SmolStr>) -> PodSize {
+        let of_group = self.groups.iter().find(|(name, _)| Some(name) == group);
+        of_group.map_or(self, |(_, preview)| preview).sized.size()
+    }
+
+    /// Those of all its groups, each once.
+    pub fn notes(&self) -> Vec<&Note> {
+        let mut notes = Vec::new();
+        for note in self.parts().into_iter().flat_map(|(_, part)| &part.held_by) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        notes
+    }
+
+    pub fn is_held_by(&self, reason: Reason) -> bool {
+        self.notes().iter().any(|note| note.reason == reason)
+    }
+}
+
 pub fn is_near(request: Option<Quantity>, recommended: Quantity) -> bool {
     request.is_some_and(|request| request.distance(recommended) <= request.scale_up(NEAR_PERCENT, 100))
+}
+
+/// What the containers give up of a resource that the pod still reserves.
+pub fn still_reserved(declared: &PodResources, sized: &PodResources, resource: Resource) -> Quantity {
+    let sum = |pod: &PodResources| {
+        pod.long_running().filter_map(|container| container.resources.requests[resource]).sum::<Quantity>()
+    };
+    let (given_up, freed) = (sum(declared) - sum(sized), declared.requests()[resource] - sized.requests()[resource]);
+    given_up - freed
 }
 
 /// `None` if `key` is no workload, or has no template.
@@ -81,12 +129,29 @@ pub fn preview(
     evidence: Evidence,
     now: Time,
 ) -> Option<Preview> {
+    let adjust = |settings: &mut Settings<'_>| {
+        if evidence == Evidence::WhateverThereIs {
+            settings.min_history = Span(0);
+        }
+    };
+    preview_with(cluster, key, observed, &adjust, now)
+}
+
+/// The same, as if the policies had the settings that `adjust` makes.
+pub fn preview_with(
+    cluster: &ClusterState,
+    key: &WorkloadKey,
+    observed: &WorkloadState,
+    adjust: &dyn Fn(&mut Settings<'_>),
+    now: Time,
+) -> Option<Preview> {
     let controller = controller_of(cluster, key)?;
     let mut workload = Workload::new(cluster, &key.namespace, &controller, None)?;
     let was_adaptive = workload.settings.profile == Profile::Adaptive;
     let is_off_limits = cluster.is_off_limits(&key.namespace);
     if !is_off_limits {
-        opt_in(&mut workload, evidence);
+        opt_in(&mut workload);
+        adjust(&mut workload.settings);
     }
     let (mut context, mut state) = Context::load(&workload, observed, now, &mut Effects::new(now));
     {
@@ -167,7 +232,7 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
         targets = Targets::default();
     }
     keep_persisted(context, &mut targets);
-    let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone() };
+    let mut new = NewTemplate { values: declared_template.size(), pod: context.template.clone(), injected: Vec::new() };
     let has_limit_removed = |name: &&str| workload.settings.rules(name, Resource::Cpu).limits == LimitMode::Remove;
     let removes_cpu_limit = context.sized_containers().iter().any(has_limit_removed);
     if !targets.is_empty() || (shared.sizes_new_pods && removes_cpu_limit) {
@@ -176,7 +241,7 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
             Err(cause) => held_by.push(cause),
         }
     }
-    let (mut declared, sized) = (context.template.clone(), new.pod);
+    let (mut declared, mut sized) = (context.template.clone(), new.pod);
     // An envelope that only the pods have comes along in the new template, and was there before podfit too.
     if declared.envelope.is_none() && sized.envelope.is_some() {
         declared.envelope = context.managed_pods.iter().rev().find_map(|pod| pod.declared.envelope);
@@ -189,14 +254,22 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
     held_by.extend(
         container_resources(&sized).filter_map(|(name, resource)| shortfall(context, &state, &sized, name, resource)),
     );
-    held_by.extend(Resource::ALL.into_iter().filter_map(|resource| unfreed(&declared, &sized, resource)));
-
-    held_by.extend(leak::find(context));
     let adaptive_change = if shared.sizes_new_pods {
         adaptive::change(context, &state, &targets, &sized)
     } else {
         PerResource::default()
     };
+
+    let mut recommended = findings.recommendations;
+    let injected = injected::containers(context);
+    for container in &injected {
+        declared.containers.push(container.clone());
+        let resized = new.injected.iter().find(|resized| resized.name == container.name);
+        sized.containers.push(resized.unwrap_or(container).clone());
+        held_by.extend(injected::recommend_unsized(context, &state, container, &mut recommended));
+    }
+    held_by.extend(Resource::ALL.into_iter().filter_map(|resource| unfreed(&declared, &sized, resource)));
+    held_by.extend(leak::find(context));
 
     let usage = |(name, resource)| {
         let estimate =
@@ -216,8 +289,9 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
             if context.sizes.is_merged { &context.sizes.in_template } else { &context.sizes.declared },
         ),
         used,
-        recommended: findings.recommendations.filter_map(|name, resource, recommendation| {
-            let request = recommendation.request.max(workload.settings.rules(name, resource).min);
+        injected: injected.into_iter().map(|container| container.name).collect(),
+        recommended: recommended.filter_map(|name, resource, recommendation| {
+            let request = recommendation.request.max(default_min(context, name, resource));
             Some(Recommendation { request, steps: recommendation.steps.clone() })
         }),
         killed,
@@ -233,7 +307,7 @@ fn size(context: &Context<'_>, shared: &Shared, Outcome { mut targets, findings,
 }
 
 /// Policies apply, apart from those that only say when or how the size arrives.
-fn opt_in(workload: &mut Workload<'_>, evidence: Evidence) {
+fn opt_in(workload: &mut Workload<'_>) {
     workload.namespace_mode = Mode::Auto;
     workload.settings = Settings::merge(Mode::Auto, &workload.policies);
     let settings = &mut workload.settings;
@@ -243,9 +317,6 @@ fn opt_in(workload: &mut Workload<'_>, evidence: Evidence) {
     }
     settings.windows = &[];
     settings.cooldown = Span(0);
-    if evidence == Evidence::WhateverThereIs {
-        settings.min_history = Span(0);
-    }
 }
 
 /// A stored target stands unless it follows the load or its usage is stale, so that this agrees with the
@@ -265,7 +336,7 @@ fn steady_targets(
     }
     let findings = target::update(context, gates, &[], group, &mut Effects::new(context.now));
     let targets = group.targets().filter_map(|name, resource, target| {
-        let declared = context.template.container(name)?.resources.requests[resource];
+        let declared = context.declared_pod_with(name)?.container(name)?.resources.requests[resource];
         (!target.copies_pods || declared == Some(target.request)).then_some(*target)
     });
     (targets, findings)
@@ -293,6 +364,11 @@ fn container_resources(pod: &PodResources) -> impl Iterator<Item = (&str, Resour
     pod.long_running().flat_map(|container| Resource::ALL.map(|resource| (container.name.as_str(), resource)))
 }
 
+/// A minimum above this is someone's choice, and so shows as holding a saving back.
+fn default_min(context: &Context<'_>, name: &str, resource: Resource) -> Quantity {
+    context.settings().rules(name, resource).min.min(DEFAULT_MIN[resource])
+}
+
 /// Why the source or a policy leaves a request away from the recommendation.
 fn shortfall(
     context: &Context<'_>,
@@ -309,9 +385,12 @@ fn shortfall(
     let (request, asked) = (sized.container(name)?.resources.requests[resource], recommended.recommendation.request);
     let by_policy = |what: String| Some(Reason::PolicyBound.because(format!("a policy {what}")));
     match rules.change {
-        _ if is_near(request, asked.max(rules.min)) => None,
+        _ if is_near(request, asked.max(default_min(context, name, resource))) => None,
         Direction::Never => by_policy(format!("keeps {name} {resource} as it is")),
         Direction::Up if Some(asked) < request => by_policy(format!("lets {name} {resource} only rise")),
+        _ if asked < rules.min && rules.min > DEFAULT_MIN[resource] => {
+            by_policy(format!("keeps {name} {resource} at {} or more", rules.min))
+        }
         _ if asked > rules.max => by_policy(format!("caps {name} {resource} at {}", rules.max)),
         _ if recommended.origin.reason.is_usable_source() => None,
         _ => Some(recommended.origin),
@@ -320,12 +399,8 @@ fn shortfall(
 
 /// The scheduler counts the envelope or a larger init container, and not what the containers gave up.
 fn unfreed(declared: &PodResources, sized: &PodResources, resource: Resource) -> Option<Note> {
-    let sum = |pod: &PodResources| {
-        pod.long_running().filter_map(|container| container.resources.requests[resource]).sum::<Quantity>()
-    };
-    let (given_up, freed) = (sum(declared) - sum(sized), declared.requests()[resource] - sized.requests()[resource]);
     let has_envelope = sized.defaulted_envelope().is_some_and(|envelope| envelope[(resource, Side::Request)].is_some());
     let cause = if has_envelope { "its pod-level request, which envelope: Fit lowers" } else { "an init container" };
     let detail = format!("the pod still reserves {resource} {} for {cause}", sized.requests()[resource]);
-    (freed < given_up).then(|| Reason::NotFreed.because(detail))
+    (still_reserved(declared, sized, resource) > Quantity::ZERO).then(|| Reason::NotFreed.because(detail))
 }

@@ -17,6 +17,16 @@ impl Prices {
     pub fn monthly(&self, requests: PerResource<f64>) -> f64 {
         requests.cpu * self.core_month + requests.memory / f64::from(1 << 30) * self.gib_month
     }
+
+    /// For pods that exist for only this share of the time.
+    pub fn for_share(self, share: f64) -> Self {
+        Self { core_month: self.core_month * share, gib_month: self.gib_month * share }
+    }
+}
+
+/// Never the negative zero, which would print with its sign.
+pub fn cents(dollars: f64) -> f64 {
+    (dollars * 100.0).round() / 100.0 + 0.0
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What ends each thing that can block a resize: time, or something that a person has to do.
+//! What ends each thing that can block a resize or hold a saving back: time, or something that a person has to do.
 
 use crate::base::reason::{Note, Reason};
 use crate::plan::context::Context;
@@ -16,7 +16,7 @@ pub fn remedy(context: &Context<'_>, blocker: &Note) -> String {
         Reason::VPAConflict => "Nothing, until you turn the VPA off or delete it",
         Reason::RecordUnreadable => "Nothing, until you upgrade podfit, or remove what it cannot read",
         Reason::TooManyContainers => "Nothing, while the pod has that many containers",
-Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct the template's resources",
+        Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct the template's resources",
         Reason::OwnerUnreadable
         | Reason::CacheUnavailable
         | Reason::HPAListUnavailable
@@ -36,12 +36,13 @@ Reason::InvalidPod | Reason::QuantityOutOfRange => "Nothing, until you correct t
         Reason::ScaledToZero => "podfit goes on once the workload has pods again",
         Reason::OutsideWindow => "podfit goes on by itself when the window opens",
         Reason::QosWouldChange if context.keeps_guaranteed() => match context.declared_template().with_whole_cores() {
-Some(_) => "Nothing, until you set limits: Proportional for that resource in a policy",
-None => "Nothing, until you set qos: Relax in a policy. New pods then get the size",
-},
-Reason::RestartRequired => "New pods get the size. For the running ones, set disruption: Restart in a policy",
+            Some(_) => "Nothing, until you set limits: Proportional for that resource in a policy",
+            None => "Nothing, until you set qos: Relax in a policy. New pods then get the size",
+        },
+        Reason::RestartRequired => "New pods get the size. For the running ones, set disruption: Restart in a policy",
         Reason::DoNotDisrupt => "New pods get the size. For the running ones, replace them, or remove their annotation",
-        Reason::QosWouldChange | Reason::ResizeUnsupported
+        Reason::QosWouldChange
+        | Reason::ResizeUnsupported
         | Reason::EnvelopeNotResizable
         | Reason::SidecarNotResizable
         | Reason::MemoryLimitNotResizable
@@ -62,4 +63,43 @@ Reason::RestartRequired => "New pods get the size. For the running ones, set dis
         _ => "Nothing, for as long as that lasts",
     }
     .into()
+}
+
+/// What frees the money that a reason holds back, in words that hold for any workload.
+pub fn fix(reason: Reason) -> &'static str {
+    match reason {
+        Reason::InsufficientHistory => "Wait until there is minHistory of usage, by default a week",
+        Reason::UsageUnavailable | Reason::UsageInvalid | Reason::NoUsage => "Repair the source of usage",
+        Reason::SharedMemory => "Read usage from a source that has each pod's total",
+        Reason::QosWouldChange => "Set qos: Relax in a policy, or limits: Proportional for whole cores",
+        Reason::WholeCores => "Declare a fraction of a core, if the program needs no pinned ones",
+        Reason::MemoryPeak => "Set qos: Relax in a policy",
+        Reason::HPAHold => "Set hpa: {mode: Fit} in a policy",
+        Reason::HPAInRange => "Raise the HPA's target to 80%",
+        Reason::NotFreed => "Set envelope: Fit in a policy, or lower the init container",
+        Reason::UnevenPods => "Set groups in a policy",
+        Reason::InjectedContainer => "Name the container under containers in a policy",
+        Reason::PolicyBound | Reason::MaxStep => "Loosen the policy's bound",
+        Reason::PolicyInvalid | Reason::PolicyConflict => "Correct the policy",
+        Reason::Disabled => "Remove mode: Disabled from the policy",
+        Reason::Paused | Reason::Skipped => "Run podfit resume, or remove paused: true from the policy",
+        Reason::NotOptedIn => "Change the manifests by hand, since podfit never acts in that namespace",
+        Reason::VPAConflict => "Turn the VPA off",
+        Reason::ControllerConflict => "Stop the other controller from sizing these pods",
+        Reason::LimitRange => "Lower the LimitRange's minimum, or raise its ratio",
+        Reason::FeedsEnvironment => "Give the program its setting in another way than through the request",
+        Reason::HeapFollowsLimit | Reason::RuntimeMinimum => "Give the program a fixed, smaller heap",
+        Reason::OwnerUnreadable
+        | Reason::CacheUnavailable
+        | Reason::HPAListUnavailable
+        | Reason::VPAListUnavailable => "Get the permission that the workload's message names",
+        Reason::RaisedByUser
+        | Reason::OOMRecovery
+        | Reason::RescuePeak
+        | Reason::MemoryGrowth
+        | Reason::LastingThrottling
+        | Reason::NewRelease => "Wait for the floor to end",
+        reason if reason.is_revert_cause() => "Fix what hurt at the smaller size, and run podfit reset",
+        _ => "See the workload's message",
+    }
 }

@@ -54,8 +54,7 @@ fn wanted_size(context: &Context<'_>, group: &GroupState, steady: Option<&Previe
     if context.settings().profile == Profile::Adaptive && !targets.is_empty() {
         return Some(context.size_new_pod(&targets)?.resources.size());
     }
-    let of_group = steady?.groups.iter().find(|(name, _)| Some(name) == context.group_name());
-    Some(of_group.map_or(steady?, |(_, preview)| preview).sized.size())
+    Some(steady?.size_of(context.group_name()))
 }
 
 /// One word for why what is possible has not happened.

@@ -27,14 +27,15 @@ pub fn setting(context: &Context<'_>) -> Option<&'static str> {
     })
 }
 
-/// A pod's own size is taken to be the common one, scaled by its usage against that of the busiest.
+/// A pod's own size is taken to be the common one, scaled by its usage against that of the busiest. The note comes
+/// with the saving in dollars a month.
 pub fn note(
     setting: &str,
     recommended: &ByContainer<Recommendation>,
     learned: &LearnedUsage,
     pods: u32,
     prices: Prices,
-) -> Option<Note> {
+) -> Option<(Note, f64)> {
     let (mut together, mut apart) = (PerResource::<f64>::default(), PerResource::<f64>::default());
     for (name, resource, recommendation) in recommended.iter() {
         let request = recommendation.request.units();
@@ -52,10 +53,12 @@ pub fn note(
         .map(|resource| resource.name())
         .collect();
     (pods > 1 && share >= LEAST_SHARE_SAVED).then(|| {
-        Reason::UnevenPods.because(format!(
+        let saving = saving * f64::from(pods);
+        let note = Reason::UnevenPods.because(format!(
             "its pods differ in {}, and each gets what the busiest needs; sizes of their own would save about {} a month, so {setting}",
             resources.join(" and "),
-            dollars(saving * f64::from(pods)),
-        ))
+            dollars(saving),
+        ));
+        (note, saving)
     })
 }

@@ -100,6 +100,7 @@ impl Candidate {
         write_fence.end().await;
         duties.shutdown().await;
         self.metrics.workqueue_depth.set(0);
+        self.metrics.workloads.clear();
         self.pulse.rest();
         match ended.transpose()? {
             Some(duty) if !self.stop.is_cancelled() => bail!("{duty} stopped unexpectedly"),

@@ -25,7 +25,7 @@ use crate::k8s::{ApiServer, discovery, oidc, watch};
 use crate::model::cluster_state::ClusterState;
 use crate::model::watched_kind::{WatchHealth, WatchedKind};
 use crate::telemetry::health::{self, Pulse};
-use crate::telemetry::{self, Metrics};
+use crate::telemetry::{self, Metrics, WorkloadGauges};
 use crate::tls::{CertificateRotation, Identity};
 use crate::usage::Sampler;
 use crate::webhook::{self, Webhook};
@@ -65,7 +65,9 @@ async fn serve(options: Arc<Options>, controller_thread: Handle) -> anyhow::Resu
     cluster.lacks_webhook = options.no_webhook;
     cluster.nodes.largest = options.largest_node();
     let index = Arc::new(Index::sparing(cluster));
-    let (metrics, pulse) = (Arc::new(Metrics::new(index.clone())), Arc::new(Pulse::default()));
+    let mut metrics = Metrics::new(index.clone());
+    metrics.workloads = WorkloadGauges::new(options.telemetry);
+    let (metrics, pulse) = (Arc::new(metrics), Arc::new(Pulse::default()));
     // Bad usage flags must fail now, and not on the day that this replica comes to lead.
     Sampler::new(&options.usage, config.clone(), api_server.clone(), index.clone())?;
     let chargeback = Chargeback::new(&options.usage_events, &options.usage, &metrics.usage_events)?;

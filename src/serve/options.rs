@@ -49,6 +49,9 @@ pub struct Options {
     #[command(flatten)]
     pub usage_events: chargeback::Options,
 
+    #[command(flatten)]
+    pub telemetry: crate::telemetry::Options,
+
     /// The CPU that a pod can have on the largest node that an autoscaler may add [default: the nodes present]
     #[arg(long, value_name = "QUANTITY", help_heading = "Caps")]
     largest_node_cpu: Option<Quantity>,

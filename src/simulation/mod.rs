@@ -89,6 +89,7 @@ fn histories_that_found_faults_keep_every_promise() {
         (9756, "a person raises a template back in the middle of a persist"),
         (9090, "a floor under a Guaranteed pod's limit raises its request"),
         (1177, "a move of the limit alone comes between a decrease and its OOM kill"),
+        (2338, "a revert meets a failed resize that moves memory between containers on a full node"),
     ];
     let awkward_seeds = [
         (94, "a rival deletes each pod after its first crash"),

@@ -1,4 +1,4 @@
-//! What podfit counts as it happens. Every label's values come from a fixed set, never from a name in the cluster.
+//! What podfit counts as it happens. Every label's values here come from a fixed set, never from a name in the cluster.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::collector::Collector;
 use super::delivery::Delivery;
+use super::workload_gauges::WorkloadGauges;
 use crate::api::agent::AGENT;
 use crate::base::reason::Reason;
 use crate::base::schedule::Time;
@@ -51,6 +52,7 @@ pub struct Metrics {
     pub usage_events: Delivery,
     pub certificate_expiry: Gauge,
     pub certificate_fault: Gauge,
+    pub workloads: WorkloadGauges,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +115,7 @@ impl Metrics {
                 "When the certificate being served, or its CA, expires",
             ),
             certificate_fault: registered(into, "certificate_fault", "1 while a certificate cannot be put to use"),
+            workloads: WorkloadGauges::default(),
             admission_duration,
             sized: OnceLock::new(),
             counted: Mutex::default(),
@@ -170,7 +173,11 @@ impl Metrics {
 
     pub(super) fn render(&self) -> String {
         use prometheus_client::encoding::text::{encode, encode_registry};
-        let mut collector = Collector::take(&self.index.cluster(), self.leader.get() == 1, clock::now());
+        let is_leader = self.leader.get() == 1;
+        let mut collector = Collector::take(&self.index.cluster(), is_leader, clock::now());
+        if is_leader {
+            self.workloads.add_to(&mut collector.registry);
+        }
         let has_agent = self.index.has(&WatchedKind::Controllers(BuiltIn::DaemonSet), AGENT, AGENT);
         collector.set("agent_installed", "1 while the node agent's DaemonSet exists", has_agent.into());
         let mut text = String::new();

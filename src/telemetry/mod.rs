@@ -4,6 +4,8 @@ mod collector;
 mod delivery;
 pub mod health;
 mod metrics;
+mod workload_figures;
+mod workload_gauges;
 
 use std::io::IsTerminal;
 
@@ -11,6 +13,8 @@ use tracing_subscriber::EnvFilter;
 
 pub use delivery::Delivery;
 pub use metrics::{Metrics, Outcome};
+pub use workload_figures::Figures;
+pub use workload_gauges::{Options, WorkloadGauges};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {

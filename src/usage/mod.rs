@@ -4,26 +4,31 @@
 //! ```text
 //! metrics.k8s.io ─┬─ live::LiveSource ─────── sampler ───────────────────┐
 //! the kubelets ───┘                                                      ├─> Reading ─> controller
-//! Prometheus ─────── history::HistorySource ─ history::Follower ─────────┘
+//! Prometheus ─────┬─ history::HistorySource ─ history::Follower ─────────┘
+//! Datadog ────────┘
 //! ```
 //!
 //! A live source knows only what pods use now. A history source also knows the past, so a new workload gets a
-//! recommendation at once. If there is a history source, podfit reads nothing else. Otherwise it takes the first live
-//! source that the cluster has. Either kind fails for one namespace at a time, and the other namespaces go on.
+//! recommendation at once. If there is a history source, podfit reads nothing else, unless that is set to give only the
+//! past. Otherwise it takes the first live source that the cluster has. Either kind fails for one namespace at a time,
+//! and the other namespaces go on.
 //!
 //! # Adding a source
 //!
 //! - A live one: implement [`live::LiveSource`] in a file under `live/`, and add it to [`live::sources`] in order of
 //!   preference. The server and `podfit report` both read that list.
-//! - A history one: implement [`history::HistorySource`], as `prometheus/source.rs` does. It only has to fetch points by
-//!   pod name, with their throttling, since the kubelets are then not asked. Backfill, retries, splitting large queries
-//!   and finding each pod's workload are in `history`.
-//!   1. For the server, add its flags to `options` and the chart, and return it from [`Options::history_source`], which
+//! - A history one: implement [`history::HistorySource`], as `datadog/source.rs` does. It only has to fetch points by
+//!   pod name, with their throttling. Backfill, retries, splitting large queries and finding each pod's workload are in
+//!   `history`, and bounded requests and rate limits in `exchange` and `turns`.
+//!   1. For the server, add its flags to `options` and the chart, and return it from `Options::store`, which
 //!      also decides between two that are configured. Guardrails stay with Prometheus.
 //!   2. For the commands, construct it in `cli/usage.rs` and `cli/backtest/mod.rs`, and give it a name for the report in
 //!      `report::inputs::Source`.
 //!   3. Describe it in docs/usage.md.
 
+mod context_name;
+pub mod datadog;
+mod exchange;
 mod guardrails;
 pub mod history;
 mod live;
@@ -32,6 +37,7 @@ pub mod prometheus;
 mod reading;
 pub mod sample_once;
 mod sampler;
+mod turns;
 
 use tokio::time::{Interval, MissedTickBehavior};
 

@@ -2,9 +2,15 @@
 
 use std::sync::Arc;
 
-use super::history::HistorySource;
+use anyhow::ensure;
+
+use super::datadog::{self, Datadog};
+use super::history::Store;
 use super::prometheus::{Connection, Prometheus};
 use crate::base::schedule::Span;
+
+/// Datadog takes some minutes until a step has all of its samples.
+const DATADOG_DELAY: Span = Span::minutes(5);
 
 #[derive(Clone, clap::Args)]
 #[group(id = "usage")]
@@ -23,8 +29,14 @@ pub struct Options {
     /// How long a sample may take to reach Prometheus. Usage is read that much later
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = Span::parse_interval)]
     prometheus_delay: Span,
+    /// Read only each workload's past from Prometheus, and live usage from the cluster. It suits a store that bills by the
+    /// query
+    #[arg(long, requires = "prometheus_url", conflicts_with = "datadog_site")]
+    prometheus_history_only: bool,
     #[command(flatten)]
     pub(super) prometheus: Connection,
+    #[command(flatten)]
+    datadog: datadog::Connection,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -41,18 +53,29 @@ impl Options {
         self.usage_source == Source::Kubelet || self.kubelet_insecure_tls
     }
 
-    /// The history source that the flags ask for, and how much later than it happened usage is read from it.
-    pub fn history_source(&self) -> anyhow::Result<Option<(Arc<dyn HistorySource>, Span)>> {
-        if matches!(self.usage_source, Source::Auto | Source::Prometheus)
+    /// The history source that the flags ask for. Beside Datadog, a Prometheus is only for guardrails.
+    pub(super) fn store(&self) -> anyhow::Result<Option<Store>> {
+        let datadog = Datadog::connect(&self.datadog)?;
+        ensure!(
+            self.usage_source != Source::Prometheus || (datadog.is_none() && !self.prometheus_history_only),
+            "--usage-source prometheus takes all usage from Prometheus, so it cannot go with --datadog-site or \
+             --prometheus-history-only"
+        );
+        if let Some(datadog) = datadog {
+            return Ok(Some(Store { source: Arc::new(datadog), delay: DATADOG_DELAY, is_history_only: true }));
+        }
+        let is_history_only = self.prometheus_history_only;
+        if (is_history_only || matches!(self.usage_source, Source::Auto | Source::Prometheus))
             && let Some(prometheus) = Prometheus::connect(&self.prometheus)?
         {
-            return Ok(Some((Arc::new(prometheus), self.prometheus_delay)));
+            return Ok(Some(Store { source: Arc::new(prometheus), delay: self.prometheus_delay, is_history_only }));
         }
         Ok(None)
     }
 
     /// How often usage is read, and how much later than it happened.
     pub fn pace(&self) -> anyhow::Result<(Span, Span)> {
-        Ok((self.usage_interval, self.history_source()?.map_or(Span(0), |(_, delay)| delay)))
+        let followed = self.store()?.filter(|store| !store.is_history_only);
+        Ok((self.usage_interval, followed.map_or(Span(0), |store| store.delay)))
     }
 }

@@ -1,5 +1,5 @@
-//! The leader's task that reads usage. It runs the history source if there is one, and otherwise polls the live
-//! sources. On the same interval it evaluates guardrails.
+//! The leader's task that reads usage. It runs the history source if there is one, and polls the live sources unless
+//! that also gives what is new. On the same interval it evaluates guardrails.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -54,9 +54,8 @@ impl Sampler {
         let (sender, readings) = mpsc::channel(64);
         let interval = options.usage_interval;
         let prometheus = Prometheus::connect(&options.prometheus)?.map(Arc::new);
-        let history = options
-            .history_source()?
-            .map(|(source, delay)| Arc::new(Follower::new(source, index.clone(), interval, delay, sender.clone())));
+        let history =
+            options.store()?.map(|store| Arc::new(Follower::new(store, index.clone(), interval, sender.clone())));
         let kubelets = KubeletAccess::for_server(
             config,
             options.kubelet_insecure_tls,
@@ -101,7 +100,7 @@ impl Sampler {
         let mut ticks = ticker(self.interval);
         while !self.readings.is_closed() {
             ticks.tick().await;
-            if self.history.is_none() {
+            if self.history.as_ref().is_none_or(|history| history.store.is_history_only) {
                 self.sample_usage().await;
             }
             for reading in guardrails::read(self.prometheus.as_deref(), &self.watchlist).await {

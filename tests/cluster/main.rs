@@ -9,6 +9,7 @@ mod cli;
 mod differential;
 mod envelopes;
 mod gates;
+mod grafana;
 mod groups;
 mod hpa;
 mod install;

@@ -1,8 +1,7 @@
-# shellcheck shell=bash disable=SC2154 # gateway is set by node.sh
+# shellcheck shell=bash disable=SC2154 # the addresses are set by node.sh
 # etcd, kube-apiserver and kube-controller-manager. The working folder is the cluster's.
 
 gates=--feature-gates=${FEATURE_GATES:-}
-service_network=10.96.0.0/16
 
 # Prints the first of three free ports in a row. They lie below the range that the kernel gives to
 # outgoing connections.
@@ -34,10 +33,11 @@ YAML
 
 # start_control_plane ADDRESS: sets `api_port`.
 start_control_plane() {
-  local client peer
+  local client peer host=$1
+  [[ $host != *:* ]] || host=[$host]
   api_port=$(free_ports)
   client=http://127.0.0.1:$((api_port + 1)) peer=http://127.0.0.1:$((api_port + 2))
-  write_credentials "https://$1:$api_port"
+  write_credentials "https://$host:$api_port"
   start etcd --data-dir=etcd --unsafe-no-fsync \
     --listen-client-urls="$client" --advertise-client-urls="$client" \
     --listen-peer-urls="$peer" --initial-advertise-peer-urls="$peer" --initial-cluster="default=$peer"
@@ -45,7 +45,7 @@ start_control_plane() {
   # The admission plugin is one that OpenShift has on.
   start kube-apiserver "$gates" --etcd-servers="$client" --cert-dir=pki \
     --bind-address="$1" --advertise-address="$gateway" --secure-port="$api_port" \
-    --service-cluster-ip-range=$service_network \
+    --service-cluster-ip-range="$service_network" \
     --token-auth-file=tokens.csv --client-ca-file=client.crt --authorization-mode=RBAC --allow-privileged \
     --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
     --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \

@@ -39,6 +39,7 @@ lacking() {
 
 use_assets() {
   local needed=("${control_plane_programs[@]}") minor version missing why
+  [[ -z ${SCHEDULER:-} ]] || needed+=(kube-scheduler)
   [[ -n $no_node ]] || needed+=("${node_programs[@]}")
   take_programs "$KUBEBUILDER_ASSETS"
   [[ -n ${programs[kube-apiserver]:-} ]] || die "KUBEBUILDER_ASSETS ($KUBEBUILDER_ASSETS) lacks kube-apiserver"
@@ -133,3 +134,15 @@ private_apt() {
   "apt-$1" -q -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/apt" -o Debug::NoLocking=1 \
     -o "APT::Sandbox::User=$(id -un)" "${@:2}"
 }
+
+# unpack_from_debian PATH_IN_PACKAGES DESTINATION PACKAGE...: installs nothing system-wide.
+unpack_from_debian() (
+  local stage package
+  mkdir -p "$cache"
+  stage=$(mktemp -d "$cache/debian.XXXXXX")
+  trap 'rm -rf "$stage"' EXIT
+  cd "$stage" || exit
+  { private_apt get update && private_apt get download "${@:3}"; } >&2
+  for package in ./*.deb; do dpkg-deb -x "$package" .; done
+  mv -fT "$1" "$2"
+)

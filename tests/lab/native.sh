@@ -32,6 +32,8 @@ native_obstacle() {
     echo "a native node needs $missing"
   elif ! error=$(unshare --net ip link add cni0 type bridge 2>&1); then
     echo "a native node needs a network bridge (${error%%$'\n'*})"
+  elif [[ $ip_family == ipv6 ]] && ! error=$(unshare --net ip6tables -t nat -A POSTROUTING -j MASQUERADE 2>&1); then
+    echo "a node with IPv6 needs a kernel that can translate its addresses (${error%%$'\n'*})"
   else
     for path in "$dir" "${programs[@]}"; do
       [[ $path =~ ^/(run|var/lib|var/log)/ ]] || continue
@@ -53,5 +55,5 @@ start_native_node() {
   start kube-proxy "$gates" --kubeconfig=kubeconfig --cluster-cidr="$network" --masquerade-all \
     --conntrack-max-per-core=0 --oom-score-adj=0
   await_node $native_node
-  await "the rules of kube-proxy" iptables -t nat -S KUBE-SERVICES
+  await "the rules of kube-proxy" "$iptables" -t nat -S KUBE-SERVICES
 }

@@ -1,11 +1,15 @@
-# shellcheck shell=bash disable=SC2154 # dir and gates are set by the other files
+# shellcheck shell=bash disable=SC2154,SC2034 # dir and gates are set by the other files, which use the addresses
 # What every node has, native or in a virtual machine. The working folder is the cluster's.
 #
 # All nodes share one Ethernet segment. Node number N has the address 10.88.N.1, and its pods the rest of 10.88.N.x.
 # The native node is number 0, and the API server has its address whether or not there is one.
 
-network=10.88.0.0/16
-gateway=10.88.0.1
+ip_family=${IP_FAMILY:-ipv4}
+if [[ $ip_family == ipv6 ]]; then
+  network=fd00:88::/64 gateway=fd00:88::1 service_network=fd00:96::/112 anywhere=::/0 loopback=::1 iptables=ip6tables
+else
+  network=10.88.0.0/16 gateway=10.88.0.1 service_network=10.96.0.0/16 anywhere=0.0.0.0/0 loopback=127.0.0.1 iptables=iptables
+fi
 image=lab.local/busybox:1
 
 node_address() { echo "10.88.$1.1"; }
@@ -48,12 +52,14 @@ JSON
 
 # write_node_config NUMBER FOLDER: the node sees FOLDER at the path of the cluster's folder.
 write_node_config() {
+  local pods=10.88.$1.
+  [[ $ip_family == ipv4 ]] || pods=fd00:88::
   mkdir -p "$2/cni"
   : >"$2/resolv.conf"
   cat >"$2/cni/10-lab.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "bridge", "bridge": "cni0",
-  "ipam": {"type": "host-local", "subnet": "$network", "rangeStart": "10.88.$1.2", "rangeEnd": "10.88.$1.254",
-           "routes": [{"dst": "0.0.0.0/0", "gw": "$gateway"}]}}]}
+  "ipam": {"type": "host-local", "subnet": "$network", "rangeStart": "${pods}2", "rangeEnd": "${pods}254",
+           "routes": [{"dst": "$anywhere", "gw": "$gateway"}]}}]}
 JSON
   # Lowering an OOM score needs CAP_SYS_RESOURCE, which root may lack in a container: no daemon tries.
   cat >"$2/containerd.toml" <<TOML

@@ -18,6 +18,11 @@ sandbox_obstacle() {
 furnish_sandbox() {
   echo "$native_node" >/proc/sys/kernel/hostname
   ip link set lo up
+  if [[ $ip_family == ipv6 ]]; then
+    # Otherwise nothing can listen on an address until it has been found to be unique.
+    echo 0 | tee /proc/sys/net/ipv6/conf/{all,default}/accept_dad >/dev/null
+    echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
+  fi
   # Without an address of its own, a bridge takes that of one of its ports, and changes it as pods come and go.
   ip link add cni0 address "$(mac_address 0)" type bridge
   ip addr add "$gateway/${network#*/}" dev cni0

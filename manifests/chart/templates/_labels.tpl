@@ -24,3 +24,9 @@ labels:
 namespace: {{ .Release.Namespace | quote }}
 {{ include "podfit.clusterMetadata" . }}
 {{- end }}
+
+{{- define "podfit.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- /* A digest would win over a tag that was asked for. */}}
+{{- if and .Values.image.digest (not .Values.image.tag) }}@{{ .Values.image.digest }}{{ end }}
+{{- end }}

@@ -115,7 +115,7 @@ spec:
       {{- end }}
       containers:
         - name: agent
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "podfit.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - agent

@@ -1,6 +1,20 @@
 {{- $hasWebhook := not .Values.permissions.recommendOnly }}
 {{- $mountedSecret := and $hasWebhook .Values.certificate.secretName }}
 {{- $events := ternary .Values.usageEvents dict (ne .Values.usageEvents.url "") }}
+{{- $stores := include "podfit.stores" . | fromJson }}
+{{- /* `helm upgrade --reuse-values` brings none of the defaults that a newer chart has added. */}}
+{{- $webhookPort := (.Values.webhook).port | default 8443 | int }}
+{{- $metricsPort := (.Values.metrics).port | default 8080 | int }}
+{{- if eq $webhookPort $metricsPort }}
+{{- fail "webhook.port and metrics.port must differ" }}
+{{- end }}
+{{- if and .Values.hostNetwork (has 10250 (list $webhookPort $metricsPort)) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's; choose another webhook.port or metrics.port" }}
+{{- end }}
+{{- $labels := include "podfit.labels" . | fromYaml }}
+{{- if and .Values.prometheus.url (eq (.Values.prometheus.auth | default "") "azure") (not .Values.prometheus.credentialsSecret) }}
+{{- $_ := set $labels "azure.workload.identity/use" "true" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9,20 +23,29 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy:
     type: RollingUpdate
+    {{- if .Values.hostNetwork }}
+    # A node has room for only one replica's ports, and there may be no node to spare.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "podfit.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "podfit.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: podfit
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # Draining takes at most 23 s. Beside it, saving and releasing the Lease take at most 29 s, then usage events 8 s.
       terminationGracePeriodSeconds: 40
       securityContext:
@@ -46,7 +69,7 @@ spec:
       {{- end }}
       containers:
         - name: podfit
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "podfit.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -54,6 +77,11 @@ spec:
             - --log-format={{ .Values.log.format }}
             {{- if not $hasWebhook }}
             - --no-webhook
+            {{- else if ne $webhookPort 8443 }}
+            - --listen=:{{ $webhookPort }}
+            {{- end }}
+            {{- if ne $metricsPort 8080 }}
+            - --metrics-listen=:{{ $metricsPort }}
             {{- end }}
             {{- if $mountedSecret }}
             - --cert-dir=/etc/podfit/tls
@@ -61,8 +89,9 @@ spec:
             {{- if ne (.Values.usageSource | default "auto") "auto" }}
             - --usage-source={{ .Values.usageSource }}
             {{- end }}
-            {{- with .Values.prometheus.url }}
-            - {{ print "--prometheus-url=" . | quote }}
+            {{- range $stores.args }}
+            {{- /* The kubelet expands $(NAME), which only the URL may rely on. */}}
+            - {{ ternary . (replace "$" "$$" .) (hasPrefix "--prometheus-url=" .) | quote }}
             {{- end }}
             {{- if .Values.kubeletInsecureTLS }}
             - --kubelet-insecure-tls
@@ -86,14 +115,22 @@ spec:
                 fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
             - name: PODFIT_LOG
               value: warn,podfit={{ .Values.log.level }},kube=error
-            {{- with .Values.extraEnv }}
+            {{- with (.Values.metrics).workloadSeries }}
+            - name: PODFIT_WORKLOAD_METRICS
+              value: {{ int . | quote }}
+            {{- end }}
+            {{- with concat $stores.env .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- with $stores.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             {{- if $hasWebhook }}
-            - {name: webhook, containerPort: 8443, protocol: TCP}
+            - {name: webhook, containerPort: {{ $webhookPort }}, protocol: TCP}
             {{- end }}
-            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: metrics, containerPort: {{ $metricsPort }}, protocol: TCP}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
@@ -121,6 +158,10 @@ spec:
           {{- with $events.caConfigMap }}
           {{- $mounts = append $mounts (dict "name" "usage-events-ca" "mountPath" "/etc/podfit/usage-events-ca" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "usage-events-ca" "configMap" (dict "name" .)) }}
+          {{- end }}
+          {{- range $stores.volumes }}
+          {{- $mounts = append $mounts (dict "name" .name "mountPath" (print "/etc/podfit/" .name) "readOnly" true) }}
+          {{- $volumes = append $volumes . }}
           {{- end }}
           {{- with $mounts }}
           volumeMounts:

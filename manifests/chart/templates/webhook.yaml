@@ -3,6 +3,10 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "podfit.clusterMetadata" . | nindent 2 }}
+  {{- with (.Values.webhook).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 webhooks:
   - name: pods.podfit.dev
     admissionReviewVersions: [v1]

@@ -1,4 +1,4 @@
-//! Reads one workload's usage from Prometheus, and turns it into the same rows that a usage file gives.
+//! Reads one workload's usage from a metric store, and turns it into the same rows that a usage file gives.
 
 use anyhow::{anyhow, ensure};
 
@@ -9,8 +9,7 @@ use crate::cli::connect::built_in_kind;
 use crate::clock;
 use crate::model::meta::BuiltIn;
 use crate::recommend::replay::Row;
-use crate::usage::history::points_of_workload;
-use crate::usage::prometheus::Prometheus;
+use crate::usage::history::{HistorySource, points_of_workload};
 
 #[derive(Clone)]
 pub struct Workload(BuiltIn, String);
@@ -26,18 +25,19 @@ pub fn workload(text: &str) -> Result<Workload, &'static str> {
 
 /// Each container is a series of its own, with a row for each replica at each step.
 pub fn read(
-    prometheus: &Prometheus,
+    store: &dyn HistorySource,
     namespace: &str,
     Workload(kind, name): &Workload,
     since: Span,
 ) -> anyhow::Result<Trace> {
     let now = clock::now();
-    let reading = points_of_workload(prometheus, namespace, (*kind, name), (now - since.min(Span(now.0)), now));
+    let reading = points_of_workload(store, namespace, (*kind, name), (now - since.min(Span(now.0)), now));
     let points = tokio::runtime::Runtime::new()?.block_on(reading).map_err(|cause| anyhow!(cause))?;
     ensure!(
         !points.is_empty(),
-        "Prometheus has no usage for the pods of {} {name} in the namespace {namespace} in the last {since}",
-        kind.names().1
+        "the store has no usage for the pods of {} {name} in the namespace {namespace} in the last {since}; {}",
+        kind.names().1,
+        store.advice_if_empty()
     );
     let mut trace = Trace::default();
     for point in &points {

@@ -1,6 +1,6 @@
 //! A backtest as one page that needs no network and no script: the scores, and charts of usage against size.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::output::{Scored, columns, comparison, notes, show};
 use super::trace::{Replayed, Trace};
@@ -8,7 +8,7 @@ use crate::base::quantity::Quantity;
 use crate::base::resources::Resource;
 use crate::base::schedule::{Span, Time};
 use crate::recommend::replay::Row;
-use crate::report::html::STYLE;
+use crate::report::html::document;
 
 const OWN_STYLE: &str = "\
     .sheet { margin: 16px 0; } section { padding: 14px 16px; } section h2 { overflow-wrap: anywhere; }\
@@ -32,40 +32,28 @@ pub fn page(trace: &Trace, runs: &[Scored<'_>], warm_up: Span) -> String {
     let of_workloads = replays.iter().map(|replayed| {
         (replayed.workload.to_owned(), figures.iter().map(|(_, figure)| show(figure(&replayed.score))).collect())
     });
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "podfit backtest" }
-                style { (PreEscaped(STYLE)) (PreEscaped(OWN_STYLE)) }
-            }
-            body {
-                h1 { "podfit backtest" }
-                (table("profile", replays, comparison(runs)))
-                p.legend {
-                    span.used { "highest usage" }
-                    @for run in runs { span class=(run.name()) { (run.name()) " request" } }
-                    " · The shaded part is the warm-up."
-                }
-                @for position in charted {
-                    section.sheet {
-                        h2 { (replays[position].workload) }
-                        div.pair {
-                            @for resource in Resource::ALL {
-                                (chart(trace.rows_of(replays[position].workload), runs, position, resource, warm_up))
-                            }
-                        }
+    let body = html! {
+        h1 { "podfit backtest" }
+        (table("profile", replays, comparison(runs)))
+        p.legend {
+            span.used { "highest usage" }
+            @for run in runs { span class=(run.name()) { (run.name()) " request" } }
+            " · The shaded part is the warm-up."
+        }
+        @for position in charted {
+            section.sheet {
+                h2 { (replays[position].workload) }
+                div.pair {
+                    @for resource in Resource::ALL {
+                        (chart(trace.rows_of(replays[position].workload), runs, position, resource, warm_up))
                     }
                 }
-                (table(&format!("workload, under {}", runs[0].name()), replays, of_workloads.collect()))
-                footer { ul { @for note in notes(replays, warm_up) { li { (note) } } } }
             }
         }
+        (table(&format!("workload, under {}", runs[0].name()), replays, of_workloads.collect()))
+        footer { ul { @for note in notes(replays, warm_up) { li { (note) } } } }
     };
-    page.into_string() + "\n"
+    document("podfit backtest", "", OWN_STYLE, &body)
 }
 
 fn table(first: &str, replays: &[Replayed<'_>], rows: Vec<(String, Vec<String>)>) -> Markup {

@@ -1,5 +1,5 @@
 //! `podfit backtest`: replays recorded usage, and prints how well the sizes would have fitted. The usage comes from a
-//! CSV file, Grafana's exports or Prometheus, and goes through the same recommender as in a cluster.
+//! CSV file, Grafana's exports, Prometheus or Datadog, and goes through the same recommender as in a cluster.
 
 mod cells;
 mod grafana;
@@ -24,20 +24,22 @@ use crate::base::schedule::Span;
 use crate::model::settings::Settings;
 use crate::recommend::hpa::Scaling;
 use crate::recommend::hpa_replay::Autoscaled;
+use crate::usage::datadog::{self, Datadog};
 use crate::usage::prometheus::{Connection, Prometheus};
 use output::Scored;
 use trace::Trace;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("store").args(["prometheus_url", "datadog_site"]))]
 pub struct Options {
     /// CSV with the columns workload, time, cpu (cores) and memory (bytes), gzipped or not; - is standard input
-    #[arg(required_unless_present_any = ["prometheus_url", "cpu", "memory"], conflicts_with = "prometheus_url")]
+    #[arg(required_unless_present_any = ["store", "cpu", "memory"], conflicts_with = "store")]
     file: Option<PathBuf>,
     /// A Grafana export of CPU usage, with a column Time and then one for each pod
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "prometheus_url"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "store"])]
     cpu: Option<PathBuf>,
     /// The same for memory
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "prometheus_url"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "store"])]
     memory: Option<PathBuf>,
     /// html has charts of usage against size
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -61,9 +63,9 @@ pub struct Options {
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     time_zone: Option<TimeZone>,
 
-    /// The workload to replay from Prometheus; a bare name is a Deployment
+    /// The workload to replay from Prometheus or Datadog; a bare name is a Deployment
     #[arg(long, value_name = "[KIND/]NAME", value_parser = history::workload)]
-    #[arg(requires = "prometheus_url", conflicts_with = "file", help_heading = "Prometheus")]
+    #[arg(requires = "store", conflicts_with = "file", help_heading = "Prometheus")]
     workload: Option<history::Workload>,
     /// Its namespace
     #[arg(short, long, default_value = "default", help_heading = "Prometheus")]
@@ -73,6 +75,8 @@ pub struct Options {
     since: Span,
     #[command(flatten)]
     prometheus: Connection,
+    #[command(flatten)]
+    datadog: datadog::Connection,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -156,11 +160,13 @@ fn read_trace(options: &Options) -> anyhow::Result<Trace> {
     if exports != PerResource::default() {
         return grafana::read(exports, zone);
     }
-    match (&options.file, Prometheus::connect(&options.prometheus)?, &options.workload) {
-        (Some(file), ..) => input::read(file, zone).with_context(|| format!("cannot read {}", file.display())),
-        (None, Some(prometheus), Some(workload)) => {
-            history::read(&prometheus, &options.namespace, workload, options.since)
-        }
+    if let Some(file) = &options.file {
+        return input::read(file, zone).with_context(|| format!("cannot read {}", file.display()));
+    }
+    let (prometheus, datadog) = (Prometheus::connect(&options.prometheus)?, Datadog::connect(&options.datadog)?);
+    match (&options.workload, prometheus, datadog) {
+        (Some(workload), Some(store), _) => history::read(&store, &options.namespace, workload, options.since),
+        (Some(workload), _, Some(store)) => history::read(&store, &options.namespace, workload, options.since),
         _ => bail!("name the workload to replay, such as --namespace shop --workload deployment/web"),
     }
 }

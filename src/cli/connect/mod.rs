@@ -1,6 +1,7 @@
-//! How a command gets from kubectl's flags and names to the workloads that were meant. `session` connects, `snapshot`
+//! How a command gets from kubectl's flags and names to the workloads that were meant. `contexts` picks the clusters, `session` connects to one, `snapshot`
 //! reads the cluster once, and `names` and `labels` select among its workloads.
 
+mod contexts;
 mod labels;
 mod names;
 mod session;
@@ -10,12 +11,13 @@ use crate::api::selector::Selector;
 
 pub use crate::report::namespaces::Namespaces;
 pub use crate::report::workload::NamedWorkload;
+pub use contexts::Contexts;
 pub use names::built_in_kind;
 pub use session::{Connection, Session};
 pub use snapshot::{Depth, Snapshot};
 
 /// Which workloads a command is about.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Scope {
     /// Such as deploy/web, deployment web, web, or pod/web-5d9c7b-x2k4q for a pod's workload
     #[arg(value_name = "WORKLOAD")]

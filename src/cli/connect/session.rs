@@ -11,7 +11,7 @@ use crate::cli::output::program;
 use crate::k8s::{ApiServer, Error, Write, oidc};
 use crate::model::features::Features;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "cluster")]
 pub struct Connection {
     /// The namespace. Repeat it for several [default: the context's]
@@ -19,7 +19,7 @@ pub struct Connection {
     pub namespace: Vec<String>,
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
-    context: Option<String>,
+    pub(super) context: Option<String>,
     /// The kubeconfig to use [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]
     kubeconfig: Option<PathBuf>,
@@ -29,6 +29,8 @@ pub struct Connection {
 }
 
 pub struct Session {
+    /// The context's, or inside a pod the server's address.
+    pub cluster_name: String,
     pub api_server: ApiServer,
     pub config: Config,
     pub features: Features,
@@ -38,32 +40,36 @@ pub struct Session {
 
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Session> {
-        let mut config = self.config().await?;
+        let (cluster_name, mut config) = self.config().await?;
         oidc::delegate(&mut config, self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
         let api_server = ApiServer::connect(config.clone())
             .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; check that kubectl works with it"))?;
         let namespace = self.namespace.first().unwrap_or(&config.default_namespace).clone();
-        let mut session = Session { api_server, config, features: Features::default(), namespace };
+        let mut session = Session { cluster_name, api_server, config, features: Features::default(), namespace };
         session.features = session.api_server.features().await.map_err(|error| session.explain("connect", &error))?;
         Ok(session)
     }
 
-    async fn config(&self) -> anyhow::Result<Config> {
+    pub(super) fn read_kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
         let kubeconfig = match &self.kubeconfig {
             Some(file) => Kubeconfig::read_from(file),
             None => Kubeconfig::read(),
         };
+        kubeconfig.map_err(|error| anyhow!("found no cluster: {error}; set KUBECONFIG or pass --kubeconfig"))
+    }
+
+    async fn config(&self) -> anyhow::Result<(String, Config)> {
+        let kubeconfig = self.read_kubeconfig();
         let is_unset = |kubeconfig: &Kubeconfig| kubeconfig.current_context.as_deref().unwrap_or_default().is_empty();
         if self.kubeconfig.is_none()
             && self.context.is_none()
             && kubeconfig.as_ref().map_or(true, is_unset)
             && let Ok(inside) = Config::incluster()
         {
-            return Ok(inside);
+            return Ok((inside.cluster_url.host().unwrap_or_default().into(), inside));
         }
-        let kubeconfig =
-            kubeconfig.map_err(|error| anyhow!("found no cluster: {error}; set KUBECONFIG or pass --kubeconfig"))?;
+        let kubeconfig = kubeconfig?;
         let contexts: Vec<&str> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
         let choices = match contexts.as_slice() {
             [] => "set KUBECONFIG or pass --kubeconfig".into(),
@@ -72,9 +78,12 @@ impl Connection {
         let wanted = self.context.as_deref().or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty());
         let wanted = wanted.with_context(|| format!("found no cluster: no context is current; {choices}"))?;
         anyhow::ensure!(contexts.contains(&wanted), "the kubeconfig has no context {wanted}; {choices}");
-        let options = KubeConfigOptions { context: Some(wanted.into()), ..KubeConfigOptions::default() };
+        let name = wanted.to_owned();
+        let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        config.map_err(|error| anyhow!("cannot use the kubeconfig: {error}; check that kubectl works with it"))
+        let config =
+            config.map_err(|error| anyhow!("cannot use the kubeconfig: {error}; check that kubectl works with it"));
+        Ok((name, config?))
     }
 }
 

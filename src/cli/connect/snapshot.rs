@@ -131,6 +131,13 @@ impl Snapshot {
         if self.namespaces == Namespaces::All { "any namespace".into() } else { self.namespaces.to_string() }
     }
 
+    /// An HPA that cannot be seen may hold any request.
+    pub fn distrust_unseen_hpas(&mut self) {
+        if self.unreadable.contains(&WatchedKind::Hpas) {
+            self.cluster.health.insert(WatchedKind::Hpas, WatchHealth::Failing("you have no permission".into()));
+        }
+    }
+
     /// Says on standard error what the answer could not take into account.
     pub fn mention_unreadable(&self) {
         let kinds: Vec<&str> = self.unreadable.iter().map(|watched_kind| watched_kind.kind().1).collect();

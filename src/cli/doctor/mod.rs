@@ -2,6 +2,7 @@
 //! check passes, warns or fails, and one that does not pass comes with its fix.
 
 mod access;
+mod hosting;
 mod install;
 mod platform;
 mod sizing;
@@ -133,6 +134,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
             ("namespaces", sizing::labels(&context, &namespaces)),
             ("webhook", sizing::webhook(&context, &namespaces).await),
         ]);
+        checked.extend(hosting::karpenter(&context).await.transpose().map(|outcome| ("karpenter", outcome)));
     }
     drop(spinner);
 

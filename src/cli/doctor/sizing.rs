@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Checked, Context, fail, pass, warn};
+use super::{Checked, Context, fail, hosting, pass, warn};
 use crate::api::condition::ConditionType;
 use crate::api::policy::Mode;
 use crate::api::{API_VERSION, MODE_LABEL, PROBE_ANNOTATION};
@@ -55,7 +55,8 @@ pub async fn usage(context: &Context<'_>, is_installed: bool) -> Checked {
         }
         None => {}
     }
-    if context.has_flag("--prometheus-url") {
+    let is_for_history = context.has_flag("--prometheus-history-only") || context.has_flag("--datadog-site");
+    if context.has_flag("--prometheus-url") && !is_for_history {
         return warn(
             "podfit is set to read Prometheus, and has read nothing yet",
             "opt a namespace in, and run this again",
@@ -122,7 +123,7 @@ pub async fn webhook(context: &Context<'_>, namespaces: &Namespaces) -> Checked 
         for resources in [json!({}), json!({"requests": small, "limits": small})] {
             let pods = path("v1", Some(namespace), &["pods"]);
             match context.session.api_server.dry_run(Write::Create, &pods, &probe(resources)).await {
-                Ok(pod) => return judge_probe(context, namespace, &pod),
+                Ok(pod) => return judge_probe(context, namespace, &pod).await,
                 Err(error) => outcome = Err(error),
             }
         }
@@ -130,14 +131,11 @@ pub async fn webhook(context: &Context<'_>, namespaces: &Namespaces) -> Checked 
     outcome
 }
 
-fn judge_probe(context: &Context<'_>, namespace: &str, pod: &Value) -> Checked {
+async fn judge_probe(context: &Context<'_>, namespace: &str, pod: &Value) -> Checked {
     match pod["metadata"]["annotations"][PROBE_ANNOTATION].as_str().unwrap_or_default() {
         "" => fail(
             format!("a dry-run pod in {namespace} did not pass through podfit, so new pods go unsized"),
-            format!(
-                "check that podfit is ready, and that the API server may reach its port 8443; {}",
-                context.see_logs()
-            ),
+            format!("{}; {}", hosting::how_to_reach_webhook(context).await, context.see_logs()),
         ),
         version => pass(format!("podfit {version} answered a dry-run pod in {namespace}")),
     }

@@ -72,7 +72,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     if let Some(cause) = &usage.passed_over {
         notice(cause);
     }
-    if let Some(name) = &usage.prometheus {
+    if let Some((_, name)) = &usage.store {
         notice(format!("Read usage from {name}."));
     }
     let previewed =

@@ -4,9 +4,10 @@
 mod sparkline;
 
 use std::io::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 pub use crate::report::text::{BAD, Cell, DOUBTFUL, GOOD, HEADING, Table, age, count, plain, styled};
@@ -73,14 +74,18 @@ fn write(mut stream: impl Write, text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// Several clusters are read at once, and each gets a line of its own.
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
 /// One line on standard error.
 pub fn notice(line: impl AsRef<str>) {
-    writeln!(std::io::stderr(), "{}", plain(line.as_ref())).ok();
+    SPINNERS.suspend(|| writeln!(std::io::stderr(), "{}", plain(line.as_ref())).ok());
 }
 
 /// A spinner on standard error, if that is a terminal. It goes away when it is dropped.
 pub fn progress(message: impl Into<String>) -> ProgressBar {
-    let bar = ProgressBar::new_spinner().with_message(message.into()).with_finish(ProgressFinish::AndClear);
+    let bar =
+        SPINNERS.add(ProgressBar::new_spinner()).with_message(message.into()).with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::default_spinner());
     bar.enable_steady_tick(Duration::from_millis(120));
     bar

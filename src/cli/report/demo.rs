@@ -16,7 +16,8 @@ use crate::recommend::total_demand::PodDemand;
 use crate::recommend::{LONGEST_HISTORY, LearnedUsage, Observation};
 use crate::report::inputs::Source;
 
-const NAMESPACE: &str = "demo-shop";
+pub const CLUSTER: &str = "demo";
+pub const NAMESPACE: &str = "demo-shop";
 const FEATURES: Features = Features { minor: 36, has_resize_subresource: true };
 const SAMPLE_EVERY: Span = Span::minutes(5);
 const MIB: f64 = (1 << 20) as f64;
@@ -24,6 +25,7 @@ const MIB: f64 = (1 << 20) as f64;
 struct Example {
     kind: BuiltIn,
     name: &'static str,
+    team: &'static str,
     replicas: u32,
     requests: [&'static str; 2],
     limits: [Option<&'static str>; 2],
@@ -38,6 +40,7 @@ struct Example {
 const OVERSIZED: Example = Example {
     kind: BuiltIn::Deployment,
     name: "storefront",
+    team: "web",
     replicas: 12,
     requests: ["2", "4Gi"],
     limits: [None, Some("4Gi")],
@@ -48,11 +51,19 @@ const OVERSIZED: Example = Example {
 
 const EXAMPLES: [Example; 7] = [
     OVERSIZED,
-    Example { name: "search", replicas: 6, requests: ["1", "3Gi"], peak: [0.3, 1900.0], ..OVERSIZED },
+    Example { name: "search", team: "catalog", replicas: 6, requests: ["1", "3Gi"], peak: [0.3, 1900.0], ..OVERSIZED },
     // It needs more than it asks for.
-    Example { name: "thumbnails", replicas: 3, requests: ["100m", "256Mi"], peak: [0.6, 700.0], ..OVERSIZED },
+    Example {
+        name: "thumbnails",
+        team: "catalog",
+        replicas: 3,
+        requests: ["100m", "256Mi"],
+        peak: [0.6, 700.0],
+        ..OVERSIZED
+    },
     Example {
         name: "checkout",
+        team: "orders",
         replicas: 8,
         requests: ["1", "2Gi"],
         peak: [0.65, 600.0],
@@ -62,6 +73,7 @@ const EXAMPLES: [Example; 7] = [
     // Its HPA never leaves its minimum.
     Example {
         name: "payments",
+        team: "orders",
         replicas: 4,
         requests: ["1", "1Gi"],
         peak: [0.15, 400.0],
@@ -72,6 +84,7 @@ const EXAMPLES: [Example; 7] = [
     Example {
         kind: BuiltIn::StatefulSet,
         name: "orders-db",
+        team: "orders",
         replicas: 3,
         requests: ["1500m", "4Gi"],
         limits: [Some("1500m"), Some("4Gi")],
@@ -106,7 +119,7 @@ pub fn generate(scope: &Scope, now: Time) -> anyhow::Result<(UsageByWorkload, Ve
 
 impl Example {
     fn metadata(&self) -> Value {
-        json!({"name": self.name, "namespace": NAMESPACE, "uid": self.name, "labels": {"app": self.name}})
+        json!({"name": self.name, "namespace": NAMESPACE, "uid": self.name, "labels": {"app": self.name, "team": self.team}})
     }
 
     fn workload(&self) -> Value {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::api::ledger::{Ledger, Net};
-use crate::base::resources::{PerResource, Resource};
+use super::period::Period;
+use crate::api::ledger::{Ledger, Net, in_units, sum};
 use crate::base::schedule::{Span, Time};
 use crate::report::prices::Prices;
 use crate::report::savings::Balance;
@@ -17,6 +17,7 @@ pub struct Figures {
     pub freed: Rate,
     pub saved: Amount,
     pub days: BTreeMap<Time, Amount>,
+    pub months: BTreeMap<Time, Amount>,
     pub possible: Rate,
 }
 
@@ -25,8 +26,8 @@ pub struct Figures {
 pub struct Rate {
     #[serde(skip)]
     pub net: Net,
-    cpu_cores: f64,
-    memory_bytes: f64,
+    pub cpu_cores: f64,
+    pub memory_bytes: f64,
     pub money_per_month: f64,
 }
 
@@ -38,14 +39,6 @@ pub struct Amount {
     pub cpu_seconds: f64,
     pub memory_byte_seconds: f64,
     pub money: f64,
-}
-
-fn in_units(net: Net) -> PerResource<f64> {
-    PerResource::from_fn(|resource: Resource| net[resource] as f64 * resource.unit().millis() as f64 / 1000.0)
-}
-
-fn sum(first: Net, second: Net) -> Net {
-    Net::from_fn(|resource| first[resource].saturating_add(second[resource]))
 }
 
 impl Rate {
@@ -68,16 +61,25 @@ impl Amount {
 }
 
 impl Figures {
-    pub fn of(balance: Balance, ledger: Option<&Ledger>, since: Option<Time>, prices: &Prices) -> Self {
-        let days = ledger.iter().flat_map(|ledger| &ledger.days).filter(|day| Some(day.start) >= since);
-        let saved = match since {
-            Some(_) => days.clone().map(|day| day.freed).fold(Net::default(), sum),
-            None => ledger.map(|ledger| ledger.total).unwrap_or_default(),
+    pub fn of(balance: Balance, ledger: &Ledger, period: Period, prices: &Prices) -> Self {
+        let days = ledger.days.iter().filter(|day| period.has(day.start));
+        let mut months = ledger.by_month();
+        let saved = match period {
+            Period::AllTime => ledger.total,
+            Period::Since(_) => {
+                months.clear();
+                days.clone().map(|day| day.freed).fold(Net::default(), sum)
+            }
+            Period::Month(_) => {
+                months.retain(|start, _| period.has(*start));
+                months.values().copied().fold(Net::default(), sum)
+            }
         };
         Self {
             freed: Rate::of(balance.freed, prices),
             saved: Amount::of(saved, prices),
             days: days.map(|day| (day.start, Amount::of(day.freed, prices))).collect(),
+            months: months.into_iter().map(|(start, freed)| (start, Amount::of(freed, prices))).collect(),
             possible: Rate::of(balance.possible, prices),
         }
     }
@@ -86,9 +88,11 @@ impl Figures {
         self.freed = Rate::of(sum(self.freed.net, other.freed.net), prices);
         self.possible = Rate::of(sum(self.possible.net, other.possible.net), prices);
         self.saved = Amount::of(sum(self.saved.net, other.saved.net), prices);
-        for (start, amount) in &other.days {
-            let day = self.days.entry(*start).or_default();
-            *day = Amount::of(sum(day.net, amount.net), prices);
+        for (own, others) in [(&mut self.days, &other.days), (&mut self.months, &other.months)] {
+            for (start, amount) in others {
+                let period = own.entry(*start).or_default();
+                *period = Amount::of(sum(period.net, amount.net), prices);
+            }
         }
     }
 }
@@ -103,12 +107,21 @@ mod tests {
         let mut ledger = Ledger { rate, ..Ledger::default() };
         ledger.accrue(Time(0), Time(0) + MONTH);
         let balance = Balance { freed: rate, possible: Net { cpu: 1000, memory: 0 } };
-        let mut all = Figures::of(balance, Some(&ledger), None, &prices);
+        let mut all = Figures::of(balance, &ledger, Period::AllTime, &prices);
         assert_eq!((all.freed.money_per_month, all.saved.money, all.possible.money_per_month), (6.0, 6.0, 20.0));
 
-        let lately = Figures::of(balance, Some(&ledger), Some(Time(0) + Span::days(29)), &prices);
+        let lately = Figures::of(balance, &ledger, Period::Since(Time(0) + Span::days(29)), &prices);
         assert_eq!((lately.days.len(), lately.saved.cpu_seconds), (2, 0.5 * 34.0 * 3600.0));
         all.add(&lately, &prices);
         assert_eq!((all.freed.money_per_month, all.days[&(Time(0) + Span::days(29))].cpu_seconds), (12.0, 86_400.0));
+    }
+
+    #[test]
+    fn a_month_is_whole_long_after_its_days_have_gone() {
+        let mut ledger = Ledger { rate: Net { cpu: 1000, memory: 0 }, ..Ledger::default() };
+        ledger.accrue(Time(0), Time(0) + Span::days(80));
+        let (february, prices) = (Period::Month(Time(0) + Span::days(31)), Prices { core_month: 1.0, gib_month: 1.0 });
+        let figures = Figures::of(Balance::default(), &ledger, february, &prices);
+        assert_eq!((figures.saved.cpu_seconds, figures.months.len(), figures.days.len()), (28.0 * 86_400.0, 1, 14));
     }
 }

@@ -27,6 +27,7 @@ use crate::base::resources::{PerResource, RequestLimit, Resource};
 use crate::base::schedule::{Span, Time};
 use crate::model::checkpoint::StoredCheckpoint;
 use crate::model::meta::Uid;
+use crate::model::node::Nodes;
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
 use crate::recommend::{LearnedUsage, Observation, PodKey, demand};
@@ -75,7 +76,7 @@ pub struct WorkloadState {
     pub recently_sized: Option<Box<RecentlySized>>,
     pub ledger: LedgerState,
     /// How the persist with this id ended.
-    pub persist_ended: Option<(String, Result<(), Note>)>,
+    pub persist_ended: Option<Box<(String, Result<(), Note>)>>,
     /// What the controller has done that is not in the WorkloadSize's history yet.
     pub unrecorded_events: Vec<Note>,
     /// Saves the learned usage and the ledger at the next reconcile, as before a shutdown.
@@ -174,7 +175,7 @@ impl WorkloadState {
     }
 
     /// Takes one sample of a container's usage, in cores or bytes. One that was seen before is ignored.
-    pub fn observe(&mut self, pod: &Pod, container: &str, resource: Resource, at: Time, usage: f64) {
+    pub fn observe(&mut self, pod: &Pod, nodes: &Nodes, container: &str, resource: Resource, at: Time, usage: f64) {
         let Some(size) = size_of(pod, container, resource) else { return };
         let last_sample =
             &mut self.last_samples.entry(pod.uid.clone()).or_default().get_or_default(container)[resource];
@@ -182,7 +183,7 @@ impl WorkloadState {
             return;
         }
         *last_sample = at;
-        self.learn(Some(pod), |learned| learned.pods.observe(&pod.name, at));
+        self.learn(pod, nodes, |learned| learned.pods.observe(&pod.name, at));
         let used = Quantity::from_units(usage);
         if usage.is_finite() {
             let is_above = used > size.request_or_zero().scale_up(TOLERATED_PERCENT[resource], 100);
@@ -213,26 +214,26 @@ impl WorkloadState {
         }
         // A sample can arrive late, and be from before a restart.
         let started = Some(pod.started_at(container)).filter(|started| *started <= at).or(Some(pod.created));
-        let tracked = (self.follows_load && resource == Resource::Cpu).then(|| self.tracked_cpu(pod, container));
-        self.learn(Some(pod), |learned| {
+        let tracked = (self.follows_load && resource == Resource::Cpu).then(|| self.tracked_cpu(pod, nodes, container));
+        self.learn(pod, nodes, |learned| {
             learned.observe_pod(PodKey::of(&pod.name), container, Observation { resource, at, usage: needed, started })
         });
         if let Some([of_all, of_group]) = tracked {
-            let now_tracked = self.tracked_cpu(pod, container);
+            let now_tracked = self.tracked_cpu(pod, nodes, container);
             self.is_strained |= now_tracked[0] > of_all || now_tracked[1] > of_group;
         }
     }
 
     /// For all pods, and for this one's group.
-    fn tracked_cpu(&self, pod: &Pod, container: &str) -> [f64; 2] {
-        let group = self.membership.as_ref().and_then(|membership| membership.of(pod));
-        let of_group = group.map_or(0.0, |(name, _)| self.learned.of_group(name, Span(0)).tracked_cpu(container));
+    fn tracked_cpu(&self, pod: &Pod, nodes: &Nodes, container: &str) -> [f64; 2] {
+        let group = self.membership.as_ref().and_then(|membership| membership.group_of(pod, nodes));
+        let of_group = group.map_or(0.0, |name| self.learned.of_group(name, Span(0)).tracked_cpu(container));
         [self.learned.tracked_cpu(container), of_group]
     }
 
     /// Takes one sample of the memory that the kernel could not reclaim from a container.
-    pub fn observe_unreclaimable(&mut self, pod: &Pod, container: &str, at: Time, bytes: f64) {
-        self.learn(Some(pod), |learned| learned.observe_unreclaimable(container, at, bytes));
+    pub fn observe_unreclaimable(&mut self, pod: &Pod, nodes: &Nodes, container: &str, at: Time, bytes: f64) {
+        self.learn(pod, nodes, |learned| learned.observe_unreclaimable(container, at, bytes));
         let limit = pod.resources.as_deref().ok().and_then(|resources| resources.enforced_memory_limit(container));
         let used = Quantity::from_units(bytes).min(Quantity::LARGEST);
         let is_near = limit.is_some_and(|limit| used >= limit.scale_down(ALARM_PERCENT as i64, 100));
@@ -243,24 +244,31 @@ impl WorkloadState {
     }
 
     /// Takes one sample of the memory that a pod holds beyond that of its running containers.
-    pub fn observe_shared(&mut self, pod: &Pod, at: Time, bytes: f64) {
+    pub fn observe_shared(&mut self, pod: &Pod, nodes: &Nodes, at: Time, bytes: f64) {
         let started = pod.status.containers.iter().filter_map(|container| container.running_since).max();
         if pod.status.phase == Phase::Running && started.is_none_or(|started| started + POD_TOTAL_LAG <= at) {
-            self.learn(Some(pod), |learned| learned.observe_shared(at, bytes));
+            self.learn(pod, nodes, |learned| learned.observe_shared(at, bytes));
         }
     }
 
-    /// Adds to what has been learned, unless the workload is idle. `pod` is `None` for one that is gone.
-    pub fn learn(&mut self, pod: Option<&Pod>, teach: impl Fn(&mut LearnedUsage)) {
+    /// Adds to what has been learned of the workload and of the pod's group, unless the workload is idle.
+    fn learn(&mut self, pod: &Pod, nodes: &Nodes, teach: impl Fn(&mut LearnedUsage)) {
         if !self.is_idle {
-            let group = pod.and_then(|pod| self.membership.as_ref()?.of(pod));
-            self.learned.teach(group.map(|(name, _)| name.as_str()), teach);
+            let group = self.membership.as_ref().and_then(|membership| membership.group_of(pod, nodes));
+            self.learned.teach(group.map(|name| name.as_str()), teach);
         }
     }
 
-    /// When the pod came into its present group.
-    pub fn joined_group_at(&self, pod: &Pod) -> Option<Time> {
-        Some(self.membership.as_ref()?.of(pod)?.1)
+    /// The same for a pod that is gone, whose group is no longer known.
+    pub fn learn_from_past_pod(&mut self, teach: impl Fn(&mut LearnedUsage)) {
+        if !self.is_idle {
+            teach(&mut self.learned);
+        }
+    }
+
+    /// When the pod came into its present group under `PodLabel`.
+    pub fn took_role_at(&self, pod: &Pod) -> Option<Time> {
+        self.membership.as_ref()?.took_role_at(pod)
     }
 
     /// Notes whether usage could be read, and returns whether that has changed. Figures in a cause, such as a port, can
@@ -286,16 +294,16 @@ impl WorkloadState {
     }
 
     /// Takes what the node agent saw of a container. Returns whether that may call for action before the next sample.
-    pub fn observe_node(&mut self, pod: &Pod, container: &str, usage: &Usage, now: Time) -> bool {
+    pub fn observe_node(&mut self, pod: &Pod, nodes: &Nodes, container: &str, usage: &Usage, now: Time) -> bool {
         if size_of(pod, container, Resource::Memory).is_none() {
             return false;
         }
         let bytes = |bytes: u64| Quantity::from_units(bytes as f64).min(Quantity::LARGEST);
         let amount = bytes(usage.peak_bytes);
-        self.learn(Some(pod), |learned| {
+        self.learn(pod, nodes, |learned| {
             learned.observe_peak(container, amount.units(), now - pod.started_at(container))
         });
-        self.observe_unreclaimable(pod, container, now, amount.units());
+        self.observe_unreclaimable(pod, nodes, container, now, amount.units());
         self.observe_throttling(pod, container, now, usage.throttled_share);
         let signals = self.signals_mut(pod, container);
         signals.peak = Some(match signals.peak {

@@ -23,10 +23,10 @@ static NO_REFUSALS: LazyLock<PodRefusals> = LazyLock::new(PodRefusals::default);
 
 #[derive(Debug, Default)]
 pub struct Refusals {
-    all_pods: Option<Backoff>,
-    pods_with_envelopes: Option<Backoff>,
+    all_pods: Option<Box<Backoff>>,
+    pods_with_envelopes: Option<Box<Backoff>>,
     /// Delays the next restart or eviction.
-    pub disruptions: Option<Backoff>,
+    pub disruptions: Option<Box<Backoff>>,
     pods: HashMap<Uid, PodRefusals>,
     /// The LimitRanges under which those pods were refused.
     limit_ranges: BTreeMap<String, LimitRange>,
@@ -65,8 +65,8 @@ impl Refusals {
 
     /// The backoffs that are about no one pod, and that apply to one with these resources.
     pub fn of_pods_like(&self, pod: &PodResources) -> impl Iterator<Item = &Backoff> {
-        let for_envelope = if pod.envelope.is_some() { self.pods_with_envelopes.as_ref() } else { None };
-        self.all_pods.iter().chain(for_envelope)
+        let for_envelope = if pod.envelope.is_some() { self.pods_with_envelopes.as_deref() } else { None };
+        self.all_pods.as_deref().into_iter().chain(for_envelope)
     }
 
     /// Someone who has changed a LimitRange should not have to wait for a backoff that it caused.
@@ -115,8 +115,10 @@ impl Refusals {
 
     pub fn refused(&mut self, resize: &Resize, refusal: Refusal, now: Time) {
         match refusal {
-            Refusal::AllPods(cause, wait) => self.all_pods = Some(Backoff::until(&cause, now + wait)),
-            Refusal::Envelopes(cause) => self.pods_with_envelopes = Some(Backoff::until(&cause, now + Span::hours(1))),
+            Refusal::AllPods(cause, wait) => self.all_pods = Some(Box::new(Backoff::until(&cause, now + wait))),
+            Refusal::Envelopes(cause) => {
+                self.pods_with_envelopes = Some(Box::new(Backoff::until(&cause, now + Span::hours(1))))
+            }
             _ if resize.stuck.is_some() || resize.before == resize.after => {
                 self.entry(resize).no_tidying_until = now + Span::minutes(10);
             }
@@ -138,12 +140,12 @@ impl Refusals {
 
     pub fn disrupted(&mut self, now: Time) {
         let cause = Reason::ResizeInProgress.because("pods are restarted or evicted one at a time");
-        self.disruptions = Some(Backoff::until(&cause, now + DISRUPTION_GAP));
+        self.disruptions = Some(Box::new(Backoff::until(&cause, now + DISRUPTION_GAP)));
     }
 
     pub fn disruption_refused(&mut self, cause: Note, now: Time) {
         let wait = if cause.reason == Reason::DisruptionBudget { Span::seconds(10) } else { Span::minutes(10) };
-        self.disruptions = Some(Backoff::until(&cause, now + wait));
+        self.disruptions = Some(Box::new(Backoff::until(&cause, now + wait)));
     }
 }
 

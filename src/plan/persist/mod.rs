@@ -118,7 +118,7 @@ fn is_rolling_out(context: &Context<'_>, open: &OpenPersist) -> bool {
 
 /// How the persist's writes have ended, if they have.
 fn outcome_of<'a>(context: &Context<'a>, open: &OpenPersist) -> Option<&'a Result<(), Note>> {
-    context.observed.persist_ended.as_ref().filter(|(id, _)| *id == open.id).map(|(_, outcome)| outcome)
+    context.observed.persist_ended.as_deref().filter(|(id, _)| *id == open.id).map(|(_, outcome)| outcome)
 }
 
 fn close_if_ended(view: &RolloutView<'_>, state: &mut PersistState, must_revert: bool, effects: &mut Effects) {

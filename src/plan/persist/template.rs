@@ -3,7 +3,7 @@
 use crate::api::size::{PodSize, Targets};
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{KEYS, Resource, Side};
-use crate::model::pod_resources::PodResources;
+use crate::model::pod_resources::{Container, PodResources};
 use crate::patch::describe;
 use crate::plan::constraints::Charge;
 use crate::plan::context::{Context, ManagedPod};
@@ -14,6 +14,8 @@ use crate::sizing::{SizingInput, check_limit_ranges, check_validity, size};
 pub struct NewTemplate {
     pub values: PodSize,
     pub pod: PodResources,
+    /// What is injected into that pod, at the size that the webhook would give it.
+    pub injected: Vec<Container>,
 }
 
 /// The template without the reverted sizes, if podfit had written any of them there.
@@ -87,7 +89,8 @@ pub fn sized(context: &Context<'_>, start: &PodResources, targets: &Targets) -> 
             Reason::PersistRefused.because(format!("no pod could be created from the template: {}", cause.detail))
         })?;
     }
-    Ok(NewTemplate { values: written.size(), pod: new_pod })
+    let injected = sized.long_running().filter(|container| new_pod.container(&container.name).is_none());
+    Ok(NewTemplate { values: written.size(), injected: injected.cloned().collect(), pod: new_pod })
 }
 
 /// `template` changed so that the API server completes it to `wanted`. Values that defaults supply stay out of it.

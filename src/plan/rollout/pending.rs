@@ -10,7 +10,7 @@ use crate::plan::state::group::GroupState;
 
 /// From when a pod that the scheduler has found no room for counts as stuck.
 pub fn stuck_at(context: &Context<'_>, pod: &ManagedPod<'_>) -> Option<Time> {
-    let unschedulable = &pod.pod.status.unschedulable;
+    let unschedulable = pod.pod.status.unschedulable.as_deref()?;
     let since = unschedulable.cpu.max(unschedulable.memory).filter(|_| pod.pod.node.is_none())?;
     Some(since.max(pod.pod.created) + context.time_to_start())
 }

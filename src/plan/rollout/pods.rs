@@ -1,10 +1,13 @@
 //! Where each running pod stands: what it should have, and what keeps it from that.
 
+use std::sync::Arc;
+
 use super::roles;
 use super::running_pod::{RunningPodSizer, refusals_date_from};
 use crate::api::workload_size::Backoff;
 use crate::base::reason::{Note, Reason};
 use crate::base::schedule::Time;
+use crate::base::sharer::Sharer;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
 use crate::model::pod_status::{Phase, START_UP};
@@ -17,23 +20,42 @@ use crate::plan::state::group::GroupState;
 use crate::sizing::Sized;
 
 pub struct PodPlans<'a> {
-    /// Oldest first.
-    plans: Vec<PodPlan<'a>>,
+    /// They stay in their groups' lists, since joining those would copy the plan of every pod.
+    by_group: Vec<Vec<PodPlan<'a>>>,
+    order: Vec<Place>,
     /// A new pod at the target.
     pub new_pod: Option<Sized>,
 }
 
+/// Where a plan is in `by_group`.
+#[derive(Clone, Copy)]
+struct Place {
+    group: u32,
+    position: u32,
+}
+
+impl Place {
+    fn of_each(group: usize, plans: &[PodPlan<'_>]) -> impl Iterator<Item = Self> + use<> {
+        (0..plans.len() as u32).map(move |position| Self { group: group as u32, position })
+    }
+
+    fn find<T>(self, by_group: &[Vec<T>]) -> &T {
+        &by_group[self.group as usize][self.position as usize]
+    }
+}
+
+/// A reconcile has one for every pod, so what pods have in common is shared, and what most lack is boxed.
 pub struct PodPlan<'a> {
     pub managed: &'a ManagedPod<'a>,
     pub pod: &'a Pod,
     /// What its spec says now.
     pub resources: &'a PodResources,
     /// The pod as near to the target as resizes could take it now.
-    pub at_target: Sized,
+    pub at_target: Arc<Sized>,
     /// Why the pod cannot be resized at all.
-    pub blocked_by: Option<Note>,
+    pub blocked_by: Option<Box<Note>>,
     /// Why its status does not match its spec.
-    pub pending: Option<Note>,
+    pub pending: Option<Box<Note>>,
     /// No attempt to cancel a resize, or to write annotations alone, has been refused lately.
     pub may_tidy: bool,
     /// It is Guaranteed, and its replacement would not be.
@@ -44,7 +66,7 @@ pub struct PodPlan<'a> {
 
 impl<'a> PodPlans<'a> {
     pub fn new(context: &'a Context<'a>, group: &GroupState, limits: &ClusterLimits) -> Self {
-        let targets = group.targets();
+        let (targets, mut sizes) = (group.targets(), Sharer::default());
         let plans = context.managed_pods.iter().map(|managed| {
             let ManagedPod { pod, resources, .. } = *managed;
             let at_target = if pod.is_skipped {
@@ -62,32 +84,42 @@ impl<'a> PodPlans<'a> {
                 managed,
                 pod,
                 resources,
-                at_target,
-                blocked_by: blocked_by(context, pod, resources),
-                pending: pod.unfinished_resize(),
+                at_target: sizes.share(at_target),
+                blocked_by: blocked_by(context, pod, resources).map(Box::new),
+                pending: pod.unfinished_resize().map(Box::new),
                 may_tidy: refusals.no_tidying_until <= context.now,
                 is_relaxed_when_replaced: resources.qos() == Qos::Guaranteed
                     && context.settings().relaxes(&managed.declared),
                 retry_at: limits_end_at.filter(|end| *end > context.now).min(),
             }
         });
-        Self { plans: plans.collect(), new_pod: context.size_new_pod(&targets) }
+        let plans: Vec<PodPlan<'a>> = plans.collect();
+        let order = Place::of_each(0, &plans).collect();
+        Self { by_group: vec![plans], order, new_pod: context.size_new_pod(&targets) }
     }
 
     /// Those of all groups. Of two plans for one pod, the one that is further from done stands for both.
     pub fn joined(groups: Vec<Self>, new_pod: Option<Sized>) -> Self {
-        let mut plans: Vec<PodPlan<'a>> = groups.into_iter().flat_map(|group| group.plans).collect();
-        plans.sort_by_key(|plan| (plan.pod.created, &plan.pod.name, plan.is_at_target(), plan.shortfall().is_none()));
-        plans.dedup_by_key(|plan| &plan.pod.uid);
-        Self { plans, new_pod }
+        let mut order = Vec::with_capacity(groups.iter().map(Self::count).sum());
+        let by_group: Vec<Vec<PodPlan<'a>>> = groups.into_iter().flat_map(|group| group.by_group).collect();
+        for (group, plans) in by_group.iter().enumerate() {
+            order.extend(Place::of_each(group, plans));
+        }
+        order.sort_unstable_by_key(|place| {
+            let plan = place.find(&by_group);
+            (plan.pod.created, &plan.pod.name, plan.is_at_target(), plan.shortfall().is_none(), place.group)
+        });
+        order.dedup_by_key(|place| &place.find(&by_group).pod.uid);
+        Self { by_group, order, new_pod }
     }
 
+    /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &PodPlan<'a>> + Clone {
-        self.plans.iter()
+        self.order.iter().map(|place| place.find(&self.by_group))
     }
 
     pub fn count(&self) -> usize {
-        self.plans.len()
+        self.order.len()
     }
 
     /// Whether the kubelet has yet to confirm a resize that podfit made.
@@ -121,7 +153,7 @@ impl PodPlan<'_> {
     /// What keeps this pod, unlike a new one, from the target.
     pub fn shortfall(&self) -> Option<&Note> {
         if self.blocked_by.is_some() && !self.is_at_target() {
-            return self.blocked_by.as_ref();
+            return self.blocked_by.as_deref();
         }
         self.at_target.notes.iter().find(|note| match note.reason {
             Reason::QosWouldChange => self.resources.qos() == Qos::BestEffort || self.is_relaxed_when_replaced,

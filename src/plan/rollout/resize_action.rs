@@ -1,11 +1,10 @@
 //! Turns a decision to resize one pod into an action, with the annotations that must be written first.
 
-use std::collections::BTreeMap;
-
 use super::pods::PodPlan;
 use super::running_pod::refusals_date_from;
 use super::view::RolloutView;
 use crate::api::annotation::{Annotation, Boost, Declared, EnvelopeChange, Refresh, Resized};
+use crate::base::by_name::ByName;
 use crate::base::quantity::Quantity;
 use crate::base::reason::{Note, Reason};
 use crate::base::resources::{Amounts, PerResource, Resource};
@@ -69,7 +68,7 @@ impl ResizeIntent {
             changed_at: Some(PerResource::from_fn(|resource| {
                 if changes[resource] { now } else { pod.resized_at(resource).unwrap_or_default() }
             })),
-            deaths: died.map(|container| (container.name.to_string(), container.deaths)).collect(),
+            deaths: died.map(|container| (container.name.clone(), container.deaths)).collect(),
             added: added_requests(plan.resources, &self.after),
             refresh: self.refresh.clone().map(Box::new),
             envelope: envelopes.map(|(from, to)| Box::new(EnvelopeChange { from, to })),
@@ -80,7 +79,7 @@ impl ResizeIntent {
     }
 
     /// For each container that will have a nudged limit after this resize, the limit that it stands for.
-    fn limits_before_nudges(&self, plan: &PodPlan<'_>) -> BTreeMap<String, Quantity> {
+    fn limits_before_nudges(&self, plan: &PodPlan<'_>) -> ByName<Quantity> {
         let meant = |name: &str| {
             let known = limit_before_nudges(plan.pod, plan.resources, name);
             let new_limit = memory_of(&self.after, name).limit;
@@ -93,7 +92,7 @@ impl ResizeIntent {
             }
         };
         let names = self.after.containers.iter().map(|container| container.name.as_str());
-        names.filter_map(|name| Some((name.to_owned(), meant(name)?))).collect()
+        names.filter_map(|name| Some((name, meant(name)?))).collect()
     }
 }
 

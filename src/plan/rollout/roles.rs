@@ -26,5 +26,5 @@ pub fn keeps_cpu_until(context: &Context<'_>, pod: &Pod) -> Option<Time> {
 }
 
 fn joined_at(context: &Context<'_>, pod: &Pod) -> Option<Time> {
-    context.observed.joined_group_at(pod).filter(|_| context.is_role())
+    context.observed.took_role_at(pod).filter(|_| context.is_role())
 }

@@ -21,6 +21,7 @@ use crate::plan::nudges::{keeping_nudges, memory_of};
 use crate::plan::observed::refusals::{PodRefusals, running_causes};
 use crate::plan::pods::{recent_edits, was_recently_rescued};
 use crate::plan::refusal::do_not_disrupt;
+use crate::plan::room_on_node::most_requests;
 use crate::plan::state::group::GroupState;
 use crate::sizing::{Constraints, Live, NodeBound, Sized, SizingInput, size};
 
@@ -160,11 +161,11 @@ impl<'a> RunningPodSizer<'a> {
             let largest = pod.scheduling.as_ref().map(|pod| self.context.constraints.largest_nodes(&pod.placement));
             return largest.unwrap_or_default();
         };
-        let (free, promised) = (self.context.workload.cluster.nodes.free(node), self.limits.promised_on(node));
-        let footprint = pod.footprint();
-        NodeBound::Own(Room::from_fn(|resource| match free {
+        let nodes = &self.context.workload.cluster.nodes;
+        let most = most_requests(nodes, pod, self.pod.resources, self.limits.promised_on(node));
+        NodeBound::Own(Room::from_fn(|resource| match most {
             _ if node_full[resource].is_some() => self.pod.resources.requests()[resource],
-            Some(free) => footprint[resource] + (free[resource] - promised[resource]),
+            Some(most) => most[resource],
             None => Quantity::UNBOUNDED,
         }))
     }

@@ -115,7 +115,7 @@ fn needed_resize(
 
 fn revert_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
     let (context, pod) = (view.context, plan.pod);
-    let is_as_declared = plan.managed.declared == *plan.resources;
+    let is_as_declared = *plan.managed.declared == *plan.resources;
     let is_stopped = context.workload.detail.is_skipped || context.workload.namespace_mode == Mode::Disabled;
     let is_restored = is_stopped && is_as_declared && pod.resized.is_none();
     let was_sized = pod.declared.is_some() && !is_restored;
@@ -217,7 +217,7 @@ fn stuck_resize(
     is_in_the_way: bool,
     deadline: Span,
 ) -> Option<StuckResize> {
-    let (pod, pending) = (plan.pod, plan.pending.as_ref()?);
+    let (pod, pending) = (plan.pod, plan.pending.as_deref()?);
     let rescued_at =
         pod.rescue.as_ref().map(|rescue| rescue.at).filter(|at| pod.edits.iter().all(|edit| edit.at < *at));
     let since = pod.own_resize().map(|resized| resized.at).max(rescued_at)?;

@@ -15,7 +15,8 @@ const CHECK_AGAIN: Span = Span::seconds(30);
 
 pub fn check(context: &Context<'_>, group: &GroupState, exposure: &Exposure<'_>) -> Finding {
     let (pod, resource) = (exposure.pod, exposure.resource);
-    let (Some(since), Some(scheduling)) = (pod.status.unschedulable[resource], &pod.scheduling) else {
+    let since = pod.status.unschedulable.as_ref().and_then(|since| since[resource]);
+    let (Some(since), Some(scheduling)) = (since, &pod.scheduling) else {
         return Finding::Nothing;
     };
     if !pod.is_active() || pod.node.is_some() {

@@ -81,14 +81,14 @@ impl PersistState {
     pub(super) fn load(status: &Status) -> Self {
         Self {
             open: status.persisting.as_deref().cloned(),
-            backoff: status.persist_backoff.clone(),
+            backoff: status.persist_backoff.as_deref().cloned(),
             rolled_out_target: status.rolled_out_target.clone(),
         }
     }
 
     pub(super) fn store(&self, status: &mut Status) {
         status.persisting = self.open.clone().map(Box::new);
-        status.persist_backoff.clone_from(&self.backoff);
+        status.persist_backoff = self.backoff.clone().map(Box::new);
         status.rolled_out_target.clone_from(&self.rolled_out_target);
     }
 }

@@ -50,7 +50,7 @@ fn blocker<'a>(view: &RolloutView<'a>, state: &SizingState, findings: &'a Findin
             _ => firm_gate = Some(gate),
         }
     }
-    let mut unconfirmed = resized_pods(view).filter_map(|pod| pod.pending.as_ref());
+    let mut unconfirmed = resized_pods(view).filter_map(|pod| pod.pending.as_deref());
     let mut shortfalls = resized_pods(view).filter_map(PodPlan::shortfall);
     let mut sizing_notes = resized_pods(view).flat_map(|pod| &pod.at_target.notes);
     firm_gate
@@ -99,7 +99,7 @@ fn activity(view: &RolloutView<'_>, findings: &Findings) -> Note {
 }
 
 fn size_trimmed(view: &RolloutView<'_>, findings: &Findings, outlook: Option<&Outlook>) -> Verdict {
-    let sized = view.pods.new_pod.iter().chain(resized_pods(view).map(|pod| &pod.at_target));
+    let sized = view.pods.new_pod.iter().chain(resized_pods(view).map(|pod| &*pod.at_target));
     let by_sizing = sized.flat_map(|sized| &sized.notes).filter(|note| note.reason.is_trim());
     let mut trims: Vec<&Note> = match outlook {
         Some(outlook) => outlook.notes.iter().collect(),

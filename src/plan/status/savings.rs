@@ -5,6 +5,7 @@ use crate::api::policy::Mode;
 use crate::base::resources::Resource;
 use crate::model::autoscaler::Hpa;
 use crate::model::node::Room;
+use crate::model::pod_resources::PodResources;
 use crate::plan::context::{Context, ManagedPod};
 use crate::plan::observed::ledger::LedgerState;
 use crate::plan::replicas;
@@ -45,11 +46,11 @@ pub fn net_saving(requests: impl Iterator<Item = (Room, Room)>) -> Net {
 
 fn requests_before_and_after(ManagedPod { pod, resources, declared }: &ManagedPod<'_>) -> Option<(Room, Room)> {
     let reserved = pod.reserved_resources()?;
-    if pod.declared.is_none() && *resources == declared {
+    if pod.declared.is_none() && **resources == **declared {
         return None;
     }
     // What someone else has set is not podfit's doing.
-    let mut before = declared.clone();
+    let mut before = PodResources::clone(declared);
     for edit in &pod.edits {
         let (declared, present) = match &edit.container {
             Some(name) => (

@@ -11,6 +11,8 @@ pub mod recommendation;
 mod resource;
 mod running;
 
+use std::sync::Arc;
+
 use super::context::Context;
 use super::effects::Effects;
 use super::gates::{Allow, Gates};
@@ -33,7 +35,7 @@ pub use running::running_sizes;
 pub fn update(
     context: &Context<'_>,
     gates: &Gates,
-    running: &[PodResources],
+    running: &[Arc<PodResources>],
     group: &mut GroupState,
     effects: &mut Effects,
 ) -> TargetFindings {

@@ -1,5 +1,7 @@
 //! Where one resource of one container stands: in the template, in the running pods and in podfit's state.
 
+use std::sync::Arc;
+
 use super::running::commonest;
 use crate::api::policy::{LimitMode, QosMode};
 use crate::api::size::ResourceTarget;
@@ -33,7 +35,7 @@ impl<'a> ContainerResource<'a> {
     pub fn new(
         context: &'a Context<'a>,
         group: &'a GroupState,
-        running: &[PodResources],
+        running: &[Arc<PodResources>],
         name: &'a str,
         resource: Resource,
     ) -> Self {

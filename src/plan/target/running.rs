@@ -1,8 +1,10 @@
 //! The size that a workload's running pods have.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::base::resources::{RequestLimit, Resource};
+use crate::base::sharer::Sharer;
 use crate::model::meta::BuiltIn;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::{PodResources, Qos};
@@ -10,7 +12,7 @@ use crate::plan::context::Context;
 use crate::plan::pods::was_ever_rescued;
 
 /// The pods whose values say what the workload runs with now. During a rollout none can be trusted to.
-pub fn running_sizes(context: &Context<'_>) -> Vec<PodResources> {
+pub fn running_sizes(context: &Context<'_>) -> Vec<Arc<PodResources>> {
     let workload = context.workload;
     // Nor can a pod that has just changed its role.
     if !workload.rollout().is_complete() || context.is_role() {
@@ -26,7 +28,8 @@ pub fn running_sizes(context: &Context<'_>) -> Vec<PodResources> {
             || context.baseline.declared_pod(&actual, pod.declared.as_deref()).has_containers_of(&declared);
         (replaces_pods || !pod.edits.is_empty() || is_from_this_template()).then_some(actual)
     });
-    sizes.collect()
+    let mut sharer = Sharer::default();
+    sizes.map(|size| sharer.share(size)).collect()
 }
 
 /// A rescue is generous, and may have been a false alarm. What it has shown to be needed comes through a floor.
@@ -43,7 +46,7 @@ fn without_rescue(pod: &Pod, mut actual: PodResources, declared: &PodResources) 
 }
 
 /// The values that most of `pods` have.
-pub fn commonest(pods: &[PodResources], name: &str, resource: Resource) -> Option<RequestLimit> {
+pub fn commonest(pods: &[Arc<PodResources>], name: &str, resource: Resource) -> Option<RequestLimit> {
     let mut counts = BTreeMap::<_, usize>::new();
     for container in pods.iter().filter_map(|pod| pod.container(name)) {
         let RequestLimit { request, limit } = container.resources.request_limit(resource);

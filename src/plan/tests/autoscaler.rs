@@ -114,8 +114,22 @@ impl Autoscaled {
         for pod in &web.pods {
             for status in &pod.status.containers {
                 let share = if status.name == "app" { 1.0 } else { sidecar_share };
-                web.observed.observe(pod, &status.name, Resource::Cpu, web.now, share * cores / web.pods.len() as f64);
-                web.observed.observe(pod, &status.name, Resource::Memory, web.now, share * mebibytes * 1_048_576.0);
+                web.observed.observe(
+                    pod,
+                    &web.state.nodes,
+                    &status.name,
+                    Resource::Cpu,
+                    web.now,
+                    share * cores / web.pods.len() as f64,
+                );
+                web.observed.observe(
+                    pod,
+                    &web.state.nodes,
+                    &status.name,
+                    Resource::Memory,
+                    web.now,
+                    share * mebibytes * 1_048_576.0,
+                );
             }
         }
     }

@@ -63,7 +63,7 @@ fn a_checkpoint_that_turns_up_is_merged_even_if_an_earlier_workload_of_that_name
         web.run_using(0.3, 100.0, Span::minutes(5));
         web.observed.load_checkpoint(stored(owner, &longer), &key().uid, web.now);
         assert!(observed(&web) > Span::minutes(30));
-        web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now + Span::hours(2), 0.3);
+        web.observed.observe(&web.pods[0], &web.state.nodes, "app", Resource::Cpu, web.now + Span::hours(2), 0.3);
         web.observed.must_save = true;
         web.run_podfit();
         assert_eq!(web.driver.checkpoint.unwrap().replaces.as_deref(), Some("7"));

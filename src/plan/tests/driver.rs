@@ -96,8 +96,15 @@ impl Cluster {
             self.wait(Span::minutes(1));
             for pod in &self.pods {
                 let name = &pod.status.containers[0].name;
-                self.observed.observe(pod, name, Resource::Cpu, self.now, cores);
-                self.observed.observe(pod, name, Resource::Memory, self.now, mebibytes * 1_048_576.0);
+                self.observed.observe(pod, &self.state.nodes, name, Resource::Cpu, self.now, cores);
+                self.observed.observe(
+                    pod,
+                    &self.state.nodes,
+                    name,
+                    Resource::Memory,
+                    self.now,
+                    mebibytes * 1_048_576.0,
+                );
             }
         }
         self.settle();
@@ -108,9 +115,22 @@ impl Cluster {
         for _ in 0..span.0 / 60 {
             self.now = self.now + Span::minutes(1);
             for pod in &self.pods {
-                self.observed.observe(pod, "app", Resource::Cpu, self.now, 0.05);
-                self.observed.observe(pod, "app", Resource::Memory, self.now, working_set * 1_048_576.0);
-                self.observed.observe_unreclaimable(pod, "app", self.now, unreclaimable * 1_048_576.0);
+                self.observed.observe(pod, &self.state.nodes, "app", Resource::Cpu, self.now, 0.05);
+                self.observed.observe(
+                    pod,
+                    &self.state.nodes,
+                    "app",
+                    Resource::Memory,
+                    self.now,
+                    working_set * 1_048_576.0,
+                );
+                self.observed.observe_unreclaimable(
+                    pod,
+                    &self.state.nodes,
+                    "app",
+                    self.now,
+                    unreclaimable * 1_048_576.0,
+                );
             }
             self.settle();
         }
@@ -262,7 +282,7 @@ impl Cluster {
                 self.requeue_at = self.requeue_at.into_iter().chain([deadline]).min();
                 return Some(false);
             }
-            Step::Done(outcome) => self.observed.persist_ended = Some((open.id.clone(), outcome)),
+            Step::Done(outcome) => self.observed.persist_ended = Some(Box::new((open.id.clone(), outcome))),
         }
         Some(true)
     }

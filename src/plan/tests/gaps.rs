@@ -21,7 +21,7 @@ fn after_gap(span: Span, is_given: fn(usize, Resource) -> bool) -> Cluster {
         for (position, pod) in web.pods.iter().enumerate() {
             for (resource, usage) in [(Resource::Cpu, 0.3), (Resource::Memory, 1e8)] {
                 if is_given(position, resource) {
-                    web.observed.observe(pod, "app", resource, web.now, usage);
+                    web.observed.observe(pod, &web.state.nodes, "app", resource, web.now, usage);
                 }
             }
         }

@@ -151,7 +151,7 @@ fn a_leak_gets_a_condition_and_one_event_and_loses_the_condition_when_it_ends() 
         for slot in 0..hours * 12 {
             web.now = web.now + Span::minutes(5);
             let bytes = (300.0 + each_hour * slot as f64 / 12.0) * 1_048_576.0;
-            web.observed.observe(&web.pods[0], "app", Resource::Memory, web.now, bytes);
+            web.observed.observe(&web.pods[0], &web.state.nodes, "app", Resource::Memory, web.now, bytes);
             web.settle();
         }
         web.status().note_if_true(ConditionType::MemoryLeak).map(|note| note.detail)

@@ -8,6 +8,7 @@ mod envelopes;
 mod estate;
 mod fleet;
 mod gaps;
+mod held_back;
 mod hpa_histories;
 mod hpas;
 mod learning;

@@ -37,7 +37,7 @@ impl Cluster {
             pod.node = None;
             pod.scheduling = scheduling;
             pod.status.phase = Phase::Pending;
-            pod.status.unschedulable.cpu = Some(now);
+            pod.status.unschedulable.get_or_insert_default().cpu = Some(now);
         });
     }
 

@@ -263,11 +263,11 @@ fn boosted_cpu_does_not_feed_the_steady_size() {
     web.settle();
     let coverage = |web: &Cluster| web.observed.learned.coverage("app", Resource::Cpu);
     let before = coverage(&web);
-    web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.6);
+    web.observed.observe(&web.pods[0], &web.state.nodes, "app", Resource::Cpu, web.now, 0.6);
     assert_eq!(coverage(&web), before);
     web.set_ready(0, true);
     web.wait(Span::minutes(2));
-    web.observed.observe(&web.pods[0], "app", Resource::Cpu, web.now, 0.03);
+    web.observed.observe(&web.pods[0], &web.state.nodes, "app", Resource::Cpu, web.now, 0.03);
     assert_ne!(coverage(&web), before);
 }
 

@@ -202,6 +202,21 @@ fn scaling_down_under_a_quota_starts_no_further_rollout() {
 }
 
 #[test]
+fn pods_that_are_created_at_once_fit_a_quota_together() {
+    for policy in [fixed("app 2", json!({})), persisted(fixed("app 2", json!({})))] {
+        let mut web = Cluster::new("app 200m", 2);
+        let quota = json!({"spec": {"hard": {"requests.cpu": "6"}}, "status": {"used": {"requests.cpu": "0"}}});
+        web.put(&WatchedKind::Quotas, "compute", quota);
+        web.set_policy(policy);
+        web.wait(Span::hours(1));
+        web.assert_pods("app 2");
+        web.scale(6);
+        // Four more replicas share the two cores that are left.
+        assert_eq!(*web.next_pod().resources.unwrap(), pod_resources("app 500m"));
+    }
+}
+
+#[test]
 fn an_annotation_of_a_later_podfit_survives_the_revert_of_a_template() {
     let mut web = about_to_persist();
     web.settle();

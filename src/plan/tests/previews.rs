@@ -147,8 +147,15 @@ fn the_report_prices_what_adaptive_then_saves() {
         for slot in 0..288 {
             web.now = web.now + Span::minutes(5);
             for pod in &web.pods {
-                web.observed.observe(pod, "app", Resource::Cpu, web.now, if slot < 72 { 2.0 } else { 0.2 });
-                web.observed.observe(pod, "app", Resource::Memory, web.now, 1e8);
+                web.observed.observe(
+                    pod,
+                    &web.state.nodes,
+                    "app",
+                    Resource::Cpu,
+                    web.now,
+                    if slot < 72 { 2.0 } else { 0.2 },
+                );
+                web.observed.observe(pod, &web.state.nodes, "app", Resource::Memory, web.now, 1e8);
             }
             web.settle();
             requested +=

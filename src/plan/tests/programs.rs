@@ -149,7 +149,9 @@ fn a_request_covers_what_the_pod_holds_in_a_memory_volume_or_stays_if_that_is_un
         let mut web = Cluster::with_spec(merged(spec("app 1 256Mi"), volumes), 1);
         web.set_policy(only_memory(json!({})));
         for _ in 0..30 {
-            shared.inspect(|mebibytes| web.observed.observe_shared(&web.pods[0], web.now, mebibytes * 1_048_576.0));
+            shared.inspect(|mebibytes| {
+                web.observed.observe_shared(&web.pods[0], &web.state.nodes, web.now, mebibytes * 1_048_576.0)
+            });
             web.run_holding(1.0, 1.0, Span::minutes(1));
         }
         web.assert_pods(expected);

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, NAMESPACE, key};
 use crate::plan::workload::workloads;
 use crate::report::Report;
+use crate::report::by::By;
+use crate::report::cluster::{self, Findings};
 use crate::report::inputs::{Inputs, WorkloadUsage};
 use crate::report::namespaces::Namespaces;
 use crate::report::prices::Prices;
@@ -16,22 +18,25 @@ impl Cluster {
     pub fn reported(&self) -> Value {
         let (_, id, labels) = workloads(&self.state).next().unwrap();
         let workload = NamedWorkload { key: key(), id, labels };
-        json!(Report::new(&Inputs {
+        let findings = Findings::of(&Inputs {
+            name: "test",
             cluster: &self.state,
             namespaces: &Namespaces::one(NAMESPACE),
             now: self.now,
             prices: PRICES,
-            is_demo: false,
+            by: &By::Namespace,
             workloads: vec![WorkloadUsage {
                 workload: &workload,
                 source: None,
                 state: &self.observed,
-                share_of_time: None
+                share_of_time: None,
             }],
-            prometheus: None,
-            unused_prometheus: None,
+            store: None,
+            unused_store: None,
             sampling_error: None,
             unreadable: &[],
-        }))
+        });
+        let clusters = [cluster::Cluster { name: "test".into(), findings: Some(findings), error: None }];
+        json!(Report::new(&clusters, &By::Namespace, PRICES, false, self.now))
     }
 }

@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     fn report(&mut self, usage: Usage) {
-        self.observed.observe_node(&self.pods[0], "app", &usage, self.now);
+        self.observed.observe_node(&self.pods[0], &self.state.nodes, "app", &usage, self.now);
         self.settle();
     }
 

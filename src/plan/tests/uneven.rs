@@ -22,8 +22,8 @@ fn sample(web: &mut Cluster, span: Span, usage: impl Fn(usize, f64) -> (f64, f64
         web.now = web.now + STEP;
         for (position, pod) in web.pods.iter().enumerate() {
             let (cores, mebibytes) = usage(position, (web.now.0 % 86_400) as f64 / 86_400.0);
-            web.observed.observe(pod, "app", Resource::Cpu, web.now, cores);
-            web.observed.observe(pod, "app", Resource::Memory, web.now, mebibytes * 1_048_576.0);
+            web.observed.observe(pod, &web.state.nodes, "app", Resource::Cpu, web.now, cores);
+            web.observed.observe(pod, &web.state.nodes, "app", Resource::Memory, web.now, mebibytes * 1_048_576.0);
         }
     }
 }

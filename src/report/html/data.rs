@@ -1,49 +1,80 @@
-//! The report's rows as the JSON that page.js draws. The type definitions at the top of page.js describe the same
+//! The report as the JSON that the page's scripts draw. The type definitions at the top of view.js describe the same
 //! fields, so change the two together.
 
 use serde_json::{Value, json};
 
 use crate::base::quantity::Quantity;
+use crate::base::resources::PerResource;
 use crate::base::schedule::Span;
-use crate::report::findings::{Container, Item, Sizes};
+use crate::report::containers::{Container, Sizes};
+use crate::report::findings::Item;
 use crate::report::text::{age, count};
-use crate::report::words::{amount, history, signed_dollars};
+use crate::report::words::{amount, headline, history, verdicts};
+use crate::report::{ClusterRow, Report, nodes};
 
 /// More points than this would only make the page heavy.
 const MOST_POINTS: usize = 112;
 
-pub fn rows(items: &[Item]) -> Value {
-    items.iter().map(workload).collect()
+pub fn data(report: &Report<'_>) -> String {
+    let data = json!({
+        "isDemo": report.demo,
+        "namespaces": report.namespaces.to_string(),
+        "by": report.summary.by,
+        "headline": headline(report),
+        "verdicts": verdicts(report),
+        "fixes": report.summary.fixes,
+        "notes": report.notes,
+        "clusters": report.clusters.iter().map(cluster).collect::<Value>(),
+        "workloads": report.items.iter().copied().map(workload).collect::<Value>(),
+    });
+    data.to_string()
+}
+
+fn cluster(ClusterRow { name, read_at, error, nodes, .. }: &ClusterRow<'_>) -> Value {
+    let headline = nodes.map(|found| nodes::headline(name, found));
+    json!({"name": name, "readAt": read_at, "error": error, "nodes": nodes, "nodesHeadline": headline})
 }
 
 fn workload(item: &Item) -> Value {
+    let both = |of: fn(PerResource<f64>) -> f64| [item.declared_requests, item.target_requests].map(of);
     json!({
+        "cluster": item.cluster,
+        "team": item.counted_under,
         "namespace": item.workload.key.namespace,
         "kind": item.workload.id.kind,
         "name": item.workload.id.name,
         "pods": item.pods,
+        "isAtRisk": item.under_sized,
+        "cost": item.monthly_cost,
+        "saving": item.monthly_saving,
+        "cores": both(|requests| requests.cpu),
+        "gibibytes": both(|requests| requests.memory / Quantity::GIB.units()),
+        "heldBack": item.held_back,
         "heldBy": item.held_by,
+        "reasons": item.reasons(),
+        "hpaEdit": item.higher_target.as_ref().map(|priced| &priced.target.edit),
+        "progress": item.progress,
         "containers": item.containers.iter().map(container).collect::<Value>(),
     })
 }
 
-/// A figure is a pair: the number to sort and draw by, and its text.
 fn container(container: &Container) -> Value {
-    let later = container.provisional_monthly_change.filter(|later| *later != 0.0);
-    let money = |change: Option<f64>| change.map(|change| (change, signed_dollars(change)));
+    let mut name = container.name.clone();
+    if container.injected {
+        name += " (injected)";
+    }
+    if let Some(group) = &container.group {
+        name += &format!(", group {group} ({})", count(container.pods as usize, "pod"));
+    }
     json!({
-            "name": match &container.group {
-        Some(group) => format!("{}, group {group} ({})", container.name, count(container.pods as usize, "pod")),
-        None => container.name.clone(),
-    },
-            "history": (container.history.0, history(container)),
-            "change": money(container.monthly_change),
-            "later": money(later.zip(container.monthly_change).map(|(later, change)| later + change)),
-            "cpu": sizes(&container.cpu, Quantity::MILLI),
-            "memory": sizes(&container.memory, Quantity::MIB),
-        })
+        "name": name,
+        "history": history(container),
+        "cpu": sizes(&container.cpu, Quantity::MILLI),
+        "memory": sizes(&container.memory, Quantity::MIB),
+    })
 }
 
+/// A figure is a pair: the number to draw by, and its text.
 fn sizes(sizes: &Sizes, unit: Quantity) -> Value {
     let in_units = |amount: f64| (amount / unit.units()).ceil() as i64;
     let figure = |quantity: Option<Quantity>| quantity.map(|quantity| (in_units(quantity.units()), amount(quantity)));

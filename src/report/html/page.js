@@ -1,202 +1,138 @@
 // @ts-check
-// Draws the report's rows. Whatever comes from the cluster goes into the page as text nodes, never as markup.
-"use strict";
+// Puts the page together, and draws it again when the address or, in the dashboard, the data changes.
 
-/**
- * @typedef {[number, string] | null} Figure A number to sort and draw by, and its text.
- * @typedef {{declared: Figure, used: Figure, recommended: Figure, target: Figure, limits: Figure[], withheld: boolean,
- *   short: boolean, steps: string[], each: string, highs: number[]}} Sizes
- * @typedef {{name: string, history: [number, string], change: Figure, later: Figure, cpu: Sizes, memory: Sizes}} Container
- * @typedef {{namespace: string, kind: string, name: string, pods: number, heldBy: {reason: string, message: string}[],
- *   containers: Container[]}} Workload
- * @typedef {{workload: Workload, container: Container, words: string}} Row
- * @typedef {Node | string | false | null} Child
- */
+const POLL_MILLISECONDS = 2000;
 
-const PAGE = 50;
-const SVG_TAGS = ["svg", "path", "text"];
+const embedded = document.getElementById("data")?.textContent;
+/** @type {Data | null} */
+let latest = embedded ? JSON.parse(embedded) : null;
+let hasLostPodfit = false;
 
-/** @type {Workload[]} */
-const workloads = JSON.parse(document.getElementById("data")?.textContent ?? "[]");
-/** @type {Row[]} */
-const rows = workloads.flatMap((workload) =>
-  workload.containers.map((container) => {
-    const words = [workload.namespace, workload.kind, workload.name, container.name, ...reasons(workload)];
-    return { workload, container, words: words.join(" ").toLowerCase() };
-  }),
+// The search field is never replaced, so typing goes on undisturbed.
+const search = /** @type {HTMLInputElement} */ (
+  make("input", { id: "search", type: "search", placeholder: "Filter by name or reason", "aria-label": "Filter workloads" })
 );
+search.addEventListener("input", () => adjust({ search: search.value || null }));
+const legend = make("div", { class: "legend wide" }, ...["used", "declared", "recommended"].map((name) => make("span", { class: name }, name)));
+const [about, alerts, decision] = [make("p", { class: "about" }), make("div", { role: "alert" }), make("header", {})];
+const [sections, filters, list, notes] = [make("div", {}), make("span", {}), make("div", {}), make("ul", {})];
+const workloadsSection = section("Workloads", make("div", { class: "tools" }, search, filters, legend), list);
+document.querySelector("main")?.replaceChildren(about, alerts, decision, sections, workloadsSection, make("footer", {}, notes));
 
-/** @type {[string, (row: Row) => boolean][]} */
-const FILTERS = [
-  ["All", () => true],
-  ["Under-sized", ({ container }) => container.cpu.short || container.memory.short],
-  ["Saving", ({ container }) => (container.change?.[0] ?? 0) < 0],
-  ["Held back", ({ workload }) => workload.heldBy.length > 0],
-];
+/** @param {Data} data */
+function drawAbout(data) {
+  const title = `podfit ${embedded ? "report" : "dashboard"}${data.isDemo ? " (demo, from generated data)" : ""}`;
+  const [first] = data.clusters;
+  const place = data.clusters.length > 1 ? count(data.clusters.length, "cluster") : first.name && `cluster ${first.name}`;
+  const [readAt] = data.clusters.flatMap((cluster) => cluster.readAt ?? []).sort().reverse();
+  const parts = readAt ? [place, data.namespaces, count(data.workloads.length, "workload"), moment(readAt)] : [place];
+  fill(about, [make("b", {}, title), ...parts.map((part) => part && ` · ${part}`)]);
 
-/** @type {[string, string, (row: Row) => string | number | undefined][]} A heading, its class, and what it sorts by. */
-const COLUMNS = [
-  ["Workload", "", ({ workload }) => `${workload.namespace} ${workload.name}`],
-  ["Pods", "number", ({ workload }) => workload.pods],
-  ["CPU request", "", ({ container }) => growth(container.cpu)],
-  ["Memory request", "", ({ container }) => growth(container.memory)],
-  ["History", "", ({ container }) => container.history[0]],
-  ["Monthly", "number", ({ container }) => (container.later ?? container.change)?.[0]],
-  ["Held by", "", ({ workload }) => reasons(workload)[0]],
-];
-
-const view = { filter: 0, search: "", column: -1, direction: 1, shown: PAGE };
-
-/** @param {string} tag @param {Record<string, string | number>} attributes @param {Child[]} children */
-function make(tag, attributes, ...children) {
-  const space = SVG_TAGS.includes(tag) ? "http://www.w3.org/2000/svg" : "http://www.w3.org/1999/xhtml";
-  const element = document.createElementNS(space, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  for (const child of children) if (child) element.append(child);
-  return element;
-}
-
-/** @param {string} label @param {() => void} change */
-function button(label, change) {
-  const element = make("button", {}, label);
-  element.addEventListener("click", () => {
-    change();
-    draw();
+  const messages = data.clusters.flatMap(({ name, readAt, error }) => {
+    if (!error) return [];
+    return readAt ? `${name} is lost, and its figures are from ${moment(readAt)}: ${error}` : `${name} cannot be read: ${error}`;
   });
-  return element;
+  if (hasLostPodfit) messages.unshift("podfit dashboard does not answer, so these figures no longer change.");
+  // A screen reader would read the same alert out again.
+  if (alerts.textContent !== messages.join("")) fill(alerts, messages.map((message) => make("p", { class: "alert" }, message)));
 }
 
-/** @param {Workload} workload */
-function reasons(workload) {
-  return [...new Set(workload.heldBy.map((hold) => hold.reason))];
+/** @param {Data} data */
+function breadcrumbs(data) {
+  const [cluster, team, workload] = ["cluster", "team", "workload"].map(viewed);
+  const crumbs = [link("Overview", { cluster: null, team: null, workload: null })];
+  if (cluster !== null && data.clusters.length > 1) crumbs.push(link(cluster, { team: null, workload: null }));
+  if (team !== null) crumbs.push(link(team, { workload: null }));
+  if (workload !== null) crumbs.push(link(workload, {}));
+  crumbs[crumbs.length - 1].setAttribute("aria-current", "page");
+  return crumbs.length > 1 && make("nav", { "aria-label": "Breadcrumbs" }, ...crumbs);
 }
 
-/** @param {Sizes} sizes */
-function growth(sizes) {
-  return sizes.recommended ? sizes.recommended[0] - (sizes.declared?.[0] ?? 0) : undefined;
-}
-
-/** @param {Figure} before @param {Figure} after */
-function movement(before, after) {
-  const [from, to] = [before, after].map((figure) => figure?.[1] ?? "none");
-  return from === to ? from : `${from} → ${to}`;
-}
-
-/** Usage, with the declared and the recommended request as lines across it.
- * @param {Sizes} sizes @param {number} width @param {number} height @param {boolean} isLabelled */
-function chart(sizes, width, height, isLabelled) {
-  const { highs, declared, recommended } = sizes;
-  const top = Math.max(1, ...highs, declared?.[0] ?? 0, recommended?.[0] ?? 0);
-  const right = isLabelled ? width - 130 : width;
-  const y = (/** @type {number} */ amount) => Number((height - (amount / top) * height).toFixed(1));
-  const outline = highs.map((high, n) => `V${y(high)}H${(((n + 1) / highs.length) * right).toFixed(1)}`).join("");
-  const label = `used ${sizes.used?.[1] ?? "unknown"}, declared ${declared?.[1] ?? "none"}`;
-  const svg = make("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-  if (highs.length > 0) {
-    svg.append(make("path", { class: "area", d: `M0 ${height}${outline}V${height}Z` }));
-    svg.append(make("path", { class: "used", d: `M0 ${y(highs[0])}${outline}` }));
+/** @param {Data} data @param {Workload[]} workloads @param {string | null} subject `null` for the whole report. */
+function headline(data, workloads, subject) {
+  const { saving, cost } = totals(workloads);
+  if (data.clusters.every((cluster) => cluster.readAt === null)) {
+    return data.clusters.every((cluster) => cluster.error) ? "No cluster could be read" : "Reading the cluster and its usage…";
   }
-  const lines = Object.entries({ declared, recommended }).flatMap(([name, figure]) => (figure ? [{ name, figure }] : []));
-  let lastLabel = -Infinity;
-  for (const { name, figure } of lines.sort((a, b) => b.figure[0] - a.figure[0])) {
-    svg.append(make("path", { class: name, d: `M0 ${y(figure[0])}H${right}` }));
-    lastLabel = Math.max(y(figure[0]) + 4, lastLabel + 13);
-    if (isLabelled) svg.append(make("text", { x: right + 6, y: lastLabel }, `${name} ${figure[1]}`));
-  }
-  return svg;
+  if (subject === null) return data.headline;
+  if (workloads.length === 0) return `This report has nothing on ${subject}`;
+  if (saving >= 0.005) return `${subject} would save ${dollars(saving)} a month: ${figure((100 * saving) / cost, 0)}% of its cost`;
+  return saving <= -0.005 ? `${subject} would cost ${dollars(-saving)} a month more` : `${subject} would cost the same`;
 }
-
-/** @param {Sizes} sizes */
-function sizesCell(sizes) {
-  const withheld = sizes.withheld && make("span", { class: "held", title: "Recommended, but held back" }, ` (${sizes.recommended?.[1]})`);
-  const used = make("small", sizes.short ? { class: "bad" } : {}, sizes.used ? `uses ${sizes.used[1]}` : "no usage");
-  const figures = make("div", {}, movement(sizes.declared, sizes.target), withheld, used);
-  return make("td", {}, make("div", { class: "sizes" }, chart(sizes, 112, 30, false), figures));
-}
-
-/** @param {Row} row */
-function detail({ workload, container }) {
-  const charts = Object.entries({ CPU: container.cpu, Memory: container.memory }).map(([name, sizes]) =>
-    make("div", {},
-      make("h2", {}, `${name}: request ${movement(sizes.declared, sizes.target)}, limit ${movement(sizes.limits[0], sizes.limits[1])}`),
-      chart(sizes, 580, 130, true),
-      sizes.highs.length > 0 && make("small", {}, `The high of each ${sizes.each} that had samples, oldest first.`),
-      sizes.steps.length > 0 && make("p", {}, `How it was reached: ${sizes.steps.join(", ")}.`),
-    ),
-  );
-  const holds = workload.heldBy.map((hold) => make("p", {}, make("span", { class: "tag held" }, hold.reason), hold.message));
-  return make("tr", { class: "detail" }, make("td", { colspan: COLUMNS.length }, make("div", { class: "charts" }, ...charts), ...holds));
-}
-
-/** @param {Row} row */
-function tableRow(row) {
-  const { workload, container } = row;
-  const name = make("button", { "aria-expanded": "false" }, workload.name);
-  const isSaving = (container.change?.[0] ?? 0) < 0;
-  const element = make("tr", { class: "row" },
-    make("td", {},
-      name,
-      (container.cpu.short || container.memory.short) && make("span", { class: "tag bad" }, "under-sized"),
-      make("small", {}, `${workload.namespace} · ${workload.kind} · ${container.name}`),
-    ),
-    make("td", { class: "number" }, String(workload.pods)),
-    sizesCell(container.cpu),
-    sizesCell(container.memory),
-    make("td", {}, container.history[1]),
-    make("td", { class: isSaving ? "number good" : "number" },
-      container.change?.[1] ?? "unknown",
-      container.later && make("small", {}, `later ${container.later[1]}`),
-    ),
-    make("td", {}, ...reasons(workload).map((reason) => make("span", { class: "tag held" }, reason))),
-  );
-  element.addEventListener("click", () => {
-    const isOpen = name.getAttribute("aria-expanded") === "true";
-    name.setAttribute("aria-expanded", String(!isOpen));
-    if (isOpen) element.nextElementSibling?.remove();
-    else element.after(detail(row));
-  });
-  return element;
-}
-
-/** What is unknown sorts last, either way. @param {Row} a @param {Row} b */
-function compare(a, b) {
-  const [x, y] = [a, b].map(COLUMNS[view.column][2]);
-  if (x === undefined || y === undefined) return Number(x === undefined) - Number(y === undefined);
-  return x === y ? 0 : (x < y ? -1 : 1) * view.direction;
-}
-
-const search = make("input", { type: "search", placeholder: "Filter by name or reason", "aria-label": "Filter" });
-search.addEventListener("input", () => {
-  Object.assign(view, { search: /** @type {HTMLInputElement} */ (search).value.toLowerCase(), shown: PAGE });
-  draw();
-});
-const filters = FILTERS.map(([label, passes], filter) =>
-  button(`${label} ${rows.filter(passes).length.toLocaleString("en")}`, () => Object.assign(view, { filter, shown: PAGE })),
-);
-const headings = COLUMNS.map(([label, style], column) => {
-  const sort = () => Object.assign(view, { column, direction: view.column === column ? -view.direction : 1 });
-  return make("th", { class: style }, button(label, sort));
-});
-const legend = ["used", "declared", "recommended"].map((name) => make("span", { class: name }, name));
-const [body, more] = [make("tbody", {}), make("p", { class: "more" })];
 
 function draw() {
-  const terms = view.search.split(/\s+/);
-  const matching = rows.filter((row) => FILTERS[view.filter][1](row) && terms.every((term) => row.words.includes(term)));
-  if (view.column >= 0) matching.sort(compare);
-  body.replaceChildren(...matching.slice(0, view.shown).map(tableRow));
-  filters.forEach((element, filter) => element.setAttribute("aria-pressed", String(filter === view.filter)));
-  headings.forEach((heading) => heading.removeAttribute("aria-sort"));
-  headings[view.column]?.setAttribute("aria-sort", view.direction > 0 ? "ascending" : "descending");
-  more.replaceChildren(matching.length === 0 ? "No container matches." : "");
-  if (matching.length > view.shown) {
-    more.append(`${view.shown} of ${matching.length.toLocaleString("en")} containers`, button("Show more", () => (view.shown *= 2)));
+  const data = latest;
+  if (!data) return;
+  const focused = document.activeElement?.getAttribute("data-key");
+  const [cluster, team, id] = ["cluster", "team", "workload"].map(viewed);
+  // Someone who follows a link may have another name for their one cluster, and add up by another label.
+  const isInCluster = (/** @type {string} */ name) => cluster === null || name === cluster || data.clusters.length === 1;
+  const workloads = data.workloads.filter((workload) => {
+    return isInCluster(workload.cluster) && (id === null ? team === null || workload.team === team : workloadId(workload) === id);
+  });
+  const subject = id?.split("/").slice(2).join("/") ?? team ?? (data.clusters.length > 1 ? cluster : null);
+
+  drawAbout(data);
+  fill(decision, [
+    breadcrumbs(data),
+    make("h1", { tabindex: -1, "data-key": "headline" }, headline(data, workloads, subject)),
+    subject === null && make("p", {}, data.verdicts.join(" ")),
+    id === null && workloads.length > 0 && tiles(workloads),
+  ]);
+  if (id === null) {
+    fill(sections, [
+      heldBackSection(data, workloads),
+      subject === null && data.clusters.length > 1 && clustersSection(data),
+      team === null && teamsSection(data, workloads),
+      ...data.clusters.filter((each) => team === null && isInCluster(each.name)).map(nodesSection),
+    ]);
+  } else {
+    fill(sections, workloads.slice(0, 1).flatMap((workload) => detailSections(data, workload)));
   }
+
+  const hasList = id === null && workloads.length > 0;
+  const matching = matchingSearch(workloads);
+  workloadsSection.toggleAttribute("hidden", !hasList);
+  if (search.value !== (viewed("search") ?? "")) search.value = viewed("search") ?? "";
+  fill(filters, filterButtons(matching));
+  fill(list, hasList ? workloadsTable(data, matching) : []);
+  const key = "Money is for a month. A size in brackets is recommended, but held back. Use is the 95th percentile of CPU and the peak of memory.";
+  fill(notes, [key, ...data.notes].map((note) => make("li", {}, note)));
+  if (focused) focus(focused);
 }
 
-document.querySelector("main")?.append(
-  make("div", { class: "tools" }, search, ...filters, make("div", { class: "legend" }, ...legend)),
-  make("div", { class: "sheet" }, make("table", {}, make("thead", {}, make("tr", {}, ...headings)), body)),
-  more,
-);
-draw();
+/** @param {string} key */
+function focus(key) {
+  const element = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (element instanceof HTMLElement) element.focus({ preventScroll: true });
+}
+
+/** @param {string} tag That of the data that the page has. @param {string} content The same without its times. */
+async function poll(tag, content) {
+  try {
+    // A hidden page asks for nothing, which lets podfit leave the clusters alone.
+    const response = document.hidden && latest ? null : await fetch("data", { headers: { "If-None-Match": tag } });
+    hasLostPodfit = false;
+    if (response?.status === 200) {
+      const [text, before] = [await response.text(), content];
+      latest = JSON.parse(text);
+      tag = response.headers.get("ETag") ?? "";
+      content = text.replace(/"readAt":"[^"]*"/g, "");
+      // Drawing loses what the reader has selected, so it is not done for a new time alone.
+      if (content !== before) draw();
+    }
+  } catch {
+    hasLostPodfit = true;
+  }
+  if (latest) drawAbout(latest);
+  setTimeout(poll, POLL_MILLISECONDS, tag, content);
+}
+
+window.addEventListener("hashchange", () => {
+  shownRows.clear();
+  draw();
+  focus("headline");
+  window.scrollTo(0, 0);
+});
+if (embedded) draw();
+else poll("", "");

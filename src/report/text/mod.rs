@@ -24,13 +24,34 @@ pub fn as_text(cell: &str) -> String {
     if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.into() }
 }
 
+/// Rows of cells as CSV. Text from outside must have been through [`as_text`].
+pub fn sheet(rows: impl IntoIterator<Item = Vec<String>>) -> anyhow::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row)?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// A cell of a spreadsheet, which is empty for what is unknown.
+pub fn number(value: Option<f64>) -> String {
+    value.map(|value| ((value * 1000.0).round() / 1000.0 + 0.0).to_string()).unwrap_or_default()
+}
+
 pub fn styled(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", plain(text))
 }
 
 /// `1 pod` or `2 pods`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    format!("{} {noun}{}", figure(number as f64, 0), if number == 1 { "" } else { "s" })
+}
+
+/// With commas between the thousands, if it has no decimals.
+pub fn figure(number: f64, decimals: usize) -> String {
+    let digits = format!("{number:.decimals$}");
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    if decimals == 0 { groups.collect::<Vec<_>>().join(",") } else { digits }
 }
 
 /// A span in its two largest units, like `3d4h`.

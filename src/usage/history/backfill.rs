@@ -192,10 +192,19 @@ impl Follower {
     /// Sends the controller each workload's history, or why it cannot be read.
     async fn backfill_together(&self, namespace: &str, mut workloads: Vec<NewWorkload>) -> Result<(), Error> {
         let outcome = self.learn(namespace, &mut workloads).await;
+        if outcome.is_ok() {
+            self.warn_if_empty(namespace, &workloads);
+        }
         for NewWorkload { key, learned, since, .. } in workloads {
             match &outcome {
                 Ok(position) => {
-                    self.send(Reading::History(key.clone(), Ok(learned))).await;
+                    // Live samples would soon make an empty history look like one to resume from, and then it would not
+                    // be read again once the store or the flags were put right.
+                    if self.store.is_history_only && learned.newest().is_none() {
+                        self.send(Reading::Recent(key.clone(), Ok(Vec::new()))).await;
+                    } else {
+                        self.send(Reading::History(key.clone(), Ok(learned))).await;
+                    }
                     // Only now, so that no `Recent` can come before the `History`.
                     self.positions.lock().insert(key, since.max(*position));
                 }
@@ -203,6 +212,21 @@ impl Follower {
             }
         }
         outcome.map(drop)
+    }
+
+    /// With a live source beside the store, no condition would show that the store is being asked the wrong thing. A Job
+    /// has no past to miss.
+    fn warn_if_empty(&self, namespace: &str, workloads: &[NewWorkload]) {
+        let may_have_past = workloads.iter().any(|workload| self.horizon() - workload.since >= SHORT_GAP);
+        if may_have_past && workloads.iter().all(|workload| workload.learned.newest().is_none()) {
+            let advice = format!("unless they are new, {}", self.store.source.advice_if_empty());
+            tracing::warn!(
+                namespace,
+                workloads = workloads.len(),
+                advice,
+                "the store has no history of these workloads"
+            );
+        }
     }
 
     /// Returns how far it has read.

@@ -1,5 +1,5 @@
 //! Keeps the controller supplied from a history source. Each workload is backfilled once, and from then on one query
-//! for each namespace fetches what is new.
+//! for each namespace fetches what is new, unless the store is only for history.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -20,12 +20,19 @@ use crate::usage::{PARALLEL_READS, Reading, note_source, ticker};
 /// A workload that has fallen further behind than this is backfilled again, from where its stored usage ends.
 const LONGEST_CATCH_UP: Span = Span::minutes(30);
 
+/// A history source, and how the server is to use it.
+pub struct Store {
+    pub source: Arc<dyn HistorySource>,
+    /// How long a sample may take to reach it.
+    pub delay: Span,
+    /// Whether what is new comes from a live source instead.
+    pub is_history_only: bool,
+}
+
 pub struct Follower {
-    source: Arc<dyn HistorySource>,
+    pub store: Store,
     pub(super) index: Arc<Index>,
     pub(super) interval: Span,
-    /// How long a sample may take to reach the source.
-    delay: Span,
     readings: mpsc::Sender<Reading>,
     /// How far each workload that has been backfilled has been read.
     pub(super) positions: Mutex<HashMap<WorkloadKey, Time>>,
@@ -43,18 +50,15 @@ pub(super) enum Extra {
 }
 
 impl Follower {
-    pub fn new(
-        source: Arc<dyn HistorySource>,
-        index: Arc<Index>,
-        interval: Span,
-        delay: Span,
-        readings: mpsc::Sender<Reading>,
-    ) -> Self {
-        Self { source, index, interval, delay, readings, positions: Mutex::default(), extras: Mutex::default() }
+    pub fn new(store: Store, index: Arc<Index>, interval: Span, readings: mpsc::Sender<Reading>) -> Self {
+        Self { store, index, interval, readings, positions: Mutex::default(), extras: Mutex::default() }
     }
 
     /// Never returns.
     pub async fn run(&self) {
+        if self.store.is_history_only {
+            return self.backfill_new_workloads().await;
+        }
         note_source(&self.index, self.reader("", self.horizon(), self.step()).describe());
         tokio::join!(self.backfill_new_workloads(), self.follow());
     }
@@ -65,12 +69,12 @@ impl Follower {
 
     /// The latest time for which the source can be expected to have every sample.
     pub(super) fn horizon(&self) -> Time {
-        clock::now() - self.delay
+        clock::now() - self.store.delay
     }
 
     pub(super) fn reader(&self, namespace: &str, since: Time, step: Span) -> Reader<'_> {
         let pod_owners = PodOwners::of(&self.index.cluster(), namespace);
-        Reader::new(&*self.source, namespace, pod_owners, (since, self.horizon()), step)
+        Reader::new(&*self.store.source, namespace, pod_owners, (since, self.horizon()), step)
     }
 
     /// An error is ignored: once the controller is gone, the sampler ends this task.

@@ -22,13 +22,19 @@ use crate::api::policy::Groups;
 use crate::api::workload_size::UsageSource;
 use crate::base::schedule::{Span, Time};
 
-pub use follower::Follower;
+pub use follower::{Follower, Store};
 pub use pod_names::workload_of_pod;
 pub use read_once::{learn, points_of_workload};
+
+/// Fewer scheduler periods than this say nothing about throttling.
+pub const LEAST_PERIODS: u32 = 10;
 
 pub trait HistorySource: Send + Sync {
     /// What a WorkloadSize says about usage that was read with this step and CPU window.
     fn describe(&self, step: Span, cpu_window: Span) -> UsageSource;
+
+    /// What to check if it has no usage for pods that have run.
+    fn advice_if_empty(&self) -> &'static str;
 
     /// A partial result may lack the very peak that matters, so it must be an error.
     fn usage<'a>(&'a self, query: &'a RangeQuery<'a>) -> BoxFuture<'a, Result<RangeUsage, Error>>;
@@ -67,6 +73,8 @@ pub struct RangeQuery<'a> {
     pub step: Span,
     /// CPU is its average over this long.
     pub cpu_window: Span,
+    /// If not, the source may leave out how many scrapes each step has, which matters only for the runs of a Job.
+    pub needs_scrapes: bool,
 }
 
 pub struct RangeUsage {

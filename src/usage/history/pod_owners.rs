@@ -77,7 +77,7 @@ impl PodOwners {
             let id = &controller.id;
             pod_owners
                 .controllers
-                .insert((id.kind.clone(), id.name.to_string()), namespace_state.workload_of(&id.uid).clone());
+                .insert(folded((id.kind.clone(), id.name.to_string())), namespace_state.workload_of(&id.uid).clone());
             if controller.stands_for_owner() {
                 continue;
             }
@@ -122,7 +122,7 @@ impl PodOwners {
 
     /// Adds a workload that is known only by kind and name. Its name stands for its UID.
     pub fn with(mut self, kind: BuiltIn, name: &str) -> Self {
-        self.controllers.insert((kind.names().1.into(), name.into()), name.into());
+        self.controllers.insert(folded((kind.names().1.into(), name.into())), name.into());
         self.add(Claimant { uid: name.into(), name: name.into(), names_like: Some(kind) }, None);
         self
     }
@@ -138,7 +138,7 @@ impl PodOwners {
 
     pub fn add_owners(&mut self, ownerships: Vec<Ownership>) {
         for Ownership { object, owner } in ownerships {
-            self.owners.entry(object).or_default().insert(owner);
+            self.owners.entry(folded(object)).or_default().insert(folded(owner));
         }
     }
 
@@ -170,9 +170,9 @@ impl PodOwners {
 
     /// `None` if the reported owners do not tell, and `Some(None)` if they tell of no one workload that exists.
     fn by_owner(&self, pod: &str) -> Option<Option<&Uid>> {
-        let Some(owner) = only(self.owners.get(&("Pod".into(), pod.into()))?) else { return Some(None) };
+        let Some(owner) = only(self.owners.get(&("pod".into(), pod.into()))?) else { return Some(None) };
         match (self.controllers.get(owner), owner.0.as_str()) {
-            (None, "ReplicaSet" | "Job") => {
+            (None, "replicaset" | "job") => {
                 Some(only(self.owners.get(owner)?).and_then(|top| self.controllers.get(top)))
             }
             (workload, _) => Some(workload),
@@ -185,6 +185,11 @@ impl PodOwners {
         let starts = (0..=common_start(pod).len()).filter_map(|end| self.claimants.get(pod.get(..end)?));
         only(starts.flatten().filter(could_claim)).map(|claimant| &claimant.uid)
     }
+}
+
+/// Azure Monitor ignores case, and may give a kind back in any.
+fn folded((kind, name): KindAndName) -> KindAndName {
+    (kind.to_ascii_lowercase(), name)
 }
 
 fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {

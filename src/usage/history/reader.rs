@@ -28,6 +28,7 @@ pub struct Reader<'a> {
     source: &'a dyn HistorySource,
     pod_owners: PodOwners,
     pub pod_groups: PodGroups,
+    pub needs_scrapes: bool,
     namespace: String,
     pod_prefixes: Option<Vec<String>>,
     step: Span,
@@ -56,6 +57,7 @@ impl<'a> Reader<'a> {
             source,
             pod_owners,
             pod_groups: PodGroups::default(),
+            needs_scrapes: true,
             namespace: namespace.into(),
             pod_prefixes: None,
             step,
@@ -120,6 +122,7 @@ impl<'a> Reader<'a> {
             last,
             step: self.step,
             cpu_window: self.cpu_window,
+            needs_scrapes: self.needs_scrapes,
         };
         let usage = self.source.usage(&query).await?;
         self.pod_groups.read(self.source, &query).await?;
@@ -186,6 +189,10 @@ mod tests {
     impl HistorySource for Store {
         fn describe(&self, _: Span, _: Span) -> UsageSource {
             UsageSource { name: "store".into(), query: None }
+        }
+
+        fn advice_if_empty(&self) -> &'static str {
+            ""
         }
 
         fn usage<'a>(&'a self, query: &'a RangeQuery<'a>) -> BoxFuture<'a, Result<RangeUsage, Error>> {

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::client::Series;
-use super::query::{CLUSTER_LABELS, MEASURE, MEMORY, Matcher};
+use super::labels::LabelNames;
+use super::query::{MEASURE, MEMORY, Matcher, cluster_labels};
+use super::reply::Series;
 use crate::usage::history::Error;
 
 /// When a label is renamed or added, the old series and the new one share a step or two.
 const LEAST_SHARED_STEPS: usize = 3;
 
 /// A label that a matcher is about has been thought of, whatever values that lets through.
-pub fn check_single_cluster(all: &[Series], matchers: &[Matcher]) -> Result<(), Error> {
+pub fn check_single_cluster(all: &[Series], labels: &LabelNames, matchers: &[Matcher]) -> Result<(), Error> {
     let memory: Vec<&Series> = all.iter().filter(|series| series.label(MEASURE) == MEMORY).collect();
-    for label in CLUSTER_LABELS.into_iter().filter(|label| !matchers.iter().any(|matcher| matcher.is_about(label))) {
+    for label in cluster_labels(labels).iter().filter(|label| !matchers.iter().any(|matcher| matcher.is_about(label))) {
+        let label = &label.0;
         if let Some([one, other]) = values_side_by_side(&memory, label) {
             return Err(Error::Failed(format!(
                 "the store has these pods under both {label}={one:?} and {label}={other:?}, which may be two clusters; \
@@ -46,7 +48,7 @@ fn values_side_by_side<'a>(all: &[&'a Series], label: &str) -> Option<[&'a str; 
 mod tests {
     use std::ops::Range;
 
-    use super::super::client::Number;
+    use super::super::reply::Number;
     use super::*;
 
     fn series(cluster: &str, steps: Range<i32>) -> Series {
@@ -57,7 +59,8 @@ mod tests {
     #[test]
     fn two_values_are_two_clusters_only_if_they_run_side_by_side() {
         let is_refused = |old: Range<i32>, new, matcher: &str| {
-            check_single_cluster(&[series("", old), series("prod", new)], &[matcher.parse().unwrap()]).is_err()
+            let all = [series("", old), series("prod", new)];
+            check_single_cluster(&all, &LabelNames::default(), &[matcher.parse().unwrap()]).is_err()
         };
         assert!(is_refused(0..10, 9..10, "job=kubelet"));
         assert!(is_refused(0..5, 0..10, "job=kubelet"));

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::client::{Prometheus, Series};
+use super::client::{Prometheus, When};
 use super::clusters::check_single_cluster;
+use super::labels::{Label, LabelNames};
 use super::query::{self, Matcher};
+use super::reply::Series;
 use crate::api::policy::{GroupBy, Groups};
 use crate::api::workload_size::{UsageQuery, UsageSource};
 use crate::base::resources::PerResource;
@@ -23,8 +25,13 @@ const WIDE_CPU_WINDOW: Span = Span::minutes(11);
 
 impl HistorySource for Prometheus {
     fn describe(&self, step: Span, cpu_window: Span) -> UsageSource {
-        let query = UsageQuery { matchers: query::selector(self.matchers()), step, window: cpu_window };
+        let (matchers, labels) = (query::selector(self.matchers()), self.labels().to_string());
+        let query = UsageQuery { matchers, labels, step, window: cpu_window };
         UsageSource { name: "Prometheus".into(), query: Some(query) }
+    }
+
+    fn advice_if_empty(&self) -> &'static str {
+        "check --prometheus-matcher and --prometheus-labels, and that the store has cAdvisor's series"
     }
 
     fn usage<'a>(&'a self, range: &'a RangeQuery<'a>) -> BoxFuture<'a, Result<RangeUsage, Error>> {
@@ -35,7 +42,7 @@ impl HistorySource for Prometheus {
                 cpu_window = WIDE_CPU_WINDOW;
                 series = self.usage_series(range, cpu_window).await?;
             }
-            check_single_cluster(&series, self.matchers())?;
+            check_single_cluster(&series, self.labels(), self.matchers())?;
             let points = tokio::task::block_in_place(|| points_by_pod(series, range.first, range.last));
             Ok(RangeUsage { points, cpu_window })
         }
@@ -49,7 +56,19 @@ impl HistorySource for Prometheus {
         until: Time,
     ) -> BoxFuture<'a, Result<Vec<Ownership>, Error>> {
         async move {
-            let series = self.series_at(&query::owners(&self.selector_for(namespace), span), until).await?;
+            let of_kind = |metric: &str, label: &str, more: &[Matcher]| {
+                query::owners(metric, label, &self.object_selector(namespace, more), span)
+            };
+            let of_all_kinds = query::OWNED.map(|(_, metric, label)| of_kind(metric, label, &[])).join(" or ");
+            if let Ok(series) = self.series(&of_all_kinds, When::At(until)).await? {
+                return Ok(series.into_iter().filter_map(ownership).collect());
+            }
+            // Each kind has its name in another label, so a reply that was cut is split by kind first.
+            let mut series = Vec::new();
+            for (_, metric, label) in query::OWNED {
+                let query = |more: &[Matcher]| of_kind(metric, label, more);
+                series.extend(self.whole(When::At(until), &Label(label.into()), query).await?);
+            }
             Ok(series.into_iter().filter_map(ownership).collect())
         }
         .boxed()
@@ -67,10 +86,12 @@ impl HistorySource for Prometheus {
 
 impl Prometheus {
     async fn past_labels(&self, range: &RangeQuery<'_>, label: String) -> Result<PastGroups, Error> {
-        let (selector, has_it) = (self.selector_for(range.namespace), format!(r#"{label}!="""#));
-        let query = query::seen("kube_pod_labels", &selector, &has_it, &format!("pod, {label}"), range.step);
+        let (has_it, by) = (format!(r#"{label}!="""#), format!("pod, {label}"));
+        let query = |more: &[Matcher]| {
+            query::seen("kube_pod_labels", &self.object_selector(range.namespace, more), &has_it, &by, range.step)
+        };
         let mut past = PastGroups::default();
-        for series in self.range(&query, range.first, range.last, range.step).await? {
+        for series in self.whole(steps_of(range), &Label("pod".into()), query).await? {
             let steps = past.labels.entry(series.label("pod").into()).or_default();
             for (at, _) in &series.values {
                 steps
@@ -86,18 +107,21 @@ impl Prometheus {
     async fn past_nodes(&self, range: &RangeQuery<'_>, label: Option<String>) -> Result<PastGroups, Error> {
         let span = range.last + range.cpu_window - range.first;
         let mut past = PastGroups::default();
-        let pods = query::seen("kube_pod_info", &self.selector_for(range.namespace), r#"node!="""#, "pod, node", span);
-        for series in self.series_at(&pods, range.last).await? {
+        let pods = |more: &[Matcher]| {
+            query::seen("kube_pod_info", &self.object_selector(range.namespace, more), r#"node!="""#, "pod, node", span)
+        };
+        for series in self.whole(When::At(range.last), &Label("pod".into()), pods).await? {
             past.nodes_of_pods.insert(series.label("pod").into(), series.label("node").into());
         }
-        let selector = query::selector(self.matchers());
-        let nodes = match &label {
-            Some(label) => {
-                query::seen("kube_node_labels", &selector, &format!(r#"{label}!="""#), &format!("node, {label}"), span)
-            }
-            None => query::seen("kube_node_status_allocatable", &selector, r#"resource="cpu""#, "node", span),
+        let (metric, has_it, by) = match &label {
+            Some(label) => ("kube_node_labels", format!(r#"{label}!="""#), format!("node, {label}")),
+            None => ("kube_node_status_allocatable", r#"resource="cpu""#.into(), "node".into()),
         };
-        for series in self.range(&nodes, range.last, range.last, range.step).await? {
+        let nodes = |more: &[Matcher]| {
+            query::seen(metric, &query::selector(self.matchers().iter().chain(more)), &has_it, &by, span)
+        };
+        let last_step = When::Range { first: range.last, last: range.last, step: range.step };
+        for series in self.whole(last_step, &Label("node".into()), nodes).await? {
             let key = match &label {
                 Some(label) => Some(series.label(label).into()),
                 None => series.values.first().map(|(_, cores)| key_of_cores(cores.0)),
@@ -111,21 +135,35 @@ impl Prometheus {
     pub async fn has_usage(&self, namespace: Option<&str>) -> Result<bool, String> {
         // One namespace may have only a nightly job. A day of a whole cluster would be a heavy query.
         let span = if namespace.is_some() { Span::days(1) } else { Span::minutes(15) };
-        let namespace = namespace.map(Matcher::namespace);
-        Ok(!self.instant(&query::count_containers(self.matchers().iter().chain(&namespace), span)).await?.is_empty())
+        let namespace = namespace.map(|name| Matcher::namespace(self.labels(), name));
+        let count = query::count_containers(self.labels(), self.matchers().iter().chain(&namespace), span);
+        Ok(!self.instant(&count).await?.is_empty())
     }
 
-    fn selector_for(&self, namespace: &str) -> String {
-        query::selector(self.matchers().iter().chain([&Matcher::namespace(namespace)]))
+    /// For the series of kube-state-metrics. Their labels describe an object, so a collector does not rename them.
+    fn object_selector(&self, namespace: &str, more: &[Matcher]) -> String {
+        let namespace = Matcher::namespace(&LabelNames::default(), namespace);
+        query::selector(self.matchers().iter().chain([&namespace]).chain(more))
     }
 
     async fn usage_series(&self, range: &RangeQuery<'_>, cpu_window: Span) -> Result<Vec<Series>, Error> {
-        let mut selector = self.selector_for(range.namespace);
+        let labels = self.labels();
+        let mut matchers = [self.matchers(), &[Matcher::namespace(labels, range.namespace)]].concat();
         if let Some(prefixes) = range.pod_prefixes {
-            selector = format!("{selector},{}", Matcher::pods_starting(prefixes.iter().map(String::as_str)));
+            matchers.push(Matcher::pods_starting(labels, prefixes.iter().map(String::as_str)));
         }
-        self.range(&query::usage(&selector, range.step, cpu_window), range.first, range.last, range.step).await
+        let query = |more: &[Matcher]| {
+            let selector = query::selector(matchers.iter().chain(more));
+            query::usage(labels, &selector, range.step, cpu_window, range.needs_scrapes)
+        };
+        let mut all = self.whole(steps_of(range), &labels.pod, query).await?;
+        all.iter_mut().for_each(|series| labels.rename(&mut series.metric));
+        Ok(all)
     }
+}
+
+fn steps_of(range: &RangeQuery<'_>) -> When {
+    When::Range { first: range.first, last: range.last, step: range.step }
 }
 
 /// Memory needs only one scrape and CPU needs two, so then there is much memory and little CPU. Nodes can be scraped at
@@ -215,11 +253,12 @@ fn add_shared_memory(of_containers: &mut [Point], of_pod: &[Point]) {
 /// Reads the reply to a range query, and learns from it.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_reply(body: &[u8]) -> bool {
-    use super::client::{Data, data_of};
+    use super::reply::series_of;
     use crate::base::resources::Resource;
     use crate::recommend::LearnedUsage;
+    use crate::usage::exchange::Answer;
 
-    let Ok(Data { result }) = data_of(http::StatusCode::OK, body) else { return false };
+    let Ok(Ok(result)) = series_of(&Answer { body: body.into(), ..Answer::default() }) else { return false };
     let now = Time(Span::days(30).0);
     let mut learned = LearnedUsage::default();
     for point in points_of("pod", &result, Time(0), now) {

@@ -67,6 +67,7 @@ fn a_week_in_prometheus_gives_sizes_costs_and_what_holds_them_back() {
     for document in [&mut json, &mut yaml] {
         assert!(text(&document["items"][0]["containers"][0]["history"].take()).starts_with("7d"));
         assert!(document["generatedAt"].take().is_string());
+        assert!(document["clusters"][0]["readAt"].take().is_string());
     }
     assert_eq!(json, yaml);
     ns.assert_snapshot("report-json", &format!("{json:#}"));
@@ -179,7 +180,7 @@ fn a_name_is_never_markup_or_a_formula() {
     let page = report("html");
     assert!(!page.contains("<img") && page.matches("</script>").count() == 2);
     let data = page.split_once(r#"id="data">"#).unwrap().1.split_once("</script>").unwrap().0;
-    assert_eq!(serde_json::from_str::<Value>(data).unwrap()[0]["name"], NAME);
+    assert_eq!(serde_json::from_str::<Value>(data).unwrap()["workloads"][0]["name"], NAME);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn workloads_are_chosen_as_kubectl_chooses_them() {
     until("each has a record", || [&web, &db, &nightly, &shop].iter().all(|workload| workload.record().is_object()));
 
     let listed = |line: &str| {
-        let listed = podfit(&format!("{line} -o json")).json();
+        let listed = podfit(&format!("{line} --sort name -o json")).json();
         let in_namespace = items(&listed["items"]).iter().filter(|item| item["workload"]["namespace"] == *ns.name);
         in_namespace.map(|item| text(&item["workload"]["name"])).collect::<Vec<_>>().join(" ")
     };
@@ -140,7 +140,7 @@ fn every_namespace_that_is_named_is_used() {
     workloads.iter().for_each(|web| web.await_blocked("ScaledToZero"));
     let both = |line: &str| podfit(&format!("-n {} {line} -n {}", one.name, other.name));
     let status = both("status").ok();
-    assert!(status.starts_with("NAMESPACE ") && status.lines().count() == 3, "{status}");
+    assert!(status.starts_with("NAMESPACE ") && status.matches(" deployment/web ").count() == 2, "{status}");
     assert_eq!(both("pause deploy/web").ok().lines().count(), 2);
     for web in &workloads {
         web.annotate("podfit.dev/promote", Some("now"));

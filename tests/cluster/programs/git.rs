@@ -127,7 +127,12 @@ fn a_plain_manifest_gets_its_size_from_prometheus_and_nothing_outside_is_touched
         format!("640\n{}", manifest("linked", APP))
     );
     let summary = repository.sh("cat ../summary.md");
-    assert!(summary.contains("| cpu | request 2 -> 332m | 305m | p95 of usage is 305m; a margin of 9% gives 332m | -\\$38.36 | web.yaml |"), "{summary}");
+    assert!(
+        summary.contains(
+            "| cpu | request 2 -> 332m | 305m | p95 of usage is 305m; a margin of 9% gives 332m | \\$38.36 | web.yaml |"
+        ),
+        "{summary}"
+    );
     let outside = repository.run("podfit export -n $NS --write . --chart . --values linked.yaml").error();
     assert!(outside.contains("is outside"), "{outside}");
 }

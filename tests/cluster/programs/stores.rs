@@ -1,63 +1,26 @@
-//! Histories that mislead, in a real Prometheus and in a real VictoriaMetrics.
+//! Histories that mislead, in a real Prometheus and in a real VictoriaMetrics. The modules test the managed stores.
 
-use std::fs::{self, File};
-use std::process::{Child, Command};
+mod clouds;
+mod datadog;
+mod history_only;
+mod stand_ins;
 
-use http::Request;
-use kube::Config;
-use tempfile::TempDir;
-
-use super::run_script;
 use crate::prometheus::history::*;
-use crate::prometheus::server::{Prometheus, unused_address};
+use crate::prometheus::server::Prometheus;
+use crate::prometheus::victoria_metrics::VictoriaMetrics;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 use crate::support::{cli, namespace};
 
-struct VictoriaMetrics {
-    url: String,
-    process: Child,
-    _folder: TempDir,
-}
-
-impl VictoriaMetrics {
-    fn start(history: &History) -> Self {
-        let (folder, address) = (tempfile::tempdir_in(lab::dir()).unwrap(), unused_address());
-        let log = folder.path().join("log");
-        let process = Command::new(run_script("tests/lab/victoria-metrics", &[]))
-            .args(["-httpListenAddr", &address, "-storageDataPath"])
-            .arg(folder.path().join("data"))
-            .stderr(File::create(&log).unwrap())
-            .spawn()
-            .unwrap();
-        let store = Self { url: format!("http://{address}"), process, _folder: folder };
-        let client = api::client(Config::new(store.url.parse().unwrap()));
-        let call = |path: &str, body: String| api::exchange(&client, Request::post(path).body(body.into()).unwrap());
-        until_it(
-            "it is ready",
-            || (call("/health", String::new()).code, fs::read_to_string(&log).unwrap()),
-            |seen| seen.0 == 200,
-        );
-        let samples = history.open_metrics().unwrap();
-        assert_eq!(call("/api/v1/import/prometheus", samples.clone()).code, 204);
-        // New series take a moment to become searchable.
-        let count =
-            r#"/api/v1/query?nocache=1&query=sum(count_over_time(%7B__name__!=%22%22%7D%5B20d%5D%20offset%20-1h))"#;
-        let expected = format!("\"{}\"", samples.lines().count() - 1);
-        let look = || {
-            call("/internal/force_flush", String::new());
-            call(count, String::new()).body
-        };
-        until_it(&format!("it has {expected} samples"), look, |body| body.contains(&expected));
-        store
-    }
-}
-
-impl Drop for VictoriaMetrics {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
+/// Each workload of a report in JSON, with the targets of its first container.
+fn targets(report: Value) -> Vec<String> {
+    let target = |item: &Value| {
+        let [cpu, memory] = ["cpu", "memory"].map(|resource| text(&item["containers"][0][resource]["target"]));
+        format!("{} {cpu} {memory}", text(&item["workload"]["name"]))
+    };
+    let mut all: Vec<String> = items(&report["items"]).iter().map(target).collect();
+    all.sort();
+    all
 }
 
 fn cases(namespace: &str, mixed: &str) -> History {
@@ -111,19 +74,22 @@ fn assert_is_not_misled<Store>(start: impl FnOnce(&History) -> (Store, String)) 
     }
 
     let report = |flags: &str| cli::podfit(&format!("report --prometheus-url {url} -o json {flags}"));
-    let targets = |report: Value| -> Vec<String> {
-        let target = |item: &Value| {
-            let [cpu, memory] = ["cpu", "memory"].map(|resource| text(&item["containers"][0][resource]["target"]));
-            format!("{} {cpu} {memory}", text(&item["workload"]["name"]))
-        };
-        let mut all: Vec<String> = items(&report["items"]).iter().map(target).collect();
-        all.sort();
-        all
-    };
     let as_the_server = ["brief 2 2Gi", "cache 332m 64Mi", "grown 332m 248Mi", "sparse 547m 206Mi", "stale 2 2Gi"];
     assert_eq!(targets(report(&format!("-n {name}")).json()), as_the_server);
     assert!(names_the_flag(&report(&format!("-n {mixed}")).error()));
     assert_eq!(targets(report(&format!("-n {mixed} --prometheus-matcher cluster=eu")).json()), ["db 332m 206Mi"]);
+    let kubeconfig = lab::kubeconfig_with(|config| {
+        let context = |name: &str| json!({"name": name, "context": config["contexts"][0]["context"]});
+        config["contexts"] = json!([context("eu"), context("us")]);
+    });
+    let by_context = |flags: &str| {
+        cli::run(cli::command(&kubeconfig, &format!("report -n {mixed} --prometheus-url {url} -o json {flags}")))
+    };
+    let of_us = by_context("--context us --prometheus-matcher cluster={context}").json();
+    assert_eq!(targets(of_us), targets(report(&format!("-n {mixed} --prometheus-matcher cluster=us")).json()));
+    assert!(by_context("--all-contexts --prometheus-matcher cluster=eu").error().contains("write {context}"));
+    let both = by_context("--contexts eu,us --prometheus-matcher cluster=~{context}").json();
+    assert_eq!(targets(both), ["db 332m 206Mi"], "they are one cluster, which counts under the first");
     [name, mixed].iter().for_each(|name| api::delete(&format!("/api/v1/namespaces/{name}")));
 }
 
@@ -141,7 +107,7 @@ fn prometheus_lowers_nothing_by_old_mixed_or_sparse_usage() {
 #[ignore = "needs `make test-programs`"]
 fn victoria_metrics_lowers_nothing_by_old_mixed_or_sparse_usage() {
     assert_is_not_misled(|history| {
-        let store = VictoriaMetrics::start(history);
+        let store = VictoriaMetrics::start(history, json!({}), &[]);
         let url = store.url.clone();
         (store, url)
     });

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::history::*;
 use super::server::{Prometheus, unused_address};
+use super::victoria_metrics::VictoriaMetrics;
 use super::{recommended, start_podfit};
 use crate::support::cli;
 use crate::support::injector::{Injector, Order};
@@ -97,29 +98,14 @@ fn await_sized(workload: &Workload, expected: (i64, i64)) {
     until_eq(look, (workload.name.as_str(), expected, json!("MeasuredUsage")));
 }
 
-/// One Prometheus and one podfit serve all of these, since loading the history takes longer than the rest.
-#[test]
-fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
-    lab::prepare();
-    let (name, partial) = (lab::unique("history"), lab::unique("partial"));
-    // Queries about the one namespace also go to a remote store that is down, and so come back with a warning.
-    let remote = json!({"url": format!("http://{}", unused_address()), "read_recent": true, "required_matchers": {"namespace": partial}});
-    let config = json!({"global": {"query_log_file": "queries"}, "remote_read": [remote]});
-    let turn = Turn::take();
-    let mut history = cases(&name);
-    history.namespace = partial.clone();
-    history.steady(&replica("web", 0), -DAY..1, 0.3, 200.0);
-    let mut prometheus = Prometheus::start(&history, config, &[]);
-    let podfit = start_podfit(turn, &prometheus, &["--prometheus-matcher", "cluster!=other"]);
+fn add(namespace: &str, kind: &str, name: &str) -> Workload {
+    let placed = json!({"metadata": {"namespace": namespace}});
+    Workload(api::apply(with(workload(kind, name, 1, pending(DECLARED_SIZE)), placed)).unwrap())
+}
 
-    let add = |namespace: &str, kind, workload_name| {
-        let placed = with(
-            workload(kind, workload_name, 1, pending(DECLARED_SIZE)),
-            json!({"metadata": {"namespace": namespace}}),
-        );
-        Workload(api::apply(placed).unwrap())
-    };
-    ensure(&name, None);
+/// Makes the workloads of `cases`, and returns `api`. `nan_reason` is why the one whose memory is NaN has no size.
+fn assert_each_case_is_sized(podfit: &Podfit, name: &str, nan_reason: &str) -> Workload {
+    ensure(name, None);
     let [api, worker, dotted, dashed, twice, owned, dip, throttled, boosted, starter, empty, nan, sparse] = [
         "api",
         "api-worker",
@@ -135,16 +121,16 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
         "nan",
         "sparse",
     ]
-    .map(|workload_name| add(&name, "Deployment", workload_name));
-    let (report, daemon) = (add(&name, "CronJob", "report"), add(&name, "DaemonSet", "api-bcdfgh"));
-    let weekly = add(&name, "CronJob", "weekly");
+    .map(|workload_name| add(name, "Deployment", workload_name));
+    let (report, daemon) = (add(name, "CronJob", "report"), add(name, "DaemonSet", "api-bcdfgh"));
+    let weekly = add(name, "CronJob", "weekly");
     weekly.policy(json!({"minHistory": "0s"}));
-    let just_a_week = add(&name, "Deployment", "just-a-week");
-    let renamed = add(&name, "Deployment", "renamed");
+    let just_a_week = add(name, "Deployment", "just-a-week");
+    let renamed = add(name, "Deployment", "renamed");
     boosted.policy(json!({"startupBoost": {"maxDuration": "20m"}}));
     podfit.catch_up();
 
-    ensure(&name, Some("initial"));
+    ensure(name, Some("initial"));
     within(Duration::from_secs(60), "there is a recommendation", || {
         (recommended(&api).0 > 0).then_some(()).ok_or_else(|| api.status().to_string())
     });
@@ -163,6 +149,39 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     assert!((2884..3200).contains(&recommended(&starter).1), "{:?}", recommended(&starter));
     daemon.await_condition("Recommended", "False", "NoUsage");
     api.await_next_pod("332m 206Mi");
+    for (workload, reason) in [(&empty, "NoUsage"), (&nan, nan_reason), (&sparse, "InsufficientHistory")] {
+        workload.await_next_pod("332m 2Gi");
+        workload.await_condition("Recommended", "False", reason);
+    }
+    api
+}
+
+#[test]
+#[ignore = "needs `make test-victoria-metrics`"]
+fn victoria_metrics_gives_the_same_sizes_from_that_history() {
+    let (turn, name) = (Turn::take(), lab::unique("history"));
+    let store = VictoriaMetrics::start(&cases(&name), json!({}), &[]);
+    let podfit = start_podfit(turn, &store.url, &["--prometheus-matcher", "cluster!=other"]);
+    assert_each_case_is_sized(&podfit, &name, "NoUsage");
+    api::delete(&format!("/api/v1/namespaces/{name}"));
+}
+
+/// One Prometheus and one podfit serve all of these, since loading the history takes longer than the rest.
+#[test]
+fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
+    lab::prepare();
+    let (name, partial) = (lab::unique("history"), lab::unique("partial"));
+    // Queries about the one namespace also go to a remote store that is down, and so come back with a warning.
+    let remote = json!({"url": format!("http://{}", unused_address()), "read_recent": true, "required_matchers": {"namespace": partial}});
+    let config = json!({"global": {"query_log_file": "queries"}, "remote_read": [remote]});
+    let turn = Turn::take();
+    let mut history = cases(&name);
+    history.namespace = partial.clone();
+    history.steady(&replica("web", 0), -DAY..1, 0.3, 200.0);
+    let mut prometheus = Prometheus::start(&history, config, &[]);
+    let podfit = start_podfit(turn, &prometheus.url(), &["--prometheus-matcher", "cluster!=other"]);
+
+    let api = assert_each_case_is_sized(&podfit, &name, "UsageInvalid");
     let explain = |flags: &str| cli::podfit(&format!("explain deploy/twice -n {name} {flags}"));
     let query = explain("-o json").json()["query"].take();
     until("the query is one that was run", || {
@@ -175,10 +194,6 @@ fn a_week_of_history_sizes_each_workload_from_its_own_pods() {
     let steady = explained.lines().filter(|line| !usage.contains(line)).map(|line| format!("{line}\n"));
     cli::assert_snapshot("explain-measured", &steady.collect::<String>());
 
-    for (workload, reason) in [(&empty, "NoUsage"), (&nan, "UsageInvalid"), (&sparse, "InsufficientHistory")] {
-        workload.await_next_pod("332m 2Gi");
-        workload.await_condition("Recommended", "False", reason);
-    }
     let ns = Namespace::named(podfit.clone(), name.clone(), Some("initial"));
     let injector = Injector::install(&ns, Order::BeforePodfit, "/spec/containers/-", container("mesh", "1 1Gi"));
     let mut manifest = deployment("meshed", 1, pending(DECLARED_SIZE));

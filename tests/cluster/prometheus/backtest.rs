@@ -87,19 +87,22 @@ fn a_workload_is_replayed_from_a_guarded_prometheus_with_sparse_scrapes_and_a_sm
     }
     let mut history = History::new("shop");
     history.scrape_interval = 5 * MINUTE;
-    history.steady(&app("db-0"), -9 * DAY..1, 0.3, 200.0);
-    history.steady(&app("db-backup-0"), -9 * DAY..1, 2.0, 900.0);
+    let start = history.last_noon() - 9 * DAY;
+    history.steady(&app("db-0"), start..1, 0.3, 200.0);
+    history.steady(&app("db-backup-0"), start..1, 2.0, 900.0);
     let web = format!("--web.config.file={}", path("web").display());
     let prometheus =
         Prometheus::start(&history, json!({}), &[&web, "--web.route-prefix=/prom", "--query.max-samples=1000"]);
 
     let good = format!(
-        "--prometheus-url https://{}/prom/ -n shop --workload statefulset/db --since 10d --prometheus-rate 100 \
+        "--prometheus-url https://{}/prom/ -n shop --workload statefulset/db --since 11d --prometheus-rate 100 \
          --prometheus-ca-file ca --prometheus-user podfit --prometheus-password-file password",
         prometheus.address
     );
-    let table = backtest(folder.path(), &good).unwrap();
-    assert!(table.contains("shop/db/app ") && table.contains(" 2.96 0.33 0.20 "), "{table}");
+    let table = backtest(folder.path(), &format!("{good} --sizes sizes.csv")).unwrap();
+    assert!(table.contains("shop/db/app ") && table.contains(" 0.33 0.20 "), "{table}");
+    let sizes = fs::read_to_string(path("sizes.csv")).unwrap();
+    assert_eq!(sizes.lines().last().unwrap().splitn(3, ',').last(), Some("0.332,216006656"));
     for (from, to, cause) in [
         ("file password", "file web", "401"),
         ("file password", "file missing", "cannot read missing"),

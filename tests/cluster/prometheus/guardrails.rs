@@ -3,6 +3,7 @@
 use super::history::History;
 use super::server::Prometheus;
 use super::start_podfit;
+use super::victoria_metrics::VictoriaMetrics;
 use crate::support::podfit::Turn;
 use crate::support::prelude::*;
 
@@ -12,12 +13,25 @@ const IS_SLOW: &str = r#"label_replace(vector(1), "w", "slow", "", "")
 
 #[test]
 fn a_guardrail_reverts_a_decrease_when_breached_and_holds_the_canary_when_it_fails() {
+    let turn = Turn::take();
+    let prometheus = Prometheus::start(&History::new(""), json!({}), &[]);
+    assert_guardrails_work(turn, &prometheus.url(), "parse error");
+}
+
+#[test]
+#[ignore = "needs `make test-victoria-metrics`"]
+fn victoria_metrics_answers_guardrails() {
+    let turn = Turn::take();
+    let store = VictoriaMetrics::start(&History::new(""), json!({}), &[]);
+    assert_guardrails_work(turn, &store.url, "unparsed data");
+}
+
+/// `parse_error` is what the store says of a query that is cut short.
+fn assert_guardrails_work(turn: Turn, url: &str, parse_error: &str) {
     if lab::lacks_node() {
         return;
     }
-    let turn = Turn::take();
-    let prometheus = Prometheus::start(&History::new(""), json!({}), &[]);
-    let ns = start_podfit(turn, &prometheus, &[]).namespace(Some("auto"));
+    let ns = start_podfit(turn, url, &[]).namespace(Some("auto"));
     let guard = |name: &str, target: Value, query: &str| {
         let guardrails = json!([{"name": "latency", "query": query, "above": "0.5"}]);
         let spec = json!({"namespaceSelector": ns.selector(), "target": target, "guardrails": guardrails});
@@ -36,7 +50,7 @@ fn a_guardrail_reverts_a_decrease_when_breached_and_holds_the_canary_when_it_fai
     slow.await_blocked("GuardrailBreached");
     slow.await_resized("20m -");
     let blocked = || condition(&unknown.status(), "ResizeBlocked");
-    let held = until_it("the query has failed", blocked, |found| text(&found["message"]).contains("parse error"));
+    let held = until_it("the query has failed", blocked, |found| text(&found["message"]).contains(parse_error));
     assert_eq!(held["reason"], "GuardrailUnavailable");
     assert_eq!(unknown.pods().iter().filter(|pod| size(pod, "app") == "10m -").count(), 1);
 }

@@ -27,6 +27,11 @@ impl History {
         Self { now, namespace: namespace.into(), scrape_interval: 2 * MINUTE, text: String::new() }
     }
 
+    /// podfit learns by calendar day, so a history whose first hour may cross midnight has no one exact result.
+    pub fn last_noon(&self) -> i64 {
+        -(self.now - 12 * HOUR).rem_euclid(DAY)
+    }
+
     pub fn series(&mut self, metric: &str, labels: &str, during: Range<i64>, value: impl Fn(i64) -> f64) {
         for at in during.step_by(self.scrape_interval as usize) {
             let (namespace, value) = (&self.namespace, value(at));

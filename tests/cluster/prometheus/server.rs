@@ -11,11 +11,14 @@ use tempfile::TempDir;
 use super::history::History;
 use crate::support::prelude::*;
 
-static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let found = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/prometheus")).output().unwrap();
-    assert!(found.status.success(), "run tests/lab/prometheus first: {}", String::from_utf8_lossy(&found.stderr));
+static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| installed("prometheus"));
+
+/// The path that the script of this name in tests/lab prints.
+pub fn installed(name: &str) -> PathBuf {
+    let found = Command::new(format!("{}/tests/lab/{name}", env!("CARGO_MANIFEST_DIR"))).output().unwrap();
+    assert!(found.status.success(), "run tests/lab/{name} first: {}", String::from_utf8_lossy(&found.stderr));
     String::from_utf8(found.stdout).unwrap().trim_end().into()
-});
+}
 
 pub struct Prometheus {
     pub address: String,

@@ -11,7 +11,7 @@ mod other_writers;
 mod pressure;
 mod reverts;
 mod stuck;
-mod trace;
+pub mod trace;
 
 use crate::support::prelude::*;
 

@@ -125,7 +125,7 @@ pub fn apply(mut object: Value) -> Result<Object, Reply> {
 pub fn describe(kind: &str) -> (&'static str, String, bool) {
     let (api_version, namespaced) = match kind {
         "Namespace" | "Node" => ("v1", false),
-        "Pod" | "LimitRange" | "ResourceQuota" | "Secret" | "Service" | "ServiceAccount" => ("v1", true),
+        "Pod" | "ConfigMap" | "LimitRange" | "ResourceQuota" | "Secret" | "Service" | "ServiceAccount" => ("v1", true),
         "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" => ("apps/v1", true),
         "CronJob" | "Job" => ("batch/v1", true),
         "HorizontalPodAutoscaler" => ("autoscaling/v2", true),

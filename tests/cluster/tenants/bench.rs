@@ -5,53 +5,48 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Tenant, start};
+use crate::safety::trace::Trace;
 use crate::support::podfit::PACE;
 use crate::support::prelude::*;
 
 const REVERTS: usize = 15;
-const DECLARED_SIZE: &str = "100m -";
-const LOWERED: &str = "20m -";
+/// How many times as long the median revert may take beside the hostile tenant.
+const MOST_SLOWDOWN: f64 = 2.0;
+const DECLARED_SIZE: &str = "100m 64Mi";
+const LOWERED: &str = "20m 32Mi";
 
-/// A canary that has been resized, and that crashes when it is told to.
+/// A canary that has been resized, and that dies when it is told to. One death is harm only if it looks like a lack of
+/// memory, so its memory is lowered and it ends with the exit code of a kill.
 fn prepare(shop: &Tenant, name: &str) -> Workload {
     let on_trial = with(fixed(LOWERED), json!({"pacing": {"observe": "1h", "promote": "Manual"}}));
     let app = with(
         container("app", DECLARED_SIZE),
-        json!({"command": ["sh", "-c", "until [ -e /tmp/die ]; do sleep 1; done"]}),
+        json!({"command": ["sh", "-c", "until [ -e /tmp/die ]; do sleep 1; done; exit 137"]}),
     );
     let web = shop.add_sized(name, 1, running_with(&[app]), on_trial);
     web.await_resized(LOWERED);
     web
 }
 
-/// From the moment when the pod's status shows a crash until its spec has the old size again.
-fn time_revert(web: &Workload) -> Duration {
-    let pod = Object::of(&web.pod());
+/// From the moment when the pod's status shows the crash until its spec has the old size again.
+fn time_revert(shop: &Tenant, web: &Workload) -> Duration {
+    let (pod, trace) = (Object::of(&web.pod()), Trace::start(&shop.ns));
     lab::kubectl(&["exec", "-n", &pod.namespace, &pod.name, "--", "touch", "/tmp/die"]);
-    let mut crashed = None;
-    within(PATIENCE, "the pod is reverted", || {
-        // `within` backs off, which would be most of the time measured.
-        for _ in 0..5000 {
-            let pod = pod.read();
-            if container_statuses(&pod)
-                .any(|status| status["restartCount"] != 0 || status["state"]["running"].is_null())
-            {
-                crashed.get_or_insert_with(Instant::now);
-            }
-            if size(&pod, "app") == DECLARED_SIZE {
-                return Ok(crashed.unwrap().elapsed());
-            }
-            thread::sleep(Duration::from_millis(4));
-        }
-        Err(web.status().to_string())
-    })
+    let is_canary = |state: &Value| state["metadata"]["name"] == pod.name;
+    let has_died = |status: &Value| status["restartCount"] != 0 || status["state"]["running"].is_null();
+    let (crashed_at, _) =
+        trace.first("the canary crashes", |state| is_canary(state) && container_statuses(state).any(has_died));
+    let (reverted_at, _) =
+        trace.first("the canary is reverted", |state| is_canary(state) && size(state, "app") == DECLARED_SIZE);
+    assert!(crashed_at < reverted_at, "the canary was reverted before it crashed: {}", web.status());
+    reverted_at - crashed_at
 }
 
 /// The median and the longest.
 fn time_reverts(shop: &Tenant) -> [Duration; 2] {
     let time = |_| {
         let web = prepare(shop, &lab::unique("web"));
-        let taken = time_revert(&web);
+        let taken = time_revert(shop, &web);
         web.delete();
         taken
     };
@@ -102,7 +97,9 @@ fn beside_a_hostile_tenant() {
     for (setting, [median, longest]) in [("On a quiet cluster", quiet), ("Beside the hostile tenant", beside)] {
         println!("| {setting} | {median:.0?} | {longest:.0?} |");
     }
-    println!("The median is {:.2} times as long.", beside[0].as_secs_f64() / quiet[0].as_secs_f64());
+    let slowdown = beside[0].as_secs_f64() / quiet[0].as_secs_f64();
+    println!("The median is {slowdown:.2} times as long.");
     println!("{missed} of {created} new pods went unsized, and {hung} of podfit's calls hung.");
-    assert_eq!(missed, 0);
+    assert_eq!(missed, 0, "new pods went unsized");
+    assert!(slowdown <= MOST_SLOWDOWN, "a revert may take at most {MOST_SLOWDOWN} times as long");
 }

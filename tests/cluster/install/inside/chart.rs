@@ -7,9 +7,9 @@ use super::super::{DECLARED_SIZE, WANTED, attempt, ca_bundle, metric, repo_path,
 use super::{Install, kubectl_on_manifest, metrics_of};
 use crate::support::prelude::*;
 
-const NAMESPACE: &str = "sizing";
+pub const NAMESPACE: &str = "sizing";
 
-fn helm(args: &[&str]) -> Command {
+pub fn helm(args: &[&str]) -> Command {
     let mut command = Command::new(env::var("HELM").expect("HELM is not set: run `make test-install`"));
     for home in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
         command.env(home, lab::dir().join("helm"));
@@ -19,7 +19,7 @@ fn helm(args: &[&str]) -> Command {
 }
 
 /// Uninstalls even after a failure, since the other tests install objects of the same names.
-struct Release(Install);
+pub struct Release(pub(super) Install);
 
 impl Release {
     fn upgrade(&self, chart: &str, values: &str) {
@@ -38,7 +38,7 @@ impl Drop for Release {
     }
 }
 
-fn release() -> Option<Release> {
+pub fn release() -> Option<Release> {
     let install = Install::prepare(NAMESPACE)?;
     kubectl_on_manifest(&["delete", "--ignore-not-found", "--timeout=60s"]);
     Some(Release(install))

@@ -99,6 +99,8 @@ fn every_metric_that_the_alerts_and_the_dashboard_use_is_served() {
     let files = ["alerts.yaml", "dashboard.json"].map(|name| repo_path("manifests/chart/files").join(name));
     let queries = files.map(|file| fs::read_to_string(file).unwrap()).concat();
     let words = queries.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    // The gauges for workloads are off by default. The Grafana test covers them.
+    let words = words.filter(|word| !word.starts_with("podfit_workload_"));
     let names: Vec<_> = words.filter(|word| word.starts_with("podfit_")).collect();
     assert!(!names.is_empty());
     let missing = || {

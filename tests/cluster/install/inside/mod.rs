@@ -4,6 +4,8 @@ mod agent;
 mod availability;
 mod chart;
 mod manifest;
+mod platforms;
+mod release;
 
 use std::process::Command;
 use std::sync::Once;
@@ -51,8 +53,12 @@ impl Install {
 
     /// Waits until both replicas are of the current template and Ready, and the old ones have exited.
     fn await_rollout(&self) {
+        self.await_replicas(2);
+    }
+
+    fn await_replicas(&self, count: usize) -> Vec<Value> {
         lab::kubectl(&["rollout", "status", "deployment/podfit", "--namespace", self.namespace, "--timeout=120s"]);
-        until_eq(|| self.replicas().len(), 2);
+        until_it("the old replicas have gone", || self.replicas(), |replicas| replicas.len() == count)
     }
 
     fn replicas(&self) -> Vec<Value> {

@@ -1,5 +1,8 @@
 //! `podfit status`: one line for each workload, from the WorkloadSizes.
 
+mod selection;
+mod summary;
+
 use std::collections::HashMap;
 
 use futures::StreamExt;
@@ -8,15 +11,21 @@ use kube::runtime::{WatchStreamExt, watcher};
 use serde::Serialize;
 
 use super::connect::{Depth, NamedWorkload, Scope, Session, Snapshot};
-use super::output::{self, BAD, Cell, DOUBTFUL, Format, GOOD, List, Output, Table, age, notice, program};
+use super::output::{self, BAD, Cell, DOUBTFUL, Format, GOOD, Output, Table, age, notice, program};
+use super::prices::PriceFlags;
 use crate::api::MODE_LABEL;
+use crate::api::ledger::in_units;
 use crate::api::policy::Mode;
 use crate::api::workload_size::{Phase, WorkloadSize};
 use crate::clock;
 use crate::k8s::describe;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::workload::with_workload;
+use crate::report::prices::cents;
 use crate::report::status::{GroupStanding, Standing};
+use crate::report::words::saving;
+use selection::Selection;
+use summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,7 +35,17 @@ pub struct Options {
     #[arg(short, long)]
     watch: bool,
     #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    prices: PriceFlags,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    summary: Summary,
+    items: &'a [Item],
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -35,19 +54,29 @@ struct Item {
     workload: NamedWorkload,
     #[serde(flatten)]
     standing: Standing,
+    /// What its pods free at present, in dollars.
+    monthly_saving: f64,
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let (session, snapshot, workloads) = options.scope.open(Depth::WorkloadSizes).await?;
-    let items = items(options, &snapshot, &workloads);
-    if items.is_empty() {
+    let mut items = items(options, &snapshot, &workloads);
+    let listed = items.len();
+    options.selection.apply(&mut items);
+    if listed == 0 {
         notice(nothing_yet(&snapshot));
+    } else if items.is_empty() {
+        notice(format!("No workload in {} has that phase and reason.", snapshot.place()));
     }
     if options.watch {
         return watch(options, &session, snapshot, items).await;
     }
-    let text = |_| if items.is_empty() { String::new() } else { table(options, &items).to_string() };
-    options.output.print(&List { items: &items }, text)
+    let document = Document { summary: Summary::of(&items), items: &items };
+    options.output.print(&document, |_| match items.len() {
+        0 => String::new(),
+        1 => table(options, &items).to_string(),
+        _ => format!("{}\n{}\n", table(options, &items), document.summary),
+    })
 }
 
 /// A workload with no WorkloadSize is listed only where one is expected, or if it was asked for.
@@ -59,7 +88,9 @@ fn items(options: &Options, snapshot: &Snapshot, workloads: &[NamedWorkload]) ->
     };
     let item = |named: &NamedWorkload| {
         let standing = with_workload(&snapshot.cluster, &named.key, |workload| Standing::of(workload, program()))?;
-        Some(Item { workload: named.clone(), standing })
+        let ledger = snapshot.workload_size(named).and_then(|status| status.ok()?.savings.as_ref());
+        let freed = in_units(ledger.map(|ledger| ledger.rate).unwrap_or_default());
+        Some(Item { workload: named.clone(), standing, monthly_saving: cents(options.prices.prices().monthly(freed)) })
     };
     workloads.iter().filter(is_listed).filter_map(item).collect()
 }
@@ -79,8 +110,10 @@ fn table(options: &Options, items: &[Item]) -> Table {
     let is_wide = options.output.format() == Some(Format::Wide);
     let always = ["WORKLOAD", "MODE", "PHASE", "CPU", "MEMORY", "PODS", "REASON"].map(|heading| (heading, true));
     let columns = [("NAMESPACE", options.scope.spans_namespaces())].into_iter().chain(always);
-    let mut table = Table::new(columns.chain([("CHANGED", is_wide), ("MESSAGE", is_wide)]));
-    for Item { workload, standing: Standing { mode, phase, summary, message, changed_at, groups, .. } } in items {
+    let more = [("SAVING", is_wide || options.selection.is_by_saving()), ("CHANGED", is_wide), ("MESSAGE", is_wide)];
+    let mut table = Table::new(columns.chain(more));
+    for Item { workload, standing, monthly_saving } in items {
+        let Standing { mode, phase, summary, message, changed_at, groups, .. } = standing;
         let colour = match phase {
             Phase::Settled | Phase::Recommended => GOOD,
             Phase::Reverting => BAD,
@@ -95,6 +128,7 @@ fn table(options: &Options, items: &[Item]) -> Table {
             summary.memory.as_str().into(),
             summary.pods.as_str().into(),
             Cell::styled(DOUBTFUL, &summary.reason),
+            saving(*monthly_saving).into(),
             changed_at.map_or("never".into(), |at| age(clock::now() - at) + " ago").into(),
             message.as_str().into(),
         ]);
@@ -159,5 +193,6 @@ async fn watch(options: &Options, session: &Session, mut snapshot: Snapshot, fir
         let changed: Vec<NamedWorkload> =
             workloads.iter().filter(|workload| *workload.id.uid == *uid).cloned().collect();
         changed_items = items(options, &snapshot, &changed);
+        options.selection.apply(&mut changed_items);
     }
 }
