@@ -33,6 +33,7 @@ struct Held {
 /// What one controller would add by reaching its replica count, and by a surge or a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Need {
+    missing_pods: i64,
     missing: Sums,
     surge: Sums,
 }
@@ -51,6 +52,7 @@ pub struct QuotaUsage {
     held: HashMap<Uid, Held>,
     /// By workload.
     stakes: HashMap<Uid, Stake>,
+    missing_pods: i64,
     missing: Sums,
     /// For each key, how many controllers have a surge of each size.
     surges: [BTreeMap<i128, usize>; 4],
@@ -60,6 +62,7 @@ pub struct QuotaUsage {
 #[derive(Debug)]
 pub struct QuotaTotals {
     seen: Sums,
+    missing_pods: i64,
     missing: Sums,
     /// For each key, the largest surges and how many controllers have each.
     largest_surges: [Vec<(i128, usize)>; 4],
@@ -71,6 +74,8 @@ pub struct QuotaView {
     pub seen: Resources,
     pub workload_usage: Resources,
     pub workload_pods: i64,
+    /// How many pods the other workloads lack of their replica counts.
+    pub others_missing_pods: i64,
     /// Enough for every other workload to reach its replica count, and for any one of them to surge or start a run.
     pub reserved: Resources,
 }
@@ -143,6 +148,7 @@ impl QuotaUsage {
     }
 
     fn count_need(&mut self, need: &Need, sign: isize) {
+        self.missing_pods += need.missing_pods * sign as i64;
         self.missing.add(need.missing, sign as i64);
         for (surges, surge) in self.surges.iter_mut().zip(need.surge.0) {
             let count = surges.entry(surge).or_default();
@@ -162,7 +168,12 @@ impl QuotaUsage {
         let largest = |surges: &BTreeMap<i128, usize>| {
             surges.iter().rev().take(LARGEST_SURGES_KEPT).map(|(surge, count)| (*surge, *count)).collect()
         };
-        QuotaTotals { seen: self.seen, missing: self.missing, largest_surges: self.surges.each_ref().map(largest) }
+        QuotaTotals {
+            seen: self.seen,
+            missing_pods: self.missing_pods,
+            missing: self.missing,
+            largest_surges: self.surges.each_ref().map(largest),
+        }
     }
 }
 
@@ -180,6 +191,7 @@ impl QuotaTotals {
             seen: self.seen.resources(),
             workload_usage: stake.held.usage.resources(),
             workload_pods: stake.held.pods,
+            others_missing_pods: self.missing_pods - stake.needs.iter().map(|need| need.missing_pods).sum::<i64>(),
             reserved: reserved.resources(),
         }
     }
@@ -199,7 +211,7 @@ fn need_of(controller: &Controller, present: i64, quota: &Quota, namespace_state
     let absent = (i64::from(detail.replicas.unwrap_or(0)) - present).max(0);
     let is_cron_job = controller.id.built_in() == Some(BuiltIn::CronJob);
     let (absent, surge) = if is_cron_job { (0, absent) } else { (absent, detail.surge.into()) };
-    let need = Need { missing: Sums::of(&pod, absent), surge: Sums::of(&pod, surge) };
+    let need = Need { missing_pods: absent, missing: Sums::of(&pod, absent), surge: Sums::of(&pod, surge) };
     quota.counts(&template.traits, pod.qos() == Qos::BestEffort).then_some(need)
 }
 

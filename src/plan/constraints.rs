@@ -30,7 +30,7 @@ pub struct WorkloadConstraints<'a> {
     pub nodes: &'a Nodes,
     /// The workload's replicas, and the extra pods that a rollout may add.
     pub most_pods: i64,
-    /// For a group of pods with a size of its own, how many of them are about to take of what a quota has free.
+    /// For a group of pods with a size of its own, how many of them there are to divide what a quota has free.
     pub group_pods: Option<i64>,
 }
 
@@ -42,6 +42,7 @@ pub struct QuotaAccount<'a> {
     budget: Resources,
     workload_usage: Resources,
     workload_pods: i64,
+    others_missing_pods: i64,
 }
 
 impl<'a> WorkloadConstraints<'a> {
@@ -99,7 +100,13 @@ impl<'a> QuotaAccount<'a> {
             let others = of(&quota.used).max(of(&view.seen)) - of(&view.workload_usage);
             budget[key] = budget[key].map(|hard| hard - others - of(&view.reserved));
         }
-        Some(Self { quota, budget, workload_usage: view.workload_usage, workload_pods: view.workload_pods })
+        Some(Self {
+            quota,
+            budget,
+            workload_usage: view.workload_usage,
+            workload_pods: view.workload_pods,
+            others_missing_pods: view.others_missing_pods,
+        })
     }
 
     /// A pod may take an equal share of the budget, but only what is free once its missing siblings are counted in.
@@ -114,6 +121,10 @@ impl<'a> QuotaAccount<'a> {
         let pods = workload.most_pods.max(self.workload_pods + arriving).max(1);
         let missing = pods - self.workload_pods;
         let sibling = if let Charge::Existing(Some(template)) = charge { template } else { pod };
+        // Any pod that is missing under this quota may be arriving too, and each of them sees the same free room.
+        let arriving_at_once = missing + self.others_missing_pods;
+        let growing =
+            if matches!(charge, Charge::Arriving) { arriving_at_once } else { workload.group_pods.unwrap_or(1) };
         let mut ceiling = self.budget;
         for key in KEYS {
             let Some(budget) = self.budget[key] else { continue };
@@ -125,12 +136,12 @@ impl<'a> QuotaAccount<'a> {
                 Charge::Template => workload_usage.scale_down(1, self.workload_pods),
                 _ => Quantity::ZERO,
             };
-            let most = match workload.group_pods {
-                // Pods that differ on purpose have no equal shares.
-                Some(growing) => present + free.scale_down(1, growing.max(1)),
-                // Its missing siblings may be arriving too, and each of them sees the same free room.
-                None if matches!(charge, Charge::Arriving) => equal_share.min(present + free.scale_down(1, missing)),
-                None => equal_share.min(present.max(reached) + free),
+            let share_of_free = free.scale_down(1, growing.max(1));
+            // Pods that differ on purpose have no equal shares.
+            let most = if workload.group_pods.is_some() {
+                present + share_of_free
+            } else {
+                equal_share.min(present.max(reached) + share_of_free)
             };
             ceiling[key] = Some(most.max(present));
         }

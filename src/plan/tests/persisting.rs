@@ -8,8 +8,9 @@ use super::driver::Fate;
 use super::{fixed, persisted};
 use crate::base::reason::Reason;
 use crate::base::schedule::Span;
-use crate::fixtures::pod_resources;
+use crate::fixtures::{pod_resources, spec};
 use crate::model::cluster_state::WorkloadKey;
+use crate::model::meta::BuiltIn;
 use crate::model::watched_kind::WatchedKind;
 use crate::plan::cluster_limits::Caps;
 use crate::plan::workload::with_workload;
@@ -214,6 +215,23 @@ fn pods_that_are_created_at_once_fit_a_quota_together() {
         // Four more replicas share the two cores that are left.
         assert_eq!(*web.next_pod().resources.unwrap(), pod_resources("app 500m"));
     }
+}
+
+#[test]
+fn a_new_pod_divides_what_a_quota_has_free_with_the_missing_pods_of_other_workloads() {
+    let mut web = Cluster::new("app 200m", 2);
+    let quota = json!({"spec": {"hard": {"requests.cpu": "8"}}, "status": {"used": {"requests.cpu": "0"}}});
+    web.put(&WatchedKind::Quotas, "compute", quota);
+    web.set_policy(fixed("app 2", json!({})));
+    web.wait(Span::hours(1));
+    web.assert_pods("app 2");
+    web.scale(3);
+    assert_eq!(*web.next_pod().resources.unwrap(), pod_resources("app 2"));
+
+    let db = json!({"metadata": {"uid": "db"}, "spec": {"replicas": 3, "template": {"spec": spec("app 600m")}}});
+    web.put(&WatchedKind::Controllers(BuiltIn::StatefulSet), "db", db);
+    // Two cores are free once all four missing pods have what they declare.
+    assert_eq!(*web.next_pod().resources.unwrap(), pod_resources("app 700m"));
 }
 
 #[test]

@@ -10,9 +10,11 @@ use crate::base::resources::{PerResource, Resource};
 use crate::base::schedule::Span;
 use crate::fixtures::{pod_resources, quantity};
 use crate::model::watched_kind::WatchedKind;
+use crate::plan::constraints::{Charge, WorkloadConstraints};
 use crate::plan::workload::with_workload;
 use crate::report::explain::explain;
 use crate::report::savings::balance;
+use crate::sizing::NodeBound;
 
 const STEP: Span = Span::minutes(5);
 
@@ -187,6 +189,22 @@ fn the_commands_show_each_group_and_a_template_gets_the_largest() {
     let targets: Vec<_> =
         explained.sizes.iter().map(|path| (path.group.as_deref().unwrap(), path.target.unwrap())).collect();
     assert_eq!(targets, [("(all)", quantity("387Mi")), ("follower", quantity("138m")), ("leader", quantity("1100m"))]);
+}
+
+#[test]
+fn a_new_pod_of_a_group_may_take_all_that_a_quota_has_free_only_if_no_other_is_missing() {
+    for (replicas, most) in [(3, "9"), (6, "2250m")] {
+        let mut web = Cluster::new("app 1", 2);
+        let quota = json!({"spec": {"hard": {"requests.cpu": "11"}}, "status": {"used": {"requests.cpu": "0"}}});
+        web.put(&WatchedKind::Quotas, "compute", quota);
+        web.scale(replicas);
+        let ceiling = with_workload(&web.state, &key(), |workload| {
+            let of_group = WorkloadConstraints { group_pods: Some(1), ..WorkloadConstraints::of(workload) };
+            let (pod, traits) = (pod_resources("app 1"), Default::default());
+            of_group.on(&pod, &traits, Charge::Arriving, NodeBound::Unknown, Default::default()).quotas[0].ceiling
+        });
+        assert_eq!(ceiling.unwrap().requests.cpu, Some(quantity(most)));
+    }
 }
 
 #[test]

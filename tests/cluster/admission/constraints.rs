@@ -43,6 +43,18 @@ fn a_tight_quota_leaves_room_for_every_replica_and_the_surge() {
 }
 
 #[test]
+fn a_new_pod_divides_a_quota_with_the_pods_that_another_workload_is_about_to_get() {
+    let ns = Namespace::auto();
+    ns.add_quota("team-budget", json!({"hard": {"requests.cpu": "1300m"}}));
+    let web = ns.add(deployment("web", 0, pending("100m -")));
+    web.policy(fixed("2 -"));
+    web.await_next_pod("1300m -");
+    // Being paused keeps its three pods missing. They and its surge leave 800m for four new pods to grow into.
+    ns.add(with(deployment("api", 3, pending("100m -")), json!({"spec": {"paused": true}})));
+    web.await_next_pod("300m -");
+}
+
+#[test]
 fn a_size_beyond_the_largest_node_is_trimmed_and_reported() {
     let ns = Namespace::auto();
     for memory in ["4Gi", "7Gi"] {
