@@ -61,7 +61,8 @@ fn it_passes_a_working_podfit_and_fails_one_that_is_dead() {
     // An account that may see nothing learns nothing bad, so it is no failure.
     let blind = ns.run("doctor --as nobody -o json").json();
     let results: Vec<&str> = items(&blind["items"]).iter().map(|item| text(&item["result"])).collect();
-    assert_eq!(results.join(" "), "PASS PASS WARN WARN WARN WARN WARN WARN WARN WARN WARN WARN WARN");
+    let envelopes = if envelopes::real_support() == Support::Full { "PASS" } else { "WARN" };
+    assert_eq!(results.join(" "), format!("PASS PASS {envelopes} WARN WARN WARN WARN WARN WARN WARN WARN WARN WARN"));
 
     let finding = |check: &str| {
         let report: Value = serde_json::from_str(&ns.run("doctor -o json").stdout).unwrap();

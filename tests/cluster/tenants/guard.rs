@@ -7,6 +7,7 @@ use http::Method;
 
 use super::{ACCOUNT, OWN_NAMESPACE, Tenant, is_by_guard, send_as, start};
 use crate::support::api::Reply;
+use crate::support::envelopes::{self, Support};
 use crate::support::podfit::LEASE;
 use crate::support::prelude::*;
 
@@ -194,7 +195,10 @@ fn the_token_can_change_what_podfit_needs_and_no_other_field() {
     let (web_pod, db_pod) = (Object::of(&web.pod()), Object::of(&db.pod()));
     let in_pod = ["/spec", "/spec/containers/0", "/spec/initContainers/0"];
     assert_changes_only(&web_pod.path, &in_pod, &[], 6);
-    let resized = fields(&["/spec/containers/0/resources", "/spec/initContainers/0/resources"]);
+    let mut resized = fields(&["/spec/containers/0/resources", "/spec/initContainers/0/resources"]);
+    if envelopes::real_support() == Support::Full {
+        resized.push("/spec/resources".into());
+    }
     assert_changes_only(&format!("{}/resize", web_pod.path), &in_pod, &resized, 1);
     let relabel = |pod: &Object, label: &str| merge(&pod.path, json!({"metadata": {"labels": {label: "other"}}}));
     relabel(&db_pod, "controller-revision-hash").unwrap();

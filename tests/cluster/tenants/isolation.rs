@@ -54,7 +54,12 @@ fn owner_kinds_that_do_not_exist_cost_few_calls_and_none_once_nothing_names_them
     let calls = Arc::new(Mutex::new(Vec::<(Instant, String)>::new()));
     let seen = calls.clone();
     let proxy = Proxy::start(move |call| {
-        seen.lock().push((Instant::now(), call.path().to_owned()));
+        // What other tests have left can fill several pages, which are still one list.
+        let mut query = call.head.uri.query().unwrap_or_default().split('&');
+        let is_later_page = query.any(|pair| pair.strip_prefix("continue=").is_some_and(|token| !token.is_empty()));
+        if !is_later_page {
+            seen.lock().push((Instant::now(), call.path().to_owned()));
+        }
         forward(call)
     });
     let podfit = start_through(Turn::take(), &proxy.kubeconfig, &[]);
