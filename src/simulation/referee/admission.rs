@@ -68,7 +68,8 @@ impl Referee {
         let largest = known.last().copied().unwrap_or_default();
         let has_room = |node: &Object| {
             let at_largest = requested(admitted, resource) - request + largest;
-            room_for(&self.objects, node, admitted, resource, footprint) >= at_largest
+            // A StatefulSet's dry run has the name of a pod that exists, and that keeps its room.
+            room_for(&self.objects, node, &Value::Null, resource, footprint) >= at_largest
         };
         let is_room_short = !allowed_nodes(&self.objects, admitted).iter().all(has_room);
         let may_be_trimmed = (self.has_quota() || is_room_short) && request < largest;
