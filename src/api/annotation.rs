@@ -94,6 +94,12 @@ pub struct Edit {
     pub at: Time,
 }
 
+impl Edit {
+    pub fn is_of(&self, container: &str, resource: Resource) -> bool {
+        self.container.as_deref() == Some(container) && self.resource == resource
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EnvelopeChange {
     pub from: Resources,

@@ -250,7 +250,7 @@ impl Reconciler {
                 Finding::Resized(resize) => state.refusals.resized(&resize, now),
                 Finding::Refused(resize, refusal) => state.refusals.refused(&resize, refusal, now),
                 Finding::Evicted(why) => {
-                    state.refusals.disrupted(now);
+                    state.refusals.evicted(now);
                     state.unrecorded_events.push(why);
                 }
                 Finding::RestartRefused(why) => state.refusals.disruption_refused(why, now),

@@ -4,6 +4,7 @@
 //! merge. An edit is therefore taken for podfit's if one of its values is the one that podfit wants, or is a decrease to near that and
 //! no round number. Its other values must be near too. A raise alone takes an exact match, since a person's has to win.
 
+use super::pods::WorkloadPods;
 use super::workload::Workload;
 use crate::api::policy::{LimitMode, PersistWhen};
 use crate::api::size::PodSize;
@@ -60,6 +61,10 @@ impl Edit<'_> {
         if after.limit != before.limit && !self.is_limit_explained(name, resource, pair(&self.stored.declared), after) {
             return Likeness::Foreign;
         }
+        let is_raise = after.request > before.request || after.limit > before.limit;
+        if is_raise && self.was_tried_by_hand(name, resource, after) {
+            return Likeness::Foreign;
+        }
         let moved = if after.request == before.request { after.limit } else { after.request };
         let Some(moved) = moved else { return Likeness::Possible };
         let is_for_limit = after.request == before.request || after.request == after.limit;
@@ -69,11 +74,21 @@ impl Edit<'_> {
             Likeness::Evident
         } else if self.workload.settings.source.is_some() || !wanted.any(|wanted| is_near(moved, wanted)) {
             Likeness::Foreign
-        } else if is_round(moved, resource) || after.request > before.request || after.limit > before.limit {
+        } else if is_round(moved, resource) || is_raise {
             Likeness::Possible
         } else {
             Likeness::Evident
         }
+    }
+
+    /// podfit's target can follow a pod that someone has resized, and that person may then put the same in the template.
+    fn was_tried_by_hand(&self, name: &str, resource: Resource, values: RequestLimit) -> bool {
+        WorkloadPods::of(self.workload).all().any(|pod| {
+            let mut edits = pod.edits.iter().chain(pod.resized.iter().flat_map(|resized| &resized.edits));
+            let container = pod.resources.as_deref().ok().and_then(|resources| resources.container(name));
+            edits.any(|edit| edit.is_of(name, resource))
+                && container.is_some_and(|container| container.resources.request_limit(resource) == values)
+        })
     }
 
     fn wanted_request(&self, name: &str, resource: Resource) -> Option<Quantity> {

@@ -90,11 +90,18 @@ fn histories_that_found_faults_keep_every_promise() {
         (9090, "a floor under a Guaranteed pod's limit raises its request"),
         (1177, "a move of the limit alone comes between a decrease and its OOM kill"),
         (2338, "a revert meets a failed resize that moves memory between containers on a full node"),
+        (2518, "the controllers stall for minutes, just after a persist has labelled the pods"),
+        (3520, "other pods take the node's last room while a limit is nudged towards its ceiling"),
+        (4928, "a person resizes a pod by hand, and then puts the same size in the template"),
+        (5361, "a pod that is new in its role keeps its cpu for a while"),
     ];
     let awkward_seeds = [
         (94, "a rival deletes each pod after its first crash"),
         (452, "a raise of the limit restarts a program whose heap follows it"),
         (614, "a pod is lowered while it is failing for another reason"),
+        (3628, "a revert begins after podfit has given way to a rival that resizes pods"),
+        (5753, "a rival deletes the replacement of a pod that podfit has evicted"),
+        (8654, "a rival deletes each pod that podfit's resize restarts"),
     ];
     for (seed, story) in awkward_seeds {
         assert!(run_history(Kind::Awkward, seed, &Coverage::default(), false), "{story}");

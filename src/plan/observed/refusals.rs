@@ -27,6 +27,8 @@ pub struct Refusals {
     pods_with_envelopes: Option<Box<Backoff>>,
     /// Delays the next restart or eviction.
     pub disruptions: Option<Box<Backoff>>,
+    /// When podfit last evicted one of the pods.
+    pub evicted_at: Option<Time>,
     pods: HashMap<Uid, PodRefusals>,
     /// The LimitRanges under which those pods were refused.
     limit_ranges: BTreeMap<String, LimitRange>,
@@ -138,7 +140,12 @@ impl Refusals {
         }
     }
 
-    pub fn disrupted(&mut self, now: Time) {
+    pub fn evicted(&mut self, now: Time) {
+        self.evicted_at = Some(now);
+        self.disrupted(now);
+    }
+
+    fn disrupted(&mut self, now: Time) {
         let cause = Reason::ResizeInProgress.because("pods are restarted or evicted one at a time");
         self.disruptions = Some(Box::new(Backoff::until(&cause, now + DISRUPTION_GAP)));
     }

@@ -229,7 +229,10 @@ impl Situation<'_> {
             let patch = || edit(replica_set, |edited| set_size(&mut edited["spec"]["template"], size));
             return (!is_done).then(|| Step::PatchRevision(name.clone(), patch()));
         }
-        let revision = self.revision_with(size).filter(|_| Rollout::of(self.kind, self.workload).is_observed)?;
+        // A controller that has not seen `OnDelete` yet would replace a pod with a new label. To put the old label back
+        // needs no such wait, and a stalled controller must find it there when it returns.
+        let may_label = marker.undoing || Rollout::of(self.kind, self.workload).is_observed;
+        let revision = self.revision_with(size).filter(|_| may_label)?;
         let label = match self.kind {
             BuiltIn::StatefulSet => name_of(revision),
             _ => revision["metadata"]["labels"][REVISION_LABEL].as_str()?.into(),

@@ -109,7 +109,10 @@ pub fn next(view: &RolloutView<'_>, plan: &PodPlan<'_>, urgent: Option<&PodResou
         return Some(NextNudge::WaitUntil(pod.sized_at() + LATE_DEATH));
     }
     let intent = if has_landed || is_refused || refresh.nudges >= MOST_NUDGES {
-        let is_short = Some(limit) < refresh.settled.limits.memory && !is_refused;
+        // Other pods may have taken the room for the rest of the request in the meantime.
+        let growth = memory_of(&settled, name).request_or_zero() - memory_of(plan.resources, name).request_or_zero();
+        let has_room = growth <= Quantity::ZERO || free.is_none_or(|free| growth <= free.memory);
+        let is_short = Some(limit) < refresh.settled.limits.memory && !is_refused && has_room;
         ResizeIntent::new(if is_short { settled } else { plan.resources.clone() }, Reason::CgroupRefreshed)
     } else {
         let nudged = limit + Quantity::MIB;

@@ -224,9 +224,10 @@ impl<'a> RunningPodSizer<'a> {
         if is_decrease
             && !needs_revert
             && pod.active_boost().is_none()
-            && roles::keeps_cpu_until(self.context, pod).is_some()
+            && let Some(until) = roles::keeps_cpu_until(self.context, pod)
         {
-            notes.push(Reason::Cooldown.because(format!("{} is new in its role, and keeps its cpu for now", pod.name)));
+            let detail = format!("{} is new in its role, and keeps its cpu until {until}", pod.name);
+            notes.push(Reason::Cooldown.because(detail));
             return None;
         }
         let is_reverting_increase = state.running_backoff(now).is_some_and(|reverted| !reverted.decrease);

@@ -120,9 +120,13 @@ fn revert_targets(view: &RolloutView<'_>, plan: &PodPlan<'_>) -> Targets {
     let is_restored = is_stopped && is_as_declared && pod.resized.is_none();
     let was_sized = pod.declared.is_some() && !is_restored;
     let reverts = view.group.reverts_for(plan.resources, plan.managed.was_sized(), context.now);
+    let has_given_way = view.gates.closed.as_ref().is_some_and(|gate| gate.reason == Reason::ControllerConflict);
     // A request that podfit never touched, or that `podfit restore` has put back, is not its work to revert, even if it
-    // equals the size that hurt.
+    // equals the size that hurt. Nor is one that a rival has set, and would only set again.
     reverts.filter_map(|name, resource, target| {
+        if has_given_way && pod.edits.iter().any(|edit| edit.is_of(name, resource)) {
+            return None;
+        }
         let declared = context.sizes.declared.containers.get(name).and_then(|declared| declared.requests[resource]);
         let present = plan.resources.container(name)?.resources.requests[resource];
         (was_sized || present != declared).then_some(*target)

@@ -71,10 +71,9 @@ fn was_resized_back(group: &GroupState, ManagedPod { pod, resources, declared }:
 /// Many pods that are deleted together count once, since only one that was sized after the last undoing counts again.
 fn was_sized_pod_deleted(context: &Context<'_>, since: Time) -> bool {
     let observed = context.observed;
-    if observed.refusals.disruptions.as_ref().is_some_and(|own| context.now < own.retry_at + OWN_EVICTION) {
-        return false;
-    }
+    // A pod that was sized after podfit's eviction is not the one that it evicted.
+    let evicted_at = observed.refusals.evicted_at.filter(|at| context.now < *at + OWN_EVICTION);
     let deleted =
         observed.recently_sized.as_ref().and_then(|sized| sized.latest_deleted(context.workload, context.now));
-    deleted.is_some_and(|sized_at| sized_at >= since)
+    deleted.is_some_and(|sized_at| sized_at >= since && Some(sized_at) > evicted_at)
 }

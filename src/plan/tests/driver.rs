@@ -255,7 +255,7 @@ impl Cluster {
         // The replacement is made a moment later, as a real one is.
         self.now = Time(self.now.0 + 1);
         self.write(|cluster| cluster.remove_pod(position))?;
-        self.observed.refusals.disrupted(self.now);
+        self.observed.refusals.evicted(self.now);
         self.observed.unrecorded_events.push(why);
         Some(true)
     }
