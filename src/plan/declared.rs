@@ -10,12 +10,8 @@ use crate::api::size::PodSize;
 use crate::api::workload_size::{OpenPersist, Status};
 use crate::base::quantity::Quantity;
 use crate::base::resources::{KEYS, Key, Resource, Resources};
-use crate::base::schedule::Span;
 use crate::model::pod::Pod;
 use crate::model::pod_resources::PodResources;
-
-/// How long a person's raise wins.
-pub const RAISE_WINS_FOR: Span = Span::hours(24);
 
 /// Three versions of a template's requests and limits.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,12 +1,13 @@
 //! Which of a workload's pods count, and for what. Every step takes its pods from here.
 
-use super::declared::RAISE_WINS_FOR;
 use super::workload::Workload;
 use crate::api::annotation::{Edit, Rescue};
 use crate::base::schedule::{Span, Time};
 use crate::model::pod::Pod;
 use crate::model::pod_status::Phase;
 
+/// How long a person's raise wins.
+pub const RAISE_WINS_FOR: Span = Span::hours(24);
 /// How long a rescued container keeps all of its limit. After that it needs a floor to keep any.
 pub const RESCUE_LASTS: Span = Span::hours(1);
 

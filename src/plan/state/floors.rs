@@ -6,7 +6,7 @@ use crate::base::quantity::Quantity;
 use crate::base::reason::Reason;
 use crate::base::resources::{Resource, Side};
 use crate::base::schedule::Time;
-use crate::plan::declared::RAISE_WINS_FOR;
+use crate::plan::pods::RAISE_WINS_FOR;
 
 /// A memory limit is kept this far above a known peak, which leaves the peak below the level of the agent's alarm.
 pub const LIMIT_OVER_PEAK_PERCENT: i64 = 125;
